@@ -1,0 +1,64 @@
+# make            bin/herd, a link to it for each Kaldi program and, with nvcc, lib/libherd-cuda.so
+# make check      the tests, without installing anything (T=word picks those with word in their path)
+#
+# CUDA=0          leave out the CUDA side
+# CUDA_ARCH="86"  build for these architectures alone; the default is all that nvcc knows
+# SANITIZE=1      build with ASan and UBSan, under build/sanitize
+
+NVCC ?= $(or $(shell command -v nvcc),$(wildcard /usr/local/cuda/bin/nvcc))
+CUDA ?= $(if $(NVCC),1,0)
+CFLAGS ?= -O2 -g
+
+ifeq ($(SANITIZE),1)
+OUT := build/sanitize/
+override CUDA := 0
+override CFLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+endif
+OBJ := $(OUT)build/obj
+
+HERD_CFLAGS := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Innet -I. -Wall -Wextra -pthread \
+	-fopenmp-simd -fno-math-errno -fno-trapping-math
+HERD_LIBS := -pthread -lm -ldl
+
+sources = $(sort $(shell find $(wildcard $(1)) -name '$(2)'))
+CUDA_DIR := nnet/ops/cuda
+LIB_SOURCES := $(filter-out $(CUDA_DIR)/% tools/main.c,$(call sources,nnet tools egs-tools cmd steps,*.c))
+LINKS := $(addprefix $(OUT)bin/,$(shell sed -n 's/^PROGRAM."\([^"]*\)".*/\1/p' tools/programs.def))
+UNIT_TESTS := $(patsubst %.c,$(OUT)build/%,$(call sources,tests/unit,*.c))
+TEST_SUPPORT := $(patsubst %.c,$(OBJ)/%.o,$(call sources,tests/support,*.c))
+LIBHERD := $(OUT)build/libherd.a
+
+.PHONY: all check clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(OUT)bin/herd $(LINKS)
+
+$(OBJ)/%.o: %.c
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(CC) $(HERD_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(LIBHERD): $(LIB_SOURCES:%.c=$(OBJ)/%.o)
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(OUT)bin/herd: $(OBJ)/tools/main.o $(LIBHERD)
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(HERD_LIBS) -o $@
+
+$(LINKS): | $(OUT)bin/herd
+	@ln -sf herd $@
+
+$(OUT)build/tests/%: $(OBJ)/tests/%.o $(TEST_SUPPORT) $(LIBHERD)
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(HERD_LIBS) -lcmocka -o $@
+
+check: all $(if $(T),$(foreach t,$(UNIT_TESTS),$(if $(findstring $(T),$(t)),$(t))),$(UNIT_TESTS))
+	@HERD_BUILD=$(abspath $(OUT).) tests/run $(T)
+
+clean:
+	rm -rf bin build lib
+
+-include $(call sources,$(OBJ) Makefile,*.d)

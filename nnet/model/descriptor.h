@@ -1,0 +1,34 @@
+/* Descriptors say what a node reads. They are kept in Kaldi's normal form: an Append of parts, each
+ * a tree of Sum, Failover, IfDefined and Const whose leaves forward one frame of one node. */
+#ifndef HERD_MODEL_DESCRIPTOR_H
+#define HERD_MODEL_DESCRIPTOR_H
+
+#include "base/ctx.h"
+
+typedef enum {
+    /* These stand above the forwarding kinds, never inside them. */
+    HERD_DESC_SUM,        /* args[0] + args[1] */
+    HERD_DESC_FAILOVER,   /* args[0] if it can be computed, else args[1] */
+    HERD_DESC_IF_DEFINED, /* args[0] if it can be computed, else zeros */
+    HERD_DESC_CONST,      /* `dim` copies of `value` */
+    /* Forwarding kinds. */
+    HERD_DESC_NODE,      /* `value` times node number `node` */
+    HERD_DESC_OFFSET,    /* args[0] at time + t, and x index + x */
+    HERD_DESC_SWITCH,    /* args[time mod count] */
+    HERD_DESC_ROUND,     /* args[0] at time rounded down to a multiple of t */
+    HERD_DESC_REPLACE_T, /* args[0] at time t */
+    HERD_DESC_REPLACE_X, /* args[0] at x index x */
+} herd_desc_type;
+
+typedef struct herd_desc {
+    herd_desc_type type;
+    struct herd_desc *args;
+    int count;
+    int node, t, x, dim;
+    float value;
+} herd_desc;
+
+/* The parts of an Append, left to right. */
+typedef HERD_LIST(herd_desc) herd_descriptor;
+
+#endif

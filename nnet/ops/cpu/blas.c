@@ -1,0 +1,38 @@
+#include "ops/cpu/blas.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static herd_blas functions;
+static char problem[512];
+
+static void *find(void *library, const char *name) {
+    void *function = dlsym(library, name);
+    if (!function)
+        snprintf(problem, sizeof problem, "%s", dlerror());
+    return function;
+}
+
+static void load(void) {
+    if (!getenv("OMP_NUM_THREADS"))
+        setenv("OPENBLAS_NUM_THREADS", "1", 0);
+    void *library = dlopen("libopenblas.so.0", RTLD_NOW);
+    if (!library) {
+        snprintf(problem, sizeof problem, "%s", dlerror());
+        return;
+    }
+#define X(name) functions.name = (__typeof__(name) *)find(library, #name);
+    HERD_BLAS_FUNCTIONS(X)
+#undef X
+}
+
+const herd_blas *herd_blas_load(herd_ctx *cx) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    if (!*problem)
+        return &functions;
+    herd_fail(cx, "cannot load OpenBLAS (Debian's libopenblas0): %s", problem);
+    return NULL;
+}
