@@ -1,9 +1,12 @@
 # make            bin/herd, a link to it for each Kaldi program and, with nvcc, lib/libherd-cuda.so
+# make test       install the packages that are missing, then make check
 # make check      the tests, without installing anything (T=word picks those with word in their path)
+# make lint       format and static checks (FILES="a.c b.py" picks files)
 #
 # CUDA=0          leave out the CUDA side
 # CUDA_ARCH="86"  build for these architectures alone; the default is all that nvcc knows
 # SANITIZE=1      build with ASan and UBSan, under build/sanitize
+# WERROR=1        make warnings errors
 
 NVCC ?= $(or $(shell command -v nvcc),$(wildcard /usr/local/cuda/bin/nvcc))
 CUDA ?= $(if $(NVCC),1,0)
@@ -17,7 +20,7 @@ endif
 OBJ := $(OUT)build/obj
 
 HERD_CFLAGS := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Innet -I. -Wall -Wextra -pthread \
-	-fopenmp-simd -fno-math-errno -fno-trapping-math
+	-fopenmp-simd -fno-math-errno -fno-trapping-math $(if $(WERROR),-Werror)
 HERD_LIBS := -pthread -lm -ldl
 
 sources = $(sort $(shell find $(wildcard $(1)) -name '$(2)'))
@@ -27,8 +30,9 @@ LINKS := $(addprefix $(OUT)bin/,$(shell sed -n 's/^PROGRAM."\([^"]*\)".*/\1/p' t
 UNIT_TESTS := $(patsubst %.c,$(OUT)build/%,$(call sources,tests/unit,*.c))
 TEST_SUPPORT := $(patsubst %.c,$(OBJ)/%.o,$(call sources,tests/support,*.c))
 LIBHERD := $(OUT)build/libherd.a
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all check clean
+.PHONY: all check clean lint test
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -57,6 +61,14 @@ $(OUT)build/tests/%: $(OBJ)/tests/%.o $(TEST_SUPPORT) $(LIBHERD)
 
 check: all $(if $(T),$(foreach t,$(UNIT_TESTS),$(if $(findstring $(T),$(t)),$(t))),$(UNIT_TESTS))
 	@HERD_BUILD=$(abspath $(OUT).) tests/run $(T)
+
+test:
+	@scripts/setup test
+	@$(MAKE) --no-print-directory $(PARALLEL) check
+
+lint:
+	@LINT_CFLAGS="$(HERD_CFLAGS)" LINT_CUDA_INCLUDE=$(if $(NVCC),$(dir $(realpath $(NVCC)))../include) \
+		scripts/lint $(FILES)
 
 clean:
 	rm -rf bin build lib

@@ -68,7 +68,7 @@ void herd_ctx_free(herd_ctx *cx) {
         return;
     while (cx->calls.next != &cx->calls) {
         deferred *call = (deferred *)cx->calls.next;
-        ring_remove(&call->link); /* NOLINT(clang-analyzer-unix.Malloc): unlinked before free. */
+        ring_remove(&call->link);
         call->release(call->arg);
         free(call);
     }
