@@ -1,0 +1,87 @@
+/* Reading Kaldi's streams, binary or text.
+ *
+ * A failure goes to in->cx as "name: byte N: cause" and sticks: later reads yield zero or empty
+ * values. No size in the input is trusted before its data has arrived. */
+#ifndef HERD_IO_IN_H
+#define HERD_IO_IN_H
+
+#include "base/ctx.h"
+
+enum { HERD_MAX_TOKEN = 4095 };
+
+typedef struct {
+    herd_ctx *cx; /* Owns what is read, and gets the failures. May be changed between reads. */
+    const char *name;
+    bool binary;
+    const char *at, *end; /* The bytes that are in memory and not yet consumed. */
+} herd_in;
+
+/* Opens an rxfilename (a path, `-`, `command |` or `path:offset`) and reads Kaldi's binary mark, if
+ * it is there. Never NULL. Freeing cx closes it, without the checks of herd_in_close. */
+herd_in *herd_in_open(herd_ctx *cx, const char *rxfilename);
+/* The same for input that does not start with the mark; .binary is false. */
+herd_in *herd_in_open_raw(herd_ctx *cx, const char *rxfilename);
+/* Borrows the bytes. Looks for no mark, and .binary is true. */
+herd_in *herd_in_memory(herd_ctx *cx, const char *name, const void *bytes, size_t size);
+/* Closes the input and waits for its command, whose failure in any stage is a failure of in->cx. */
+void herd_in_close(herd_in *in);
+/* Moves to the start of `path:offset` if that file is the one open; otherwise false. */
+bool herd_in_reuse(herd_in *in, const char *rxfilename);
+/* From now on, this thread's waits for input fail as soon as fd is readable. */
+void herd_in_cancel_by(int fd);
+
+/* The offset of the next byte. */
+int64_t herd_in_offset(const herd_in *in);
+/* Fails with the input's name and present position before the message. */
+void herd_in_fail(herd_in *in, const char *format, ...) HERD_PRINTF(2, 3);
+
+/* Bytes. A pointer into the input is valid until the next call on it. */
+
+/* Tries to have `size` bytes at in->at, and says whether they are there. */
+bool herd_in_has(herd_in *in, size_t size);
+/* The same, but a shortage is a failure. */
+bool herd_in_need(herd_in *in, size_t size);
+/* Consumes `size` bytes and points at them; NULL on failure. */
+const char *herd_in_take(herd_in *in, size_t size);
+/* Zeroes `bytes` on failure. */
+void herd_read_bytes(herd_in *in, void *bytes, size_t size);
+/* A new block of in->cx with the next count * size bytes; NULL on failure. */
+void *herd_read_block(herd_in *in, size_t count, size_t size);
+/* All that is left, with a terminator after it; "" on failure. `size` may be NULL. */
+char *herd_read_rest(herd_in *in, size_t *size);
+/* Copies all bytes consumed from now on, until herd_in_recorded hands them over in in->cx. */
+void herd_in_record(herd_in *in);
+char *herd_in_recorded(herd_in *in, size_t *size);
+
+/* Kaldi's basic types. */
+
+/* Sets .binary by whether the binary mark comes next, and consumes it. */
+void herd_read_mark(herd_in *in);
+/* The next byte, after any white space in text; EOF at the end or after a failure. */
+int herd_peek(herd_in *in);
+/* The next byte that is not a space, tab or carriage return, which are consumed; or EOF. */
+int herd_peek_in_line(herd_in *in);
+/* The rest of the line, without LF or CRLF, owned by in->cx. NULL at the end or on failure. */
+char *herd_read_line(herd_in *in);
+
+/* Both skip white space first. The text is valid until the next token is read or peeked at. */
+const char *herd_read_token(herd_in *in);
+/* "" at the end of the input, which is no failure here. */
+const char *herd_peek_token(herd_in *in);
+/* Consumes `token` if it comes next. */
+bool herd_accept(herd_in *in, const char *token);
+void herd_expect(herd_in *in, const char *token);
+
+bool herd_read_bool(herd_in *in);
+int herd_read_int(herd_in *in);
+/* An int that must not be negative; `what` is its name in the message. */
+int herd_read_count(herd_in *in, const char *what);
+/* Each accepts the other's width. */
+float herd_read_float(herd_in *in);
+double herd_read_double(herd_in *in);
+/* Kaldi's integer vector, `[ 1 2 3 ]` in text. */
+herd_ints herd_read_ints(herd_in *in);
+/* Its vector of pairs, `[ 1,2 3,4 ]` in text, as twice as many ints. */
+herd_ints herd_read_int_pairs(herd_in *in);
+
+#endif

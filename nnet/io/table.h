@@ -1,0 +1,62 @@
+/* Kaldi's tables: archives (ark) and lists of files (scp), with their modifiers. */
+#ifndef HERD_IO_TABLE_H
+#define HERD_IO_TABLE_H
+
+#include "io/in.h"
+#include "io/out.h"
+
+/* How one kind of value is read. */
+typedef struct {
+    size_t size;
+    void (*read)(herd_in *in, void *value);
+    /* Applies the range of an scp line; NULL where ranges have no meaning. */
+    void (*select)(herd_ctx *cx, void *value, const char *range);
+} herd_value_type;
+
+extern const herd_value_type herd_mat_values;       /* herd_mat */
+extern const herd_value_type herd_vec_values;       /* herd_vec */
+extern const herd_value_type herd_packed_values;    /* herd_packed: a matrix as it is stored */
+extern const herd_value_type herd_posterior_values; /* herd_posterior */
+extern const herd_value_type herd_ints_values;      /* herd_ints: an alignment */
+extern const herd_value_type herd_float_values;     /* float */
+extern const herd_value_type herd_token_values;     /* const char * */
+
+/* A parsed rspecifier or wspecifier. */
+typedef struct {
+    bool ark, scp, text, flush, permissive, sorted, called_sorted;
+    const char *target; /* What follows the colon. */
+} herd_specifier;
+
+/* False if `text` is not a specifier; that is no failure. */
+bool herd_parse_specifier(const char *text, herd_specifier *specifier);
+
+/* Reading in order. Openers never return NULL, and freeing cx closes everything. */
+typedef struct herd_table herd_table;
+
+herd_table *herd_table_open(herd_ctx *cx, const char *rspecifier, const herd_value_type *type);
+/* Reads the next value and returns its key; both are valid until the next call. NULL at the end,
+ * where a command's status has been checked, and on failure. */
+const char *herd_table_next(herd_table *table, void *value);
+/* For stopping before the end: checks a command's status. */
+void herd_table_close(herd_table *table);
+
+/* Reading by key. */
+typedef struct herd_lookup herd_lookup;
+
+herd_lookup *herd_lookup_open(herd_ctx *cx, const char *rspecifier, const herd_value_type *type);
+/* The value, valid until the next call; NULL if the key is absent, and on failure. */
+const void *herd_lookup_find(herd_lookup *lookup, const char *key);
+/* Checks a command's status. */
+void herd_lookup_close(herd_lookup *lookup);
+
+/* Writing: herd_write_mat(herd_writer_add(writer, key), m). */
+typedef struct herd_writer herd_writer;
+
+herd_writer *herd_writer_open(herd_ctx *cx, const char *wspecifier);
+/* Starts an entry, and returns the stream that its value must be written to. */
+herd_out *herd_writer_add(herd_writer *writer, const char *key);
+/* As herd_out_finish and herd_out_close. */
+void herd_writer_finish(herd_writer *writer);
+void herd_writer_close(herd_writer *writer);
+
+#endif
