@@ -92,7 +92,8 @@ typedef struct {
     {HERD_FIELD_TYPE(*(type *)0), -1, .token = (name), .flags = HERD_OLD_FILES_ONLY}
 /* The row of a kind whose input and output have the width `dim`. */
 #define HERD_DIM_FIELD \
-    HERD_FIELD(herd_component, input_dim, .token = "<Dim>", .key = "dim", .flags = HERD_REQUIRED)
+    HERD_FIELD(herd_component, input_dim, .token = "<Dim>", .key = "dim", \
+               .flags = HERD_REQUIRED | HERD_POSITIVE)
 /* clang-format on */
 
 enum {

@@ -5,6 +5,9 @@
 
 #include "base/ctx.h"
 
+/* No offset, fixed time or rounding step is larger, and no descriptor is nested deeper. */
+enum { HERD_MAX_SHIFT = 100000, HERD_MAX_NESTING = 1000 };
+
 typedef enum {
     /* These stand above the forwarding kinds, never inside them. */
     HERD_DESC_SUM,        /* args[0] + args[1] */

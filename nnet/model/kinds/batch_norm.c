@@ -1,0 +1,80 @@
+/* Gives each column of a block zero mean and a fixed deviation: over the minibatch in training, and
+ * by the stored statistics in test mode. */
+#include "base/log.h"
+#include "model/kinds/kind.h"
+
+typedef struct {
+    herd_component base;
+    int block_dim;
+    float epsilon, target_rms;
+    double count;
+    herd_dvec sum, sumsq; /* Files hold the mean and the variance. */
+} self;
+
+static const herd_field fields[] = {
+    HERD_DIM_FIELD,
+    HERD_FIELD(self, block_dim, .token = "<BlockDim>", .key = "block-dim", .flags = HERD_BLOCK),
+    HERD_FIELD(self, epsilon, .token = "<Epsilon>", .key = "epsilon", .preset = 1e-3,
+               .flags = HERD_POSITIVE),
+    HERD_FIELD(self, target_rms, .token = "<TargetRms>", .key = "target-rms", .preset = 1,
+               .flags = HERD_POSITIVE),
+    HERD_FIELD(self, base.test_mode, .token = "<TestMode>", .key = "test-mode"),
+    HERD_FIELD(self, count, .token = "<Count>", .label = "count", .flags = HERD_STAT),
+    HERD_FIELD(self, sum, .token = "<StatsMean>", .flags = HERD_STAT),
+    HERD_FIELD(self, sumsq, .token = "<StatsVar>", .flags = HERD_STAT),
+};
+
+static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng) {
+    (void)rng;
+    self *s = (self *)c;
+    herd_line_dim(line, "dim");
+    s->sum = herd_dvec_new(cx, s->block_dim);
+    s->sumsq = herd_dvec_new(cx, s->block_dim);
+}
+
+static void settle(herd_ctx *cx, herd_component *c) {
+    self *s = (self *)c;
+    herd_expect_length(cx, "the length of the mean", s->sum.n, s->block_dim);
+    herd_expect_length(cx, "the length of the variance", s->sumsq.n, s->block_dim);
+    if (!c->test_mode || s->count != 0 || herd_error(cx))
+        return;
+    HERD_WARN("%s is in test mode but has seen no data, so it assumes mean 0 and variance 1. This "
+              "is expected before training starts.",
+              c->name);
+    s->count = 1;
+    for (int i = 0; i < s->block_dim; i++) {
+        s->sum.v[i] = 0;
+        s->sumsq.v[i] = 1;
+    }
+}
+
+/* Both conversions round once, as Kaldi's BLAS does, so that copies have its bytes. */
+static void unpack(herd_component *c) {
+    self *s = (self *)c;
+    for (int i = 0; i < s->block_dim; i++)
+        s->sumsq.v[i] = fma(s->sum.v[i], s->sum.v[i], s->sumsq.v[i]);
+    herd_averages_to_sums(s->sum, s->count);
+    herd_averages_to_sums(s->sumsq, s->count);
+}
+
+static void pack(herd_component *c) {
+    self *s = (self *)c;
+    herd_sums_to_averages(s->sum, s->count);
+    herd_sums_to_averages(s->sumsq, s->count);
+    for (int i = 0; i < s->block_dim && s->count != 0; i++)
+        s->sumsq.v[i] = fmaf((float)-s->sum.v[i], (float)s->sum.v[i], (float)s->sumsq.v[i]);
+}
+
+static void describe(herd_text *text, const herd_component *c) {
+    const self *s = (const self *)herd_component_packed(text->cx, c);
+    if (!(s->count > 0))
+        return;
+    HERD_EACH (variance, s->sumsq)
+        *variance = *variance < 0 ? 0 : sqrt(*variance);
+    herd_describe_spread(text, "data-mean", s->sum, 1);
+    herd_describe_spread(text, "data-stddev", s->sumsq, 1);
+}
+
+HERD_KIND(BatchNorm, self, fields, .flags = HERD_BATCH_NORM,
+          .info = "dim block-dim epsilon target-rms count test-mode *", .init = init,
+          .settle = settle, .unpack = unpack, .pack = pack, .describe = describe);

@@ -1,0 +1,22 @@
+/* Copies its input, and may scale the derivative. */
+#include "model/kinds/kind.h"
+
+typedef struct {
+    herd_component base;
+    float backprop_scale;
+} self;
+
+static const herd_field fields[] = {
+    HERD_DIM_FIELD,
+    HERD_DROPPED(herd_vec, "<ValueAvg>"),
+    HERD_DROPPED(herd_vec, "<DerivAvg>"),
+    HERD_DROPPED(double, "<Count>"),
+    HERD_DROPPED(herd_vec, "<OderivRms>"),
+    HERD_DROPPED(double, "<OderivCount>"),
+    HERD_DROPPED(double, "<NumDimsSelfRepaired>"),
+    HERD_DROPPED(double, "<NumDimsProcessed>"),
+    HERD_FIELD(self, backprop_scale, .token = "<BackpropScale>", .key = "backprop-scale",
+               .preset = 1, .flags = HERD_OPTIONAL),
+};
+
+HERD_KIND(NoOp, self, fields, .info = "dim backprop-scale?");

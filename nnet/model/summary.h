@@ -1,0 +1,15 @@
+/* The items of an info line. Each appends ", name...=value" in the shape that scripts parse. */
+#ifndef HERD_MODEL_SUMMARY_H
+#define HERD_MODEL_SUMMARY_H
+
+#include "base/mat.h"
+#include "base/text.h"
+
+/* Percentiles, mean and deviation of `scale` times v; under ten values, the values. */
+void herd_describe_spread(herd_text *text, const char *name, herd_dvec v, double scale);
+/* name-rms */
+void herd_describe_rms(herd_text *text, const char *name, herd_mat m);
+/* name-{mean,stddev} */
+void herd_describe_moments(herd_text *text, const char *name, herd_vec v);
+
+#endif
