@@ -1,0 +1,51 @@
+/* What changes from one step to the next. It travels with the minibatch, so a recorded step can be
+ * replayed unchanged. Random numbers are hashes of it, and so the same on every device. */
+#ifndef HERD_OPS_CONTROL_H
+#define HERD_OPS_CONTROL_H
+
+#include "ops/view.h"
+
+typedef enum { HERD_COINS_FAIR, HERD_COINS_WIN, HERD_COINS_LOSE } herd_coins;
+
+typedef struct {
+    uint32_t seed;
+    int coins;         /* herd_coins: tests force the tosses. */
+    float step;        /* The parameters move by this times the limited update. */
+    float limit_scale; /* Multiplies every max-change. */
+    float max_change;  /* Of all components together; 0 for none. */
+    float momentum;
+    float l2;      /* The update gains -2 * l2 * rate * l2-regularize * parameters. */
+    float decay;   /* Multiplies running statistics after the step. */
+    int constrain; /* Whether constraints on parameters apply in this step. */
+} herd_control;
+
+/* One stream of random numbers. */
+typedef struct {
+    herd_view control;
+    uint32_t salt;
+} herd_dice;
+
+HERD_INLINE uint32_t herd_hash(uint32_t x) {
+    x = (x ^ (x >> 16)) * 0x7feb352dU;
+    x = (x ^ (x >> 15)) * 0x846ca68bU;
+    return x ^ (x >> 16);
+}
+
+/* This step's key to the stream. */
+HERD_INLINE uint32_t herd_dice_key(herd_dice dice) {
+    return herd_hash(((const herd_control *)dice.control.v)->seed + herd_hash(dice.salt));
+}
+
+/* Number (i, j) of the stream, uniform on [0, 1). */
+HERD_INLINE float herd_uniform(uint32_t key, uint32_t i, uint32_t j) {
+    return (float)(int)(herd_hash(herd_hash(key + i * 0x9e3779b9U) + j) >> 8) * (1.0F / 16777216);
+}
+
+HERD_INLINE bool herd_toss(herd_dice dice, float chance) {
+    int coins = ((const herd_control *)dice.control.v)->coins;
+    if (chance >= 1 || coins != HERD_COINS_FAIR)
+        return chance >= 1 || coins == HERD_COINS_WIN;
+    return herd_uniform(herd_dice_key(dice), 0, 0) < chance;
+}
+
+#endif

@@ -1,0 +1,65 @@
+/* A device runs ops in its own memory. Nothing above this interface knows which side it is on. */
+#ifndef HERD_OPS_DEVICE_H
+#define HERD_OPS_DEVICE_H
+
+#include "base/ctx.h"
+#include "ops/order.h"
+
+typedef enum {
+    HERD_PRECISION_DEFAULT, /* TF32 where the device has it, else FP32. */
+    HERD_PRECISION_FP32,
+    HERD_PRECISION_TF32,
+    HERD_PRECISION_BF16,
+} herd_precision;
+
+/* How many steps may be under way at once. */
+enum { HERD_SLOTS = 4 };
+
+typedef struct herd_dev herd_dev;
+
+/* Work is queued in order, and may still be running when a call returns. Failures go to cx. */
+struct herd_dev {
+    herd_ctx *cx;
+    const char *name;
+    herd_precision precision;
+    bool concurrent; /* Independent ops of a recorded step run side by side. */
+    size_t bytes;    /* Allocated so far. */
+
+    /* Zeroed device memory, or with `host` the kind of host memory that send and receive need. */
+    void *(*alloc)(herd_dev *dev, size_t size, bool host);
+    void (*release)(herd_dev *dev, void *memory, size_t size, bool host);
+    size_t (*room)(herd_dev *dev);
+    /* In either direction, after all queued work. Complete on return. */
+    void (*copy)(herd_dev *dev, void *to, const void *from, size_t size);
+
+    void (*run)(herd_dev *dev, const herd_op *op);
+    /* Runs the op, waits for it, and returns the seconds that it took. */
+    double (*time)(herd_dev *dev, const herd_op *op);
+    /* Optional: makes the ops into a graph that replays them all with one call. */
+    void *(*record)(herd_dev *dev, const herd_order *order);
+    void (*replay)(herd_dev *dev, void *graph);
+    void (*forget)(herd_dev *dev, void *graph);
+
+    /* A step's input and results. The host leaves both buffers alone until wait(slot) returns. */
+    void (*send)(herd_dev *dev, int slot, void *to, const void *from, size_t size);
+    void (*receive)(herd_dev *dev, int slot, void *to, const void *from, size_t size);
+    void (*wait)(herd_dev *dev, int slot);
+};
+
+/* Both live as long as cx, and are NULL on failure. */
+herd_dev *herd_cpu_open(herd_ctx *cx);
+/* Loads the CUDA side and takes the visible card with the most free memory. */
+herd_dev *herd_gpu_open(herd_ctx *cx, herd_precision precision);
+
+/* Whether the CUDA side was built. It may still find no card. */
+bool herd_cuda_built(void);
+
+/* The type of activations. */
+static inline herd_type herd_dev_type(const herd_dev *dev) {
+    return dev->precision == HERD_PRECISION_BF16 ? HERD_BF16 : HERD_F32;
+}
+
+/* Zeroed device memory that lives as long as cx, which must not outlive the device. */
+void *herd_dev_alloc(herd_ctx *cx, herd_dev *dev, size_t size);
+
+#endif

@@ -1,0 +1,42 @@
+#include "ops/ops.h"
+
+const herd_op_info herd_op_table[HERD_OP_COUNT] = {
+#define OP(name, operands) {#name, sizeof(herd_##name##_op)},
+#include "ops/ops.def"
+#undef OP
+};
+
+static void visit_view(herd_view *view, bool writes, herd_visitor *visit, void *arg) {
+    if (view->v)
+        visit(arg, view, writes);
+}
+
+static void visit_mix(herd_mix *mix, bool writes, herd_visitor *visit, void *arg) {
+    for (herd_term *term = mix->terms; term < mix->terms + mix->count; term++) {
+        herd_view map = {.v = (void *)term->map, .rows = 1, .cols = 1, .type = HERD_I32};
+        visit_view(&term->src, writes, visit, arg);
+        visit_view(&map, writes, visit, arg);
+        term->map = map.v;
+    }
+}
+
+#define VISIT(field, writes) \
+    _Generic(&args->field, herd_view * \
+             : visit_view, herd_mix * \
+             : visit_mix)(&args->field, writes, visit, arg);
+#define READS(field) VISIT(field, false)
+#define WRITES(field) VISIT(field, true)
+
+void herd_op_visit(const herd_op *op, herd_visitor *visit, void *arg) {
+    switch (op->id) {
+#define OP(name, operands) \
+    case HERD_OP_##name: { \
+        herd_##name##_op *args = op->args; \
+        operands break; \
+    }
+#include "ops/ops.def"
+#undef OP
+    case HERD_OP_COUNT:
+        break;
+    }
+}

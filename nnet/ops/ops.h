@@ -1,0 +1,39 @@
+/* An op is one row of ops.def with its arguments. Both sides run the same lists of them. */
+#ifndef HERD_OPS_OPS_H
+#define HERD_OPS_OPS_H
+
+#include "ops/family/activation.h"
+#include "ops/family/linear.h"
+#include "ops/family/natural.h"
+#include "ops/family/normalize.h"
+#include "ops/family/objective.h"
+#include "ops/family/recurrent.h"
+#include "ops/family/update.h"
+
+typedef enum {
+#define OP(name, operands) HERD_OP_##name,
+#include "ops/ops.def"
+#undef OP
+    HERD_OP_COUNT
+} herd_op_id;
+
+typedef struct {
+    herd_op_id id;
+    void *args;
+    const bool *when;  /* Run only while this is true; NULL for always. */
+    const char *owner; /* The component or stage that it serves, for profiles. */
+} herd_op;
+
+typedef struct {
+    const char *name;
+    size_t size; /* Of its arguments. */
+} herd_op_info;
+
+extern const herd_op_info herd_op_table[HERD_OP_COUNT];
+
+/* Calls visit for each operand that is present, the terms and maps of mixes included. It may change
+ * the view's address. */
+typedef void herd_visitor(void *arg, herd_view *view, bool writes);
+void herd_op_visit(const herd_op *op, herd_visitor *visit, void *arg);
+
+#endif
