@@ -5,7 +5,7 @@
 #ifndef HERD_EGS_FEED_H
 #define HERD_EGS_FEED_H
 
-#include "base/mat.h"
+#include "io/packed.h"
 
 /* One named input or supervision of a minibatch. */
 typedef struct {
@@ -22,11 +22,6 @@ typedef struct {
     int count;
     const herd_stream *streams; /* In the examples' order. */
 } herd_batch;
-
-typedef struct {
-    int col;
-    float value;
-} herd_entry;
 
 typedef struct herd_feed herd_feed;
 

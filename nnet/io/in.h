@@ -55,6 +55,8 @@ char *herd_in_recorded(herd_in *in, size_t *size);
 
 /* Kaldi's basic types. */
 
+/* Consumes a UTF-8 byte-order mark at the start of the input. */
+void herd_skip_bom(herd_in *in);
 /* Sets .binary by whether the binary mark comes next, and consumes it. */
 void herd_read_mark(herd_in *in);
 /* The next byte, after any white space in text; EOF at the end or after a failure. */
@@ -64,7 +66,7 @@ int herd_peek_in_line(herd_in *in);
 /* The rest of the line, without LF or CRLF, owned by in->cx. NULL at the end or on failure. */
 char *herd_read_line(herd_in *in);
 
-/* Both skip white space first. The text is valid until the next token is read or peeked at. */
+/* Both skip white space first. The text is valid until this thread reads or peeks at another. */
 const char *herd_read_token(herd_in *in);
 /* "" at the end of the input, which is no failure here. */
 const char *herd_peek_token(herd_in *in);
@@ -79,6 +81,12 @@ int herd_read_count(herd_in *in, const char *what);
 /* Each accepts the other's width. */
 float herd_read_float(herd_in *in);
 double herd_read_double(herd_in *in);
+/* A number in text, rounded to float unless `wide`. */
+double herd_read_decimal(herd_in *in, bool wide);
+/* Skips white space, and consumes the byte if it comes next. For text. */
+bool herd_accept_byte(herd_in *in, char byte);
+/* Fails with "expected `what`, found ...". */
+void herd_in_unexpected(herd_in *in, const char *what);
 /* Kaldi's integer vector, `[ 1 2 3 ]` in text. */
 herd_ints herd_read_ints(herd_in *in);
 /* Its vector of pairs, `[ 1,2 3,4 ]` in text, as twice as many ints. */

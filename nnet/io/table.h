@@ -3,6 +3,7 @@
 #define HERD_IO_TABLE_H
 
 #include "io/in.h"
+#include "io/name.h"
 #include "io/out.h"
 
 /* How one kind of value is read. */
@@ -20,15 +21,6 @@ extern const herd_value_type herd_posterior_values; /* herd_posterior */
 extern const herd_value_type herd_ints_values;      /* herd_ints: an alignment */
 extern const herd_value_type herd_float_values;     /* float */
 extern const herd_value_type herd_token_values;     /* const char * */
-
-/* A parsed rspecifier or wspecifier. */
-typedef struct {
-    bool ark, scp, text, flush, permissive, sorted, called_sorted;
-    const char *target; /* What follows the colon. */
-} herd_specifier;
-
-/* False if `text` is not a specifier; that is no failure. */
-bool herd_parse_specifier(const char *text, herd_specifier *specifier);
 
 /* Reading in order. Openers never return NULL, and freeing cx closes everything. */
 typedef struct herd_table herd_table;

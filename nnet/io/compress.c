@@ -1,0 +1,194 @@
+/* Making packed matrices: by compression, and from the rows of another. */
+#include <math.h>
+#include <string.h>
+
+#include "io/quartiles.h"
+
+static int clamp(int value, int lowest, int highest) {
+    return HERD_MIN(HERD_MAX(value, lowest), highest);
+}
+
+/* The nearest of the steps 0 .. top over the matrix's range. */
+static int quantize(const herd_packed *m, float value, int top) {
+    float share = (value - m->min) / m->range;
+    share = HERD_MIN(HERD_MAX(share, 0.0f), 1.0f) * (float)top;
+    return (int)(share + 0.499);
+}
+
+/* Quickselect. Leaves the value of that rank in its place, with none larger before it. */
+static void select_rank(float *v, int count, int rank) {
+    for (int first = 0, last = count - 1; first < last;) {
+        float pivot = v[first + (last - first) / 2];
+        int below = first, equal = first;
+        for (int i = first; i <= last; i++) {
+            float x = v[i];
+            v[i] = v[below];
+            v[below] = x;
+            below += x < pivot;
+        }
+        if (rank < below) {
+            last = below - 1;
+            continue;
+        }
+        for (int i = equal = below; i <= last; i++) {
+            float x = v[i];
+            v[i] = v[equal];
+            v[equal] = x;
+            equal += x == pivot;
+        }
+        if (rank < equal)
+            return;
+        first = equal;
+    }
+}
+
+/* The four codes rise strictly, so that no stretch between them is empty. Reorders `column`. */
+static herd_quartiles find_quartiles(const herd_packed *m, float *column) {
+    int n = m->rows, quarter = n / 4;
+    const int ranks[2][4] = {{0, 1, 2, 3}, {0, quarter, 3 * quarter, n - 1}}, *rank = ranks[n > 4];
+    if (n > 4) {
+        select_rank(column, n, rank[2]);
+        select_rank(column, rank[2], rank[1]);
+        select_rank(column, rank[1], 0);
+        select_rank(column + rank[2], n - rank[2], rank[3] - rank[2]);
+    } else {
+        for (int i = 0; i < n; i++)
+            select_rank(column + i, n - i, 0);
+    }
+    herd_quartiles q;
+    for (int i = 0; i < 4; i++) {
+        int code = rank[i] < n ? quantize(m, column[rank[i]], UINT16_MAX) : 0;
+        q.at[i] = (uint16_t)clamp(code, i ? q.at[i - 1] + 1 : 0, UINT16_MAX - 3 + i);
+    }
+    return q;
+}
+
+static uint8_t encode(const float p[4], float value) {
+    int stretch = (value >= p[1]) + (value >= p[1] && value >= p[2]);
+    int first = herd_quartile_bytes[stretch], steps = herd_quartile_bytes[stretch + 1] - first;
+    float place = (value - p[stretch]) / (p[stretch + 1] - p[stretch]) * (float)steps;
+    /* Quartiles that round to one float give no finite place; Kaldi then takes the first byte. */
+    return (uint8_t)(first + (fabsf(place) < 2e9f ? clamp((int)(place + 0.5), 0, steps) : 0));
+}
+
+static void compress_columns(const herd_packed *packed, herd_mat m, float *scratch) {
+    for (int c = 0; c < m.cols; c++) {
+        for (int r = 0; r < m.rows; r++)
+            scratch[r] = *herd_at(m, r, c);
+        herd_quartiles q = ((herd_quartiles *)packed->data)[c] = find_quartiles(packed, scratch);
+        float p[4];
+        for (int i = 0; i < 4; i++)
+            p[i] = herd_quartile_value(packed, q.at[i]);
+        uint8_t *bytes = (uint8_t *)herd_quartile_column(packed, c);
+        for (int r = 0; r < m.rows; r++)
+            bytes[r] = encode(p, *herd_at(m, r, c));
+    }
+}
+
+static void compress_steps(const herd_packed *packed, herd_mat m) {
+    uint16_t *words = (uint16_t *)packed->data;
+    uint8_t *bytes = (uint8_t *)packed->data;
+    for (int r = 0; r < m.rows; r++)
+        for (int c = 0; c < m.cols; c++)
+            if (packed->packing == HERD_16_BIT)
+                *words++ = (uint16_t)quantize(packed, *herd_at(m, r, c), UINT16_MAX);
+            else
+                *bytes++ = (uint8_t)quantize(packed, *herd_at(m, r, c), UINT8_MAX);
+}
+
+static bool find_range(herd_packed *packed, herd_mat m) {
+    float min = *m.v, max = *m.v, poison = 0;
+    for (int r = 0; r < m.rows; r++) {
+        const float *row = herd_at(m, r, 0);
+#pragma omp simd reduction(min : min) reduction(max : max) reduction(+ : poison)
+        for (int c = 0; c < m.cols; c++) {
+            min = HERD_MIN(row[c], min);
+            max = HERD_MAX(row[c], max);
+            poison += row[c] * 0;
+        }
+    }
+    if (max == min)
+        max = (float)(min + (1.0 + fabsf(min)));
+    packed->min = min;
+    packed->range = max - min;
+    return poison == 0 && isfinite(packed->range);
+}
+
+herd_packed herd_compress_as(herd_ctx *cx, herd_arena *arena, herd_mat m, herd_packing packing) {
+    herd_packed packed = {.packing = packing, .rows = m.rows, .cols = m.cols};
+    if (!m.rows || !m.cols)
+        return (herd_packed){0};
+    if (!find_range(&packed, m))
+        herd_fail(cx, "cannot compress a matrix that holds NaN or infinity");
+    packed.data = herd_arena_alloc(cx, arena, herd_packed_size(&packed), 1);
+    float *scratch = herd_try_resize(cx, NULL, m.rows, sizeof *scratch);
+    if (!packed.data || !scratch)
+        return (herd_packed){0};
+    if (packing == HERD_QUARTILES)
+        compress_columns(&packed, m, scratch);
+    else
+        compress_steps(&packed, m);
+    herd_release(scratch);
+    return packed;
+}
+
+herd_packed herd_compress(herd_ctx *cx, herd_arena *arena, herd_mat m) {
+    return herd_compress_as(cx, arena, m, m.rows > 8 ? HERD_QUARTILES : HERD_16_BIT);
+}
+
+/* Copies items first .. first + count - 1 of `available`, repeating the edges. */
+static void copy_padded(char *to, const char *from, size_t size, int available, int first,
+                        int count) {
+    for (int i = 0, run; i < count; i += run) {
+        int item = clamp(first + i, 0, available - 1);
+        run = item == first + i ? HERD_MIN(count - i, available - item) : 1;
+        memcpy(to + i * size, from + item * size, run * size);
+    }
+}
+
+static herd_packed sparse_rows(herd_ctx *cx, herd_arena *arena, const herd_packed *m, int first,
+                               int count) {
+    int *starts = herd_arena_alloc(cx, arena, (size_t)count + 1, sizeof *starts);
+    if (!starts)
+        return (herd_packed){0};
+    starts[0] = 0;
+    for (int i = 0; i < count; i++) {
+        int row = clamp(first + i, 0, m->rows - 1);
+        starts[i + 1] = starts[i] + m->starts[row + 1] - m->starts[row];
+    }
+    herd_entry *entries = herd_arena_alloc(cx, arena, starts[count], sizeof *entries);
+    if (!entries)
+        return (herd_packed){0};
+    for (int i = 0; i < count; i++)
+        memcpy(entries + starts[i],
+               (const herd_entry *)m->data + m->starts[clamp(first + i, 0, m->rows - 1)],
+               (starts[i + 1] - starts[i]) * sizeof *entries);
+    return (herd_packed){HERD_SPARSE, count, m->cols, 0, 0, entries, starts};
+}
+
+herd_packed herd_packed_rows(herd_ctx *cx, herd_arena *arena, const herd_packed *m, int first,
+                             int count) {
+    if (count <= 0 || !m->rows)
+        return (herd_packed){0};
+    if (m->packing == HERD_SPARSE)
+        return sparse_rows(cx, arena, m, first, count);
+    herd_packed part = *m;
+    part.rows = count;
+    char *data = herd_arena_alloc(cx, arena, herd_packed_size(&part), 1);
+    if (!(part.data = data))
+        return (herd_packed){0};
+    if (m->packing != HERD_QUARTILES) {
+        copy_padded(data, m->data, herd_packed_size(m) / m->rows, m->rows, first, count);
+        return part;
+    }
+    memcpy(data, m->data, m->cols * sizeof(herd_quartiles));
+    for (int c = 0; c < m->cols; c++)
+        copy_padded((char *)herd_quartile_column(&part, c),
+                    (const char *)herd_quartile_column(m, c), 1, m->rows, first, count);
+    if (count < 8) {
+        herd_mat numbers = herd_expand(cx, &part);
+        part = herd_compress_as(cx, arena, numbers, HERD_16_BIT);
+        herd_release(numbers.v);
+    }
+    return part;
+}

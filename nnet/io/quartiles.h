@@ -1,0 +1,27 @@
+/* The code of HERD_QUARTILES. A column's bytes 0, 64, 192 and 255 stand for its minimum, lower and
+ * upper quartile and maximum, and the bytes between them for equal steps. */
+#ifndef HERD_IO_QUARTILES_H
+#define HERD_IO_QUARTILES_H
+
+#include "io/packed.h"
+
+typedef struct {
+    uint16_t at[4];
+} herd_quartiles;
+
+static const int herd_quartile_bytes[4] = {0, 64, 192, 255};
+
+static inline float herd_quartile_step(const herd_packed *m) {
+    return m->range * (1.0f / 65535);
+}
+
+static inline float herd_quartile_value(const herd_packed *m, uint16_t code) {
+    float above_min = herd_quartile_step(m) * (float)code;
+    return m->min + above_min;
+}
+
+static inline const uint8_t *herd_quartile_column(const herd_packed *m, int col) {
+    return (const uint8_t *)m->data + sizeof(herd_quartiles) * m->cols + (size_t)col * m->rows;
+}
+
+#endif
