@@ -5,7 +5,19 @@
 #ifndef HERD_EGS_FEED_H
 #define HERD_EGS_FEED_H
 
+#include "io/fst.h"
 #include "io/packed.h"
+
+/* The supervision of a chain output. Every label is known to lie in 1 .. the stream's cols; that
+ * paths have the right length is for the numerator to check. */
+typedef struct {
+    float weight;
+    bool generic; /* For the generic numerator (Kaldi's End2End): the FSTs may have cycles. */
+    int count;    /* One FST for each sequence; or, unless generic, one that runs through all. */
+    const herd_fst *fsts;
+    const float
+        *deriv_weights; /* Time-major, frames * sequences of them; NULL if there are none. */
+} herd_chain;
 
 /* One named input or supervision of a minibatch. */
 typedef struct {
@@ -13,11 +25,12 @@ typedef struct {
     int frames;
     const int *times; /* The t of each frame, ascending. */
     int cols;
-    int entries; /* Stored elements of a sparse stream; -1 for any other. */
+    int entries;             /* Stored elements of a sparse stream; -1 for any other. */
+    const herd_chain *chain; /* NULL except for a chain output, which has no rows to copy. */
 } herd_stream;
 
 typedef struct {
-    const char *key; /* Of its first example, for messages. */
+    const char *key; /* As the pipe would give it: merged-7-64, or merged-7-64?lang=english. */
     int sequences;
     int count;
     const herd_stream *streams; /* In the examples' order. */

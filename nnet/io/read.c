@@ -142,6 +142,11 @@ const char *herd_read_token(herd_in *in) {
 
 bool herd_accept(herd_in *in, const char *token) {
     size_t length = strlen(token);
+    if (length < (size_t)(in->end - in->at) && in->at[length] == ' ' &&
+        !memcmp(in->at, token, length) && !herd_error(in->cx)) {
+        in->at += length + 1;
+        return true;
+    }
     return skip_space(in) == (unsigned char)*token && byte_at(in, length - 1) != EOF &&
            !memcmp(in->at, token, length) && consume_token(in, length);
 }

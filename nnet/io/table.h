@@ -9,6 +9,7 @@
 /* How one kind of value is read. */
 typedef struct {
     size_t size;
+    /* What it allocates belongs to in->cx. */
     void (*read)(herd_in *in, void *value);
     /* Applies the range of an scp line; NULL where ranges have no meaning. */
     void (*select)(herd_ctx *cx, void *value, const char *range);

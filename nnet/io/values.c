@@ -1,0 +1,83 @@
+/* The kinds of value that tables hold. */
+#include <stdio.h>
+#include <string.h>
+
+#include "io/matrix.h"
+#include "io/packed.h"
+#include "io/table.h"
+
+static void read_mat(herd_in *in, void *value) {
+    *(herd_mat *)value = herd_read_mat(in);
+}
+
+static void select_mat(herd_ctx *cx, void *value, const char *range) {
+    *(herd_mat *)value = herd_mat_range(cx, *(herd_mat *)value, range);
+}
+
+static void read_vec(herd_in *in, void *value) {
+    *(herd_vec *)value = herd_read_vec(in);
+}
+
+static void select_vec(herd_ctx *cx, void *value, const char *range) {
+    *(herd_vec *)value = herd_vec_range(cx, *(herd_vec *)value, range);
+}
+
+static void read_packed(herd_in *in, void *value) {
+    *(herd_packed *)value = herd_read_packed(in, herd_arena_new(in->cx));
+}
+
+static void select_packed(herd_ctx *cx, void *value, const char *range) {
+    herd_packed *m = value;
+    herd_mat part = herd_mat_range(cx, herd_expand(cx, m), range);
+    herd_mat copy = herd_mat_new(cx, part.rows, part.cols);
+    for (int r = 0; r < copy.rows; r++)
+        memcpy(herd_at(copy, r, 0), herd_at(part, r, 0), copy.cols * sizeof(float));
+    *m = herd_plain(copy);
+}
+
+static void read_posterior(herd_in *in, void *value) {
+    *(herd_posterior *)value = herd_read_posterior(in, herd_arena_new(in->cx));
+}
+
+static bool at_line_end(herd_in *in) {
+    int c = herd_peek_in_line(in);
+    return c == '\n' || c == EOF;
+}
+
+static void read_ints(herd_in *in, void *value) {
+    herd_ints list = {0};
+    int count = in->binary ? herd_read_count(in, "integers") : 0;
+    while (in->binary ? list.n < count && !herd_error(in->cx) : !at_line_end(in))
+        *HERD_PUSH(in->cx, list) = herd_read_int(in);
+    *(herd_ints *)value = list;
+}
+
+static void expect_value_on_line(herd_in *in) {
+    if (!in->binary && at_line_end(in))
+        herd_in_fail(in, "the line has no value");
+}
+
+static void expect_line_end(herd_in *in) {
+    if (!in->binary && !at_line_end(in))
+        herd_in_unexpected(in, "the end of the line");
+}
+
+static void read_float(herd_in *in, void *value) {
+    expect_value_on_line(in);
+    *(float *)value = herd_read_float(in);
+    expect_line_end(in);
+}
+
+static void read_token(herd_in *in, void *value) {
+    expect_value_on_line(in);
+    *(const char **)value = herd_strdup(in->cx, herd_read_token(in));
+    expect_line_end(in);
+}
+
+const herd_value_type herd_mat_values = {sizeof(herd_mat), read_mat, select_mat};
+const herd_value_type herd_vec_values = {sizeof(herd_vec), read_vec, select_vec};
+const herd_value_type herd_packed_values = {sizeof(herd_packed), read_packed, select_packed};
+const herd_value_type herd_posterior_values = {sizeof(herd_posterior), read_posterior, NULL};
+const herd_value_type herd_ints_values = {sizeof(herd_ints), read_ints, NULL};
+const herd_value_type herd_float_values = {sizeof(float), read_float, NULL};
+const herd_value_type herd_token_values = {sizeof(const char *), read_token, NULL};
