@@ -41,7 +41,9 @@ all: $(OUT)bin/herd $(LINKS)
 $(OBJ)/%.o: %.c
 	@mkdir -p $(@D)
 	@echo "CC $<"
-	@$(CC) $(HERD_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+	@$(CC) $(HERD_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(TUNING) -MMD -MP -c $< -o $@
+
+$(OBJ)/nnet/ops/cpu/%.o: TUNING := $(if $(SANITIZE),,-O3)
 
 $(LIBHERD): $(LIB_SOURCES:%.c=$(OBJ)/%.o)
 	@rm -f $@

@@ -17,13 +17,17 @@ typedef struct {
     int op;
 } survey;
 
+static access access_to(herd_view view, int op, bool writes) {
+    uintptr_t size = herd_type_size(view.type), start = (uintptr_t)view.v;
+    uintptr_t width = (view.cols + view.pad_cols) * size, stride = view.stride * size;
+    uintptr_t length = view.rows > 0 ? (view.rows - 1) * stride + width : 0;
+    return (access){start, start + length, width, stride, op, writes};
+}
+
 static void note_access(void *arg, herd_view *view, bool writes) {
     survey *s = arg;
-    uintptr_t size = herd_type_size(view->type), start = (uintptr_t)view->v;
-    uintptr_t width = (view->cols + view->pad_cols) * size, stride = view->stride * size;
     if (view->rows > 0)
-        *HERD_PUSH(s->cx, s->accesses) = (access){
-            start, start + (view->rows - 1) * stride + width, width, stride, s->op, writes};
+        *HERD_PUSH(s->cx, s->accesses) = access_to(*view, s->op, writes);
 }
 
 static int by_start(const void *a, const void *b) {
@@ -37,6 +41,13 @@ static bool side_by_side(const access *a, const access *b) {
         return false;
     uintptr_t offset = (b->start - a->start) % a->stride;
     return offset >= a->width && offset + b->width <= a->stride;
+}
+
+bool herd_views_overlap(herd_view a, herd_view b) {
+    access x = access_to(a, 0, false), y = access_to(b, 0, false);
+    if (HERD_MAX(x.start, y.start) >= HERD_MIN(x.end, y.end))
+        return false;
+    return x.start <= y.start ? !side_by_side(&x, &y) : !side_by_side(&y, &x);
 }
 
 static void set_bit(uint64_t *row, int bit) {

@@ -13,6 +13,9 @@ typedef struct {
     int words;            /* In a row. */
 } herd_order;
 
+/* False only if the views, with their padding, are sure to share no byte. */
+bool herd_views_overlap(herd_view a, herd_view b);
+
 herd_order herd_order_ops(herd_ctx *cx, const herd_op *ops, int count);
 
 /* Whether op `early` is sure to have finished when op `late` starts. */

@@ -65,6 +65,10 @@ HERD_INLINE herd_view herd_cols(herd_view m, int first, int count) {
     return m;
 }
 
+HERD_INLINE bool herd_same_view(herd_view a, herd_view b) {
+    return a.v == b.v && a.rows == b.rows && a.cols == b.cols && a.stride == b.stride;
+}
+
 /* `scale` times src, placed at (row, col) of a mix and `rows` tall. Without src.v it is the
  * constant `scale`, src.cols wide.
  *
@@ -76,6 +80,27 @@ typedef struct {
     int row, rows, col;
     float scale;
 } herd_term;
+
+/* The rows of a term's source that make up one row of its mix. */
+typedef struct {
+    const int *frames;
+    int count, sequences, offset;
+} herd_sources;
+
+HERD_INLINE herd_sources herd_sources_of(const herd_term *term, int sequences, int mix_row) {
+    herd_sources sources = {NULL, 1, sequences, mix_row - term->row};
+    if (term->map) {
+        const int *range = term->map + sources.offset / sequences;
+        sources.frames = term->map + range[0];
+        sources.count = range[1] - range[0];
+        sources.offset %= sequences;
+    }
+    return sources;
+}
+
+HERD_INLINE int herd_source_row(herd_sources sources, int i) {
+    return sources.offset + (sources.frames ? sources.frames[i] * sources.sequences : 0);
+}
 
 enum { HERD_MAX_TERMS = 8 };
 

@@ -41,6 +41,10 @@ typedef struct {
 enum { HERD_STAT_COUNT, HERD_STAT_VALUE, HERD_STAT_SLOPE, HERD_VALUE_STATS };
 enum { HERD_STAT_SQUARES = 1, HERD_SQUARE_STATS };
 
+HERD_INLINE bool herd_stats_due(herd_view stats, int c, herd_dice dice, float chance) {
+    return herd_toss(dice, chance) || herd_doubles(stats, HERD_STAT_COUNT)[c] == 0;
+}
+
 /* With the given chance, or if the count is zero, adds y's rows, values and slopes to stats. */
 typedef struct {
     herd_view stats;

@@ -92,17 +92,32 @@ HERD_INLINE void herd_natural_advance(const herd_natural_solve_op *op, int rank,
     }
 }
 
+/* Sets what row j of Y gives to row i of the next W, once the spectrum has advanced. `weight` is
+ * element j of the i-th left singular vector, over its singular value. */
+HERD_INLINE void herd_natural_mix(const herd_natural_solve_op *op, int i, int j, double weight,
+                                  const double *of_w, const double *of_j) {
+    weight *= sqrtf(herd_floats(op->spectrum, HERD_SPECTRUM_E)[i]);
+    herd_floats(op->mixer, i)[j] = (float)(weight * of_w[j]);
+    herd_floats(op->mixer, i)[op->gram.rows / 2 + j] = (float)(weight * of_j[j]);
+}
+
 /* Given gram = w w', sets `mixer` so that the rows of mixer * w are orthogonal, with squared norms
  * e. If they are too nearly dependent for that, w itself is mended by Gram-Schmidt. */
 typedef struct {
     herd_view mixer, w, gram, spectrum;
 } herd_natural_mend_op;
 
+HERD_INLINE bool herd_has_direction(float squares) {
+    return squares > 1e-30F && isfinite(squares);
+}
+
 /* What replaces a row that has nothing left after Gram-Schmidt. */
 HERD_INLINE float herd_spare_direction(int attempt, int row, int col) {
     return herd_uniform((uint32_t)attempt, (uint32_t)row, (uint32_t)col) - 0.5F;
 }
 
+/* A row that keeps less than this share of its squares is mostly rounding, and goes round again. */
+#define HERD_SOUND_REMAINDER 0.01F
 enum { HERD_MEND_ATTEMPTS = 8 };
 
 #endif

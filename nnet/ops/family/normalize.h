@@ -80,6 +80,13 @@ typedef struct {
     float rms;
 } herd_batch_slopes_op;
 
+HERD_INLINE void herd_finish_slopes(const herd_batch_slopes_op *op, int c, double sum,
+                                    double products) {
+    double share = op->dy.rows > 0 ? 1.0 / op->dy.rows : 0;
+    herd_floats(op->means, 0)[c] = (float)(share * sum);
+    herd_floats(op->means, 1)[c] = (float)(share * products / (op->rms * op->rms));
+}
+
 /* dx = scale * (dy - means[0] - y * means[1]). */
 typedef struct {
     herd_view dx, scale, means;

@@ -148,4 +148,10 @@ typedef struct {
     herd_view stats, tally;
 } herd_take_tally_op;
 
+HERD_INLINE void herd_take_one_tally(const herd_take_tally_op *op, int c) {
+    int *tally = (int *)op->tally.v + c;
+    herd_doubles(op->stats, 0)[c] += *tally;
+    *tally = 0;
+}
+
 #endif

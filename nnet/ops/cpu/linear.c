@@ -1,0 +1,74 @@
+#include "ops/cpu/cpu.h"
+
+/* Puts add + bias in c, and returns BLAS's beta. */
+HERD_VECTORISED static float preload(const herd_gemm_op *op) {
+    size_t size = op->c.cols * sizeof(float);
+    const float *bias = op->bias.v;
+    for (int r = 0; r < op->c.rows; r++) {
+        float *y = herd_floats(op->c, r);
+        const float *add = op->add.v ? herd_floats(op->add, r) : NULL;
+        if (add && bias) {
+            HERD_EACH_COL (c, op->c.cols)
+                y[c] = add[c] + bias[c];
+        } else if (bias || (add && add != y)) {
+            memcpy(y, bias ? bias : add, size);
+        }
+    }
+    return op->add.v || bias ? 1 : 0;
+}
+
+HERD_VECTORISED void herd_cpu_gemm(const herd_cpu *cpu, const herd_gemm_op *op) {
+    herd_view c = op->c, a = op->a, b = op->b;
+    if (c.rows == 0 || c.cols == 0)
+        return;
+    cpu->blas->cblas_sgemm(CblasRowMajor, op->a_transposed ? CblasTrans : CblasNoTrans,
+                           op->b_transposed ? CblasTrans : CblasNoTrans, c.rows, c.cols,
+                           op->a_transposed ? a.rows : a.cols, op->scale * herd_factor(op->factor),
+                           a.v, HERD_MAX(a.stride, 1), b.v, HERD_MAX(b.stride, 1), preload(op), c.v,
+                           c.stride);
+    for (int r = 0; op->rectify && r < c.rows; r++) {
+        float *y = herd_floats(c, r);
+        HERD_EACH_COL (j, c.cols)
+            y[j] = herd_activate(HERD_RELU, y[j]);
+    }
+}
+
+void herd_cpu_gather(const herd_cpu *cpu, const herd_gather_op *op) {
+    herd_reader x = herd_reader_of(cpu, &op->x);
+    for (int r = 0; r < op->y.rows; r++)
+        memmove(herd_floats(op->y, r), herd_read_row(x, r), op->y.cols * sizeof(float));
+}
+
+HERD_VECTORISED void herd_cpu_multiply(const herd_cpu *cpu, const herd_multiply_op *op) {
+    herd_reader as = herd_reader_of(cpu, &op->a), bs = herd_reader_of(cpu, &op->b);
+    for (int r = 0; r < op->y.rows; r++) {
+        const float *a = herd_read_row(as, r), *b = herd_read_row(bs, r);
+        float *y = herd_floats(op->y, r);
+        HERD_EACH_COL (c, op->y.cols)
+            y[c] = a[c] * b[c];
+    }
+}
+
+HERD_VECTORISED void herd_cpu_scale_cols(const herd_cpu *cpu, const herd_scale_cols_op *op) {
+    herd_reader xs = herd_reader_of(cpu, &op->x);
+    const float *scale = op->scale.v;
+    const float *offset = op->offset.v ? op->offset.v : HERD_NEW(cpu->cx, float, op->y.cols);
+    for (int r = 0; r < op->y.rows; r++) {
+        const float *x = herd_read_row(xs, r);
+        float *y = herd_floats(op->y, r);
+        HERD_EACH_COL (c, op->y.cols)
+            y[c] = x[c] * scale[c] + offset[c];
+    }
+}
+
+HERD_VECTORISED void herd_cpu_sum_cols(const herd_cpu *cpu, const herd_sum_cols_op *op) {
+    herd_reader xs = herd_reader_of(cpu, &op->x);
+    float *totals = HERD_NEW(cpu->cx, float, op->x.cols), *sums = op->sums.v;
+    for (int r = 0; r < op->x.rows; r++) {
+        const float *x = herd_read_row(xs, r);
+        HERD_EACH_COL (c, op->x.cols)
+            totals[c] += x[c];
+    }
+    for (int c = 0; c < op->x.cols; c++)
+        sums[c] = herd_factor(op->factor) * totals[c] + (op->accumulate ? sums[c] : 0);
+}

@@ -1,0 +1,97 @@
+#include "ops/cpu/cpu.h"
+
+HERD_VECTORISED void herd_cpu_normalize(const herd_cpu *cpu, const herd_normalize_op *op) {
+    herd_reader xs = herd_reader_of(cpu, &op->x);
+    int cols = op->x.cols;
+    for (int r = 0; r < op->y.rows; r++) {
+        const float *x = herd_read_row(xs, r);
+        float *y = herd_floats(op->y, r);
+        float scale = herd_normalizer(herd_dot(x, x, cols), cols, op->rms);
+        HERD_EACH_COL (c, cols)
+            y[c] = scale * x[c];
+        if (op->y.cols > cols)
+            y[cols] = logf(op->rms / scale);
+    }
+}
+
+HERD_VECTORISED void herd_cpu_normalize_back(const herd_cpu *cpu,
+                                             const herd_normalize_back_op *op) {
+    herd_reader xs = herd_reader_of(cpu, &op->x), dys = herd_reader_of(cpu, &op->dy);
+    int cols = op->x.cols;
+    for (int r = 0; r < op->dx.rows; r++) {
+        const float *x = herd_read_row(xs, r), *dy = herd_read_row(dys, r);
+        float *dx = herd_floats(op->dx, r), squares = herd_dot(x, x, cols);
+        float scale = herd_normalizer(squares, cols, op->rms);
+        float slope = herd_normalizer_slope(squares, herd_dot(x, dy, cols),
+                                            op->dy.cols > cols ? dy[cols] : 0, cols, op->rms);
+        HERD_EACH_COL (c, cols)
+            dx[c] = scale * dy[c] + slope * x[c];
+    }
+}
+
+HERD_VECTORISED void herd_cpu_log_softmax(const herd_cpu *cpu, const herd_log_softmax_op *op) {
+    herd_reader xs = herd_reader_of(cpu, &op->x);
+    for (int r = 0; r < op->y.rows; r++) {
+        const float *x = herd_read_row(xs, r);
+        float *y = herd_floats(op->y, r), most = herd_largest(x, op->y.cols), sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (int c = 0; c < op->y.cols; c++)
+            sum += herd_exp(x[c] - most);
+        float log_sum = logf(sum);
+        HERD_EACH_COL (c, op->y.cols)
+            y[c] = x[c] - most - log_sum;
+    }
+}
+
+HERD_VECTORISED void herd_cpu_log_softmax_back(const herd_cpu *cpu,
+                                               const herd_log_softmax_back_op *op) {
+    herd_reader dys = herd_reader_of(cpu, &op->dy);
+    for (int r = 0; r < op->dx.rows; r++) {
+        const float *dy = herd_read_row(dys, r), *y = herd_floats(op->y, r);
+        float *dx = herd_floats(op->dx, r), sum = herd_total(dy, op->dx.cols);
+        HERD_EACH_COL (c, op->dx.cols)
+            dx[c] = dy[c] - sum * herd_exp(y[c]);
+    }
+}
+
+/* The column sums of a, and after them those of a * b. */
+HERD_VECTORISED static double *sum_and_product(const herd_cpu *cpu, const herd_mix *a_mix,
+                                               const herd_mix *b_mix, int cols) {
+    herd_reader as = herd_reader_of(cpu, a_mix), bs = herd_reader_of(cpu, b_mix);
+    double *sums = HERD_NEW(cpu->cx, double, 2 * cols), *products = sums + cols;
+    for (int r = 0; r < a_mix->rows; r++) {
+        const float *a = herd_read_row(as, r), *b = a_mix == b_mix ? a : herd_read_row(bs, r);
+        HERD_EACH_COL (c, cols) {
+            sums[c] += a[c];
+            products[c] += (double)a[c] * b[c];
+        }
+    }
+    return sums;
+}
+
+void herd_cpu_batch_moments(const herd_cpu *cpu, const herd_batch_moments_op *op) {
+    int cols = op->transform.cols;
+    const double *sums = sum_and_product(cpu, &op->x, &op->x, cols);
+    for (int c = 0; c < cols; c++)
+        herd_finish_moments(op, c, sums[c], sums[cols + c]);
+}
+
+void herd_cpu_batch_slopes(const herd_cpu *cpu, const herd_batch_slopes_op *op) {
+    int cols = op->means.cols;
+    const double *sums = sum_and_product(cpu, &op->dy, &op->y, cols);
+    for (int c = 0; c < cols; c++)
+        herd_finish_slopes(op, c, sums[c], sums[cols + c]);
+}
+
+HERD_VECTORISED void herd_cpu_batch_norm_back(const herd_cpu *cpu,
+                                              const herd_batch_norm_back_op *op) {
+    herd_reader ys = herd_reader_of(cpu, &op->y), dys = herd_reader_of(cpu, &op->dy);
+    const float *scale = op->scale.v;
+    const float *mean = herd_floats(op->means, 0), *slope = herd_floats(op->means, 1);
+    for (int r = 0; r < op->dx.rows; r++) {
+        const float *y = herd_read_row(ys, r), *dy = herd_read_row(dys, r);
+        float *dx = herd_floats(op->dx, r);
+        HERD_EACH_COL (c, op->dx.cols)
+            dx[c] = scale[c] * (dy[c] - mean[c] - y[c] * slope[c]);
+    }
+}

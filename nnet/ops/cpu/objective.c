@@ -1,0 +1,38 @@
+#include "ops/cpu/cpu.h"
+
+HERD_INLINE int first_largest(const float *x, int count) {
+    float most = herd_largest(x, count);
+    for (int c = 0; c < count; c++)
+        if (x[c] == most)
+            return c;
+    return 0;
+}
+
+HERD_VECTORISED void herd_cpu_score(const herd_cpu *cpu, const herd_score_op *op) {
+    herd_reader ys = herd_reader_of(cpu, &op->y), targets = herd_reader_of(cpu, &op->targets);
+    int cols = op->y.cols;
+    float *error = HERD_NEW(cpu->cx, float, cols);
+    for (int r = 0; r < op->y.rows; r++) {
+        const float *y = herd_read_row(ys, r), *target = herd_read_row(targets, r);
+        if (op->quadratic) {
+            HERD_EACH_COL (c, cols)
+                error[c] = target[c] - y[c];
+        }
+        *(herd_row_score *)herd_element(op->scores, r, 0) = (herd_row_score){
+            op->quadratic ? -0.5F * herd_dot(error, error, cols) : herd_dot(y, target, cols),
+            herd_total(target, cols), first_largest(target, cols), first_largest(y, cols)};
+        if (op->dy.v)
+            memmove(herd_floats(op->dy, r), op->quadratic ? error : target, cols * sizeof *y);
+    }
+}
+
+void herd_cpu_expand(const herd_cpu *cpu, const herd_expand_op *op) {
+    (void)cpu;
+    const int *starts = op->starts.v;
+    const herd_sparse_entry *entries = op->entries.v;
+    for (int r = 0; r < op->y.rows; r++) {
+        float *y = memset(herd_floats(op->y, r), 0, op->y.cols * sizeof *y);
+        for (int i = starts[r]; i < starts[r + 1]; i++)
+            y[entries[i].col] += entries[i].value;
+    }
+}
