@@ -3,7 +3,8 @@
 #ifndef HERD_MODEL_DESCRIPTOR_H
 #define HERD_MODEL_DESCRIPTOR_H
 
-#include "base/ctx.h"
+#include "base/text.h"
+#include "model/names.h"
 
 /* No offset, fixed time or rounding step is larger, and no descriptor is nested deeper. */
 enum { HERD_MAX_SHIFT = 100000, HERD_MAX_NESTING = 1000 };
@@ -33,5 +34,16 @@ typedef struct herd_desc {
 
 /* The parts of an Append, left to right. */
 typedef HERD_LIST(herd_desc) herd_descriptor;
+
+/* Brings a config's expression to normal form. `nodes` numbers the nodes that it may name. */
+herd_descriptor herd_descriptor_parse(herd_ctx *cx, const char *text, const herd_names *nodes);
+/* Appends the expression. names[i] is the name of node i. */
+void herd_descriptor_print(herd_text *text, herd_descriptor descriptor, const char *const *names);
+herd_descriptor herd_descriptor_copy(herd_ctx *cx, herd_descriptor descriptor);
+/* Makes each part read t frames later, at an x index that is x higher. */
+void herd_descriptor_shift(herd_ctx *cx, herd_descriptor descriptor, int t, int x);
+/* Calls visit on every HERD_DESC_NODE, left to right. */
+void herd_descriptor_visit(herd_descriptor descriptor, void (*visit)(herd_desc *leaf, void *arg),
+                           void *arg);
 
 #endif
