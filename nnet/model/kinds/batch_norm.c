@@ -48,21 +48,21 @@ static void settle(herd_ctx *cx, herd_component *c) {
     }
 }
 
-/* Both conversions round once, as Kaldi's BLAS does, so that copies have its bytes. */
 static void unpack(herd_component *c) {
     self *s = (self *)c;
     for (int i = 0; i < s->block_dim; i++)
-        s->sumsq.v[i] = fma(s->sum.v[i], s->sum.v[i], s->sumsq.v[i]);
+        s->sumsq.v[i] += s->sum.v[i] * s->sum.v[i];
     herd_averages_to_sums(s->sum, s->count);
     herd_averages_to_sums(s->sumsq, s->count);
 }
 
+/* In floats, so that copies have Kaldi's bytes. */
 static void pack(herd_component *c) {
     self *s = (self *)c;
     herd_sums_to_averages(s->sum, s->count);
     herd_sums_to_averages(s->sumsq, s->count);
     for (int i = 0; i < s->block_dim && s->count != 0; i++)
-        s->sumsq.v[i] = fmaf((float)-s->sum.v[i], (float)s->sum.v[i], (float)s->sumsq.v[i]);
+        s->sumsq.v[i] = (float)s->sumsq.v[i] - (float)s->sum.v[i] * (float)s->sum.v[i];
 }
 
 static void describe(herd_text *text, const herd_component *c) {
