@@ -1,4 +1,5 @@
 # make            bin/herd, a link to it for each Kaldi program and, with nvcc, lib/libherd-cuda.so
+# make demo       install the packages that are missing, build, and train two small networks
 # make test       install the packages that are missing, then make check
 # make check      the tests, without installing anything (T=word picks those with word in their path)
 # make lint       format and static checks (FILES="a.c b.py" picks files)
@@ -32,7 +33,7 @@ TEST_SUPPORT := $(patsubst %.c,$(OBJ)/%.o,$(call sources,tests/support,*.c))
 LIBHERD := $(OUT)build/libherd.a
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all check clean lint test
+.PHONY: all check clean demo lint test
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -67,6 +68,11 @@ check: all $(if $(T),$(foreach t,$(UNIT_TESTS),$(if $(findstring $(T),$(t)),$(t)
 test:
 	@scripts/setup test
 	@$(MAKE) --no-print-directory $(PARALLEL) check
+
+demo:
+	@scripts/setup
+	@$(MAKE) --no-print-directory $(PARALLEL) all
+	@HERD_BUILD=$(abspath $(OUT).) demo/run
 
 lint:
 	@LINT_CFLAGS="$(HERD_CFLAGS)" LINT_CUDA_INCLUDE=$(if $(NVCC),$(dir $(realpath $(NVCC)))../include) \

@@ -1,0 +1,107 @@
+"""Kaldi's own training and decoding scripts, unchanged, on AN4 with Herd first on PATH."""
+
+import os
+import re
+
+import pytest
+from conftest import HERD_BIN, ROOT, Shell
+
+CORPUS = os.environ.get("HERD_AN4")
+QUICK = os.environ.get("HERD_AN4_QUICK") == "1"
+pytestmark = pytest.mark.skipif(
+    not (CORPUS and os.environ.get("KALDI_ROOT")),
+    reason="set KALDI_ROOT to a Kaldi checkout and HERD_AN4 to the corpus to run the recipes",
+)
+NUMBER = r"-?\d+\.\d+"
+# The mean of Kaldi's three runs in docs/accuracy.md, and how far from it Herd may be.
+KALDI_MEANS = {"tdnn": (-1.058, 0.03), "lstm": (-1.031, 0.06), "tdnnf": (-0.0370, 0.01)}
+WORSE_THAN_ANY_OF_KALDIS_WERS = 9
+
+
+def recipe(folder, quick):
+    """Returns a function that runs a command in a new recipe directory."""
+    shell = Shell([], folder)
+    shell.env.pop("HERD", None)
+    shell(f"'{ROOT}/tests/recipes/make-recipe' '{CORPUS}' . {6 if quick else 1}")
+    return lambda command: shell(f". ./path.sh; {command}", timeout=3600).stdout
+
+
+def versions(logs):
+    """The version on the log lines of each program that Herd has."""
+    text = "".join(path.read_text() for path in logs)
+    found = set(re.findall(r"^LOG \(([\w-]+)\[([^\]]+)\]", text, re.MULTILINE))
+    return {version for program, version in found if (HERD_BIN / program).exists()}
+
+
+def train(folder, name):
+    run = recipe(folder, QUICK)
+    run(f"local/train.sh --quick {str(QUICK).lower()} {name}")
+    logs = (folder / "exp" / name).glob("**/log/*.log")
+    assert versions(logs) == {run("herd --version").split()[1]}
+    return run
+
+
+def evaluate(run, network, name, quick=QUICK):
+    output = run(f"local/evaluate.sh {network} exp/{name}")
+    print(f"{name}: {' '.join(output.split())}")
+    scores = {key: float(value) for key, value in map(str.split, output.splitlines())}
+    if not name.startswith("raw_"):
+        assert scores["wer"] < (150 if quick else WORSE_THAN_ANY_OF_KALDIS_WERS)
+    return scores
+
+
+def assert_like_kaldi(network, value):
+    mean, allowed = KALDI_MEANS[network]
+    assert mean - (3 if QUICK else allowed) <= value <= mean + allowed
+
+
+def rows(path):
+    return [line for line in path.read_text().splitlines() if re.match(rf"\d+\s.*{NUMBER}", line)]
+
+
+def assert_reports_have_values(run, folder, name, chain=False):
+    iterations = len(list(folder.glob(f"exp/{name}/log/train.*.1.log")))
+    assert len(rows(folder / f"exp/{name}/accuracy.report")) >= iterations
+    run(f"steps/nnet3/report/generate_plots.py --is-chain={str(chain).lower()} exp/{name} plots")
+    for table in ("log_probability.log", "nonlinstats_*.log", "parameter.diff"):
+        tables = list(folder.glob(f"plots/{table}"))
+        assert tables and all(len(rows(path)) >= iterations - 2 for path in tables), table
+
+
+@pytest.mark.parametrize("name", ["tdnn", "lstm", "raw_tdnn", "raw_lstm"])
+def test_a_frame_level_recipe(tmp_path, name):
+    network = name.removeprefix("raw_")
+    run = train(tmp_path, name)
+    info = run(f"steps/info/nnet3_dir_info.pl exp/{name}")
+    print(info)
+    assert re.search(rf"num-params=0\.\dM dim=40\+30->344 combine={NUMBER}->{NUMBER}", info)
+    assert re.search(rf"loglike:\S+=\({NUMBER}\S+ accuracy:\S+=\({NUMBER}", info)
+    if network == "lstm":
+        saturation = run(f"nnet3-info exp/{name}/final.[mr]?? | steps/nnet3/get_saturation.pl")
+        assert 0.02 < float(saturation) < 0.7
+    assert_reports_have_values(run, tmp_path, name)
+    assert_like_kaldi(network, evaluate(run, network, name)["log-likelihood"])
+
+
+@pytest.mark.parametrize("name", ["tdnnf", "chain2"])
+def test_a_chain_recipe(tmp_path, name):
+    run = train(tmp_path, name)
+    evaluate(run, "tdnnf", name)
+    if name == "chain2":
+        return
+    info = run(f"steps/info/chain_dir_info.pl exp/{name}")
+    print(info)
+    assert re.search(rf"num-params=0\.3M dim=40\+30->200 combine={NUMBER}->{NUMBER}", info)
+    assert re.search(rf"xent:\S+=\({NUMBER}\S+ logprob:\S+=\({NUMBER}", info)
+    assert_reports_have_values(run, tmp_path, name, chain=True)
+    log = (tmp_path / f"exp/{name}/log/compute_prob_valid.final.log").read_text()
+    assert_like_kaldi(name, float(re.search(r"log-probability for 'output' is (\S+)", log)[1]))
+
+
+def test_a_recipe_changes_sides_at_any_iteration(tmp_path):
+    run = recipe(tmp_path, quick=True)
+    for herd, stage, stop in ((0, -10, 1), (1, 1, 2), (0, 2, 3), (1, 3, 1000)):
+        run(f"HERD={herd} local/train.sh --quick true --stage {stage} lstm --exit-stage={stop}")
+    sides = [versions(tmp_path.glob(f"exp/lstm/log/train.{i}.*.log")) for i in range(4)]
+    assert sides[0] == sides[2] != sides[1] == sides[3]
+    assert evaluate(run, "lstm", "lstm", quick=True)["log-likelihood"] > -4
