@@ -146,12 +146,13 @@ herd_affine *herd_affine_new(herd_ctx *cx, const herd_kind *kind, const char *na
 #define NATURAL_INFO " rank-in rank-out num-samples-history update-period alpha"
 
 HERD_KIND(FixedAffine, self, fixed_fields, .info = "input-dim output-dim linear-params bias",
-          .init = init, .settle = settle);
+          .init = init, .settle = settle, .math = &herd_affine_math);
 HERD_KIND(Affine, self, affine_fields, .flags = HERD_UPDATABLE, .info = AFFINE_INFO, .init = init,
-          .settle = settle);
+          .settle = settle, .math = &herd_affine_math);
 HERD_KIND(NaturalGradientAffine, self, natural_fields, .flags = HERD_UPDATABLE,
-          .info = AFFINE_INFO NATURAL_INFO, .init = init, .settle = settle_natural);
+          .info = AFFINE_INFO NATURAL_INFO, .init = init, .settle = settle_natural,
+          .math = &herd_affine_math);
 HERD_KIND(Linear, self, linear_fields, .flags = HERD_UPDATABLE,
           .info = "input-dim output-dim rates params orthonormal-constraint? "
                   "use-natural-gradient" NATURAL_INFO,
-          .init = init, .settle = settle_natural);
+          .init = init, .settle = settle_natural, .math = &herd_affine_math);

@@ -13,6 +13,8 @@ typedef struct {
     herd_ints offsets; /* Tdnn: the frames that the column blocks of `linear` apply to. */
 } herd_affine;
 
+extern const herd_math herd_affine_math, herd_spliced_affine_math;
+
 /* NULL unless c is an Affine or a NaturalGradientAffine. */
 herd_affine *herd_as_affine(const herd_component *c);
 /* A settled component of one of the kinds in affine.c, which keeps the arrays given. */

@@ -75,6 +75,47 @@ static void describe(herd_text *text, const herd_component *c) {
     herd_describe_spread(text, "data-stddev", s->sumsq, 1);
 }
 
+static void bind(herd_binder *b, herd_component *c, void *state) {
+    self *s = (self *)c;
+    herd_view stats = *(herd_view *)state = herd_bind_stats(b, HERD_MOMENTS, s->block_dim).sums;
+    herd_link_count(b, herd_rows(stats, HERD_MOMENT_COUNT, 1), &s->count);
+    herd_link_sums(b, herd_rows(stats, HERD_MOMENT_SUM, 1), &s->sum);
+    herd_link_sums(b, herd_rows(stats, HERD_MOMENT_SQUARES, 1), &s->sumsq);
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    const self *s = (const self *)io->layer->c;
+    bool test = s->base.test_mode;
+    herd_mix x = herd_reshaped(p, io->x, s->block_dim);
+    herd_view transform = herd_scratch_of(p, HERD_F32, 2, s->block_dim);
+    herd_view y = herd_reshape_begin(p, io->y, s->block_dim);
+    HERD_EMIT(p, batch_moments, .transform = transform, .x = test ? herd_mix_zero(0, x.cols) : x,
+              .stats = test || io->observing ? *(const herd_view *)state : (herd_view){0},
+              .rms = s->target_rms, .epsilon = s->epsilon);
+    io->memo[0] = herd_rows(transform, 0, 1);
+    io->memo[1] = y;
+    HERD_EMIT(p, scale_cols, .y = y, .x = x, .scale = io->memo[0],
+              .offset = herd_rows(transform, 1, 1));
+    herd_reshape_end(p, io->y, y);
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    const self *s = (const self *)io->layer->c;
+    herd_view scale = io->memo[0], dx = herd_reshape_begin(p, io->dx, s->block_dim);
+    herd_mix y = herd_mix_of(io->memo[1]), dy = herd_reshaped(p, io->dy, s->block_dim);
+    if (s->base.test_mode) {
+        HERD_EMIT(p, scale_cols, .y = dx, .x = dy, .scale = scale);
+    } else {
+        herd_view means = herd_scratch_of(p, HERD_F32, 2, s->block_dim);
+        HERD_EMIT(p, batch_slopes, .means = means, .y = y, .dy = dy, .rms = s->target_rms);
+        HERD_EMIT(p, batch_norm_back, .dx = dx, .y = y, .dy = dy, .scale = scale, .means = means);
+    }
+    herd_reshape_end(p, io->dx, dx);
+}
+
+static const herd_math math = {sizeof(herd_view), HERD_WHOLE, bind, forward, .backward = backward};
+
 HERD_KIND(BatchNorm, self, fields, .flags = HERD_BATCH_NORM,
           .info = "dim block-dim epsilon target-rms count test-mode *", .init = init,
-          .settle = settle, .unpack = unpack, .pack = pack, .describe = describe);
+          .settle = settle, .unpack = unpack, .pack = pack, .describe = describe, .math = &math);

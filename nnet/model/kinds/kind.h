@@ -6,6 +6,7 @@
 
 #include "model/fields.h"
 #include "model/line.h"
+#include "model/math.h"
 #include "model/numbers.h"
 #include "model/summary.h"
 

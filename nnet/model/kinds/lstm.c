@@ -103,6 +103,84 @@ static void describe(herd_text *text, const herd_component *c) {
     }
 }
 
+typedef struct {
+    herd_weights peepholes;
+    herd_stats stats;
+    herd_view ailing;
+    herd_preconditioner *natural;
+} bound;
+
+static void bind(herd_binder *b, herd_component *c, void *state) {
+    self *s = (self *)c;
+    bound *d = state;
+    int cells = s->peepholes.cols;
+    d->peepholes = herd_bind_weights(b, PEEPHOLES, cells);
+    d->stats = herd_bind_stats(b, HERD_LSTM_STATS, cells);
+    d->ailing = herd_bind_memory(b, HERD_F32, GATES, cells);
+    d->natural = herd_bind_natural(b, cells, s->natural);
+    herd_view sums = d->stats.sums;
+    herd_link_weights(b, d->peepholes.value, s->peepholes, false);
+    herd_link_table(b, herd_rows(sums, HERD_LSTM_VALUES, GATES), s->value_sum);
+    herd_link_table(b, herd_rows(sums, HERD_LSTM_SLOPES, GATES), s->deriv_sum);
+    herd_link_count(b, herd_rows(sums, HERD_LSTM_COUNT, 1), &s->count);
+    for (int g = 0; g < GATES; g++)
+        herd_link_total(b, herd_rows(sums, HERD_LSTM_REPAIRS + g, 1), &s->repaired.v[g]);
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    HERD_EMIT(p, lstm, .y = io->y, .x = io->x,
+              .peepholes = ((const bound *)state)->peepholes.value);
+}
+
+static void prepare(herd_program *p, const void *state, const herd_pass *io) {
+    const bound *d = state;
+    herd_diagnose_op op = {.ailing = d->ailing,
+                           .slopes = herd_rows(d->stats.sums, HERD_LSTM_SLOPES, GATES),
+                           .count = herd_rows(d->stats.sums, HERD_LSTM_COUNT, 1),
+                           .high = INFINITY,
+                           .extra_count = 1,
+                           .chance = 1,
+                           .block = d->ailing.cols,
+                           .dice = io->dice};
+    memcpy(op.low, ((const self *)io->layer->c)->repair.v, GATES * sizeof(float));
+    if (!io->layer->plain)
+        herd_emit(p, HERD_OP_diagnose, &op);
+}
+
+static herd_lstm_inputs inputs(const bound *d, const herd_pass *io) {
+    herd_lstm_inputs in = {d->peepholes.value, d->ailing, io->x, io->dy, {0}};
+    memcpy(in.repair, ((const self *)io->layer->c)->repair.v + GATES, sizeof in.repair);
+    return in;
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    int cols = GATES * ((const bound *)state)->ailing.cols, masks = io->dx.cols - cols;
+    HERD_EMIT(p, lstm_back, .dx = herd_cols(io->dx, 0, cols), .in = inputs(state, io));
+    if (masks)
+        HERD_EMIT(p, gather, .y = herd_cols(io->dx, cols, masks),
+                  .x = herd_mix_zero(io->dx.rows, masks));
+}
+
+/* A padded matrix as one row. */
+static herd_view flat(herd_view m) {
+    return (herd_view){m.v, 1, m.rows * m.stride, m.rows * m.stride, m.type, 0, 0};
+}
+
+static void learn(herd_program *p, const void *state, const herd_pass *io) {
+    const bound *d = state;
+    herd_view gradient = herd_scratch_of(p, HERD_F32, PEEPHOLES, d->ailing.cols);
+    HERD_EMIT(p, lstm_learn, .gradient = gradient, .stats = d->stats.delta, .in = inputs(d, io));
+    if (!io->layer->learns)
+        return;
+    herd_view factor = io->layer->rate;
+    gradient = herd_precondition(p, d->natural, gradient, &factor);
+    HERD_EMIT(p, sum_cols, .sums = flat(d->peepholes.delta), .x = herd_mix_of(flat(gradient)),
+              .factor = factor, .accumulate = io->accumulating);
+}
+
+static const herd_math math = {sizeof(bound),      .bind = bind,         .forward = forward,
+                               .prepare = prepare, .backward = backward, .learn = learn};
+
 HERD_KIND(LstmNonlinearity, self, fields, .flags = HERD_UPDATABLE,
           .info = "input-dim output-dim rates *", .init = init, .settle = settle, .unpack = unpack,
-          .pack = pack, .describe = describe);
+          .pack = pack, .describe = describe, .math = &math);

@@ -19,4 +19,17 @@ static const herd_field fields[] = {
                .preset = 1, .flags = HERD_OPTIONAL),
 };
 
-HERD_KIND(NoOp, self, fields, .info = "dim backprop-scale?");
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    HERD_EMIT(p, gather, .y = io->y, .x = io->x);
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    const self *s = (const self *)io->layer->c;
+    HERD_EMIT(p, gather, .y = io->dx, .x = herd_mix_scaled(io->dy, s->backprop_scale));
+}
+
+static const herd_math math = {.forward = forward, .backward = backward};
+
+HERD_KIND(NoOp, self, fields, .info = "dim backprop-scale?", .math = &math);

@@ -74,12 +74,102 @@ static void describe(herd_text *text, const herd_component *c) {
     }
 }
 
+/* The rows of the statistics: those of the values, of the output derivative, and of self-repair. */
+enum { SQUARES = HERD_VALUE_STATS, TALLY = SQUARES + HERD_SQUARE_STATS, STATS = TALLY + 2 };
+
+/* Kaldi samples minibatches, to save time. Repairs are made stronger to make up for it. */
+#define VALUE_CHANCE 0.5F
+#define SQUARE_CHANCE 0.75F
+#define REPAIR_CHANCE 0.5F
+
+typedef struct {
+    herd_view stats, ailing;
+    herd_activation f;
+} bound;
+
+static void bind(herd_binder *b, herd_component *c, void *state) {
+    self *s = (self *)c;
+    bound *d = state;
+    d->stats = herd_bind_stats(b, STATS, c->input_dim).sums;
+    d->ailing = herd_bind_memory(b, HERD_F32, 1, c->input_dim);
+    d->f = c->kind == &herd_kind_Sigmoid ? HERD_SIGMOID
+           : c->kind == &herd_kind_Tanh  ? HERD_TANH
+                                         : HERD_RELU;
+    herd_link_count(b, herd_rows(d->stats, HERD_STAT_COUNT, 1), &s->count);
+    herd_link_sums(b, herd_rows(d->stats, HERD_STAT_VALUE, 1), &s->value_sum);
+    herd_link_sums(b, herd_rows(d->stats, HERD_STAT_SLOPE, 1), &s->deriv_sum);
+    herd_link_count(b, herd_rows(d->stats, SQUARES + HERD_STAT_COUNT, 1), &s->oderiv_count);
+    herd_link_sums(b, herd_rows(d->stats, SQUARES + HERD_STAT_SQUARES, 1), &s->oderiv_sumsq);
+    herd_link_total(b, herd_rows(d->stats, TALLY, 1), &s->dims_processed);
+    herd_link_total(b, herd_rows(d->stats, TALLY + 1, 1), &s->dims_repaired);
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    HERD_EMIT(p, activate, .y = io->y, .x = io->x, .f = ((const bound *)state)->f);
+}
+
+static void observe(herd_program *p, const void *state, const herd_pass *io) {
+    const bound *d = state;
+    HERD_EMIT(p, value_stats, .stats = herd_rows(d->stats, 0, HERD_VALUE_STATS),
+              .y = herd_mix_of(io->y), .f = d->f, .dice = io->dice, .chance = VALUE_CHANCE);
+}
+
+static float repair_scale(const herd_layer *layer) {
+    return layer->plain ? 0 : ((const self *)layer->c)->repair_scale / REPAIR_CHANCE;
+}
+
+static void prepare(herd_program *p, const void *state, const herd_pass *io) {
+    static const float usual_lower[] = {
+        [HERD_RELU] = 0.05F, [HERD_SIGMOID] = 0.05F, [HERD_TANH] = 0.2F};
+    const bound *d = state;
+    const self *s = (const self *)io->layer->c;
+    bool relu = d->f == HERD_RELU;
+    float upper = s->repair_upper == UNSET ? 0.95F : s->repair_upper;
+    if (repair_scale(io->layer) != 0)
+        HERD_EMIT(p, diagnose, .ailing = d->ailing, .tally = herd_rows(d->stats, TALLY, 2),
+                  .slopes = herd_rows(d->stats, HERD_STAT_SLOPE, 1),
+                  .count = herd_rows(d->stats, HERD_STAT_COUNT, 1),
+                  .low = {s->repair_lower == UNSET ? usual_lower[d->f] : s->repair_lower},
+                  .high = relu ? upper : INFINITY, .chance = REPAIR_CHANCE,
+                  .block = relu ? s->block_dim : d->ailing.cols, .tally_always = !relu,
+                  .dice = herd_pass_dice(io, 1));
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    const bound *d = state;
+    HERD_EMIT(p, activate_back, .dx = io->dx, .y = io->y, .dy = io->dy, .f = d->f,
+              .ailing = d->ailing, .repair = repair_scale(io->layer));
+}
+
+static void learn(herd_program *p, const void *state, const herd_pass *io) {
+    HERD_EMIT(p, square_stats,
+              .stats = herd_rows(((const bound *)state)->stats, SQUARES, HERD_SQUARE_STATS),
+              .dy = io->dy, .dice = herd_pass_dice(io, 2), .chance = SQUARE_CHANCE);
+}
+
+static const herd_math math = {sizeof(bound), 0,        bind,  forward, observe,
+                               prepare,       backward, learn, NULL};
+
+static void log_softmax_forward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    HERD_EMIT(p, log_softmax, .y = io->y, .x = io->x);
+}
+
+static void log_softmax_backward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    HERD_EMIT(p, log_softmax_back, .dx = io->dx, .y = io->y, .dy = io->dy);
+}
+
+static const herd_math log_softmax_math = {sizeof(bound), .bind = bind,
+                                           .forward = log_softmax_forward,
+                                           .backward = log_softmax_backward, .learn = learn};
+
 #define NONLINEAR \
     .info = "dim block-dim? self-repair-lower-threshold? self-repair-upper-threshold? " \
             "self-repair-scale? *", \
     .settle = settle, .unpack = unpack, .pack = pack, .describe = describe
 
-HERD_KIND(RectifiedLinear, self, fields, NONLINEAR);
-HERD_KIND(Sigmoid, self, fields, NONLINEAR);
-HERD_KIND(Tanh, self, fields, NONLINEAR);
-HERD_KIND(LogSoftmax, self, fields, NONLINEAR);
+HERD_KIND(RectifiedLinear, self, fields, NONLINEAR, .math = &math);
+HERD_KIND(Sigmoid, self, fields, NONLINEAR, .math = &math);
+HERD_KIND(Tanh, self, fields, NONLINEAR, .math = &math);
+HERD_KIND(LogSoftmax, self, fields, NONLINEAR, .math = &log_softmax_math);

@@ -30,5 +30,27 @@ static void settle(herd_ctx *cx, herd_component *c) {
         c->output_dim = c->input_dim + c->input_dim / s->block_dim;
 }
 
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    const self *s = (const self *)io->layer->c;
+    herd_view y = herd_reshape_begin(p, io->y, s->block_dim + s->add_log_stddev);
+    HERD_EMIT(p, normalize, .y = y, .x = herd_reshaped(p, io->x, s->block_dim),
+              .rms = s->target_rms);
+    herd_reshape_end(p, io->y, y);
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    const self *s = (const self *)io->layer->c;
+    herd_view dx = herd_reshape_begin(p, io->dx, s->block_dim);
+    herd_mix x = herd_reshaped(p, io->x, s->block_dim);
+    HERD_EMIT(p, normalize_back, .dx = dx, .x = x, .rms = s->target_rms,
+              .dy = herd_reshaped(p, io->dy, s->block_dim + s->add_log_stddev));
+    herd_reshape_end(p, io->dx, dx);
+}
+
+static const herd_math math = {.forward = forward, .backward = backward};
+
 HERD_KIND(Normalize, self, fields,
-          .info = "input-dim output-dim target-rms add-log-stddev block-dim?", .settle = settle);
+          .info = "input-dim output-dim target-rms add-log-stddev block-dim?", .settle = settle,
+          .math = &math);

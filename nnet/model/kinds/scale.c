@@ -59,12 +59,48 @@ static void describe(herd_text *text, const herd_component *c) {
     herd_text_printf(text, ", scales-min=%g, scales-max=%g", least, most);
 }
 
+typedef struct {
+    herd_weights scales;
+    herd_preconditioner *natural;
+} bound;
+
+static void bind(herd_binder *b, herd_component *c, void *state) {
+    const self *s = (self *)c;
+    bound *d = state;
+    d->scales = herd_bind_weights(b, 1, s->scales.n);
+    herd_link_weights(b, d->scales.value, herd_vec_as_row(s->scales), false);
+    d->natural = herd_bind_natural(b, s->scales.n, s->natural);
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    HERD_EMIT(p, scale_cols, .y = io->y, .x = io->x, .scale = ((const bound *)state)->scales.value);
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    HERD_EMIT(p, scale_cols, .y = io->dx, .x = io->dy,
+              .scale = ((const bound *)state)->scales.value);
+}
+
+static void learn(herd_program *p, const void *state, const herd_pass *io) {
+    const bound *d = state;
+    if (!io->layer->learns)
+        return;
+    herd_view factor = io->layer->rate, rows = herd_scratch(p, io->x.rows, io->x.cols);
+    HERD_EMIT(p, multiply, .y = rows, .a = io->x, .b = io->dy);
+    rows = herd_precondition(p, d->natural, rows, &factor);
+    HERD_EMIT(p, sum_cols, .sums = d->scales.delta, .x = herd_mix_of(rows), .factor = factor,
+              .accumulate = io->accumulating);
+}
+
+static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,
+                               .backward = backward, .learn = learn};
+
 HERD_KIND(FixedScale, self, fixed_fields, .info = "input-dim output-dim scales", .init = init,
-          .settle = settle);
+          .settle = settle, .math = &math);
 HERD_KIND(PerElementScale, self, plain_fields, .flags = HERD_UPDATABLE,
           .info = "input-dim output-dim rates * scales", .init = init, .settle = settle,
-          .describe = describe);
+          .describe = describe, .math = &math);
 HERD_KIND(
     NaturalGradientPerElementScale, self, natural_fields, .flags = HERD_UPDATABLE,
     .info = "input-dim output-dim rates * scales rank update-period num-samples-history alpha",
-    .init = init, .settle = settle, .describe = describe);
+    .init = init, .settle = settle, .describe = describe, .math = &math);

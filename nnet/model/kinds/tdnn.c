@@ -84,4 +84,5 @@ static int taps(const herd_component *c, int t, herd_tap *list, int capacity) {
 HERD_KIND(Tdnn, self, fields, .flags = HERD_UPDATABLE,
           .info = "input-dim output-dim rates orthonormal-constraint? time-offsets linear-params "
                   "bias? *",
-          .init = init, .settle = settle, .describe = describe, .taps = taps);
+          .init = init, .settle = settle, .describe = describe, .taps = taps,
+          .math = &herd_spliced_affine_math);

@@ -39,4 +39,47 @@ static void describe(herd_text *text, const herd_component *c) {
                      s->boundaries > 0 ? s->zeroed / s->boundaries : 0, trunc(s->boundaries) + 0.0);
 }
 
-HERD_KIND(BackpropTruncation, self, fields, .info = "dim scale *", .describe = describe);
+typedef struct {
+    herd_view stats, tally;
+} bound;
+
+static void bind(herd_binder *b, herd_component *c, void *state) {
+    self *s = (self *)c;
+    bound *d = state;
+    d->stats = herd_bind_stats(b, 1, HERD_ROW_TALLIES).sums;
+    d->tally = herd_bind_memory(b, HERD_I32, 1, HERD_ROW_TALLIES);
+    herd_link_count(b, herd_cols(d->stats, HERD_ROWS_SEEN, 1), &s->count);
+    herd_link_count(b, herd_cols(d->stats, HERD_ROWS_CLIPPED, 1), &s->clipped);
+    herd_link_count(b, herd_cols(d->stats, HERD_ROWS_AT_BOUNDARY, 1), &s->boundaries);
+    herd_link_count(b, herd_cols(d->stats, HERD_ROWS_ZEROED, 1), &s->zeroed);
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    const self *s = (const self *)io->layer->c;
+    HERD_EMIT(p, gather, .y = io->y, .x = herd_mix_scaled(io->x, s->scale));
+}
+
+static float threshold(float setting) {
+    return setting > 0 ? setting : 1e10F;
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    const self *s = (const self *)io->layer->c;
+    HERD_EMIT(p, truncate, .dx = io->dx, .dy = io->dy, .tally = ((const bound *)state)->tally,
+              .times = herd_pass_times(p, io), .scale = s->scale,
+              .clip = threshold(s->clipping_threshold), .zero = threshold(s->zeroing_threshold),
+              .interval = s->zeroing_interval, .delay = s->recurrence_interval);
+}
+
+static void learn(herd_program *p, const void *state, const herd_pass *io) {
+    (void)io;
+    const bound *d = state;
+    HERD_EMIT(p, take_tally, .stats = d->stats, .tally = d->tally);
+}
+
+static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,
+                               .backward = backward, .learn = learn};
+
+HERD_KIND(BackpropTruncation, self, fields, .info = "dim scale *", .describe = describe,
+          .math = &math);
