@@ -1,9 +1,10 @@
 #include "base/arena.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { ALIGNMENT = 8, SPARE = 8, SMALLEST_BLOCK = 512 };
+enum { ALIGNMENT = 8, SPARE = 8, SMALLEST_BLOCK = 512, SMALLEST_LIST = 36 };
 
 typedef struct herd_arena_block {
     struct herd_arena_block *older;
@@ -47,6 +48,26 @@ void *herd_arena_alloc(herd_ctx *cx, herd_arena *arena, size_t count, size_t siz
 void *herd_arena_copy(herd_ctx *cx, herd_arena *arena, const void *bytes, size_t size) {
     void *copy = herd_arena_alloc(cx, arena, size, 1);
     return copy && size ? memcpy(copy, bytes, size) : copy;
+}
+
+void *herd_arena_grow(herd_ctx *cx, herd_arena *arena, void *items, int *capacity, size_t size) {
+    if (*capacity > INT_MAX / 2) {
+        herd_fail(cx, "a list of more than %d items is too long", *capacity);
+        return items;
+    }
+    int larger = *capacity ? 2 * *capacity : HERD_MAX((int)(SMALLEST_LIST / size), 1);
+    void *room = herd_arena_alloc(cx, arena, larger, size);
+    if (!room)
+        return items;
+    if (items)
+        memcpy(room, items, *capacity * size);
+    *capacity = larger;
+    return room;
+}
+
+void herd_arena_prefetch(const herd_arena *arena) {
+    if (arena->newest)
+        herd_prefetch(arena->newest, (size_t)(arena->at - (char *)arena->newest));
 }
 
 void herd_arena_clear(herd_arena *arena) {

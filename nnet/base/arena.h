@@ -21,4 +21,28 @@ void *herd_arena_copy(herd_ctx *cx, herd_arena *arena, const void *bytes, size_t
 void herd_arena_clear(herd_arena *arena);
 void herd_arena_free(herd_arena *arena);
 
+/* Asks the processor to fetch the first few kilobytes of some memory into its cache. */
+static inline void herd_prefetch(const void *bytes, size_t size) {
+    for (size_t i = 0; i < HERD_MIN(size, 4096); i += 64)
+        __builtin_prefetch((const char *)bytes + i, 0, 2);
+}
+
+/* The same for the newest pieces. */
+void herd_arena_prefetch(const herd_arena *arena);
+
+#define HERD_ARENA_NEW(cx, arena, type, count) \
+    ((type *)herd_arena_alloc(cx, arena, count, sizeof(type)))
+
+/* Appends an item to a HERD_LIST whose elements are in the arena; does nothing if cx fails here. */
+#define HERD_ARENA_ADD(cx, arena, list, ...) \
+    do { \
+        if ((list).n == (list).capacity) \
+            (list).v = herd_arena_grow(cx, arena, (list).v, &(list).capacity, sizeof *(list).v); \
+        if ((list).n < (list).capacity) \
+            (list).v[(list).n++] = (__VA_ARGS__); \
+    } while (0)
+
+/* HERD_ARENA_ADD's helper. */
+void *herd_arena_grow(herd_ctx *cx, herd_arena *arena, void *items, int *capacity, size_t size);
+
 #endif

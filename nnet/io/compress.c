@@ -1,4 +1,4 @@
-/* Making packed matrices: by compression, and from the rows of another. */
+/* From floats to compressed matrices, with Kaldi's bytes. */
 #include <math.h>
 #include <string.h>
 
@@ -134,61 +134,4 @@ herd_packed herd_compress_as(herd_ctx *cx, herd_arena *arena, herd_mat m, herd_p
 
 herd_packed herd_compress(herd_ctx *cx, herd_arena *arena, herd_mat m) {
     return herd_compress_as(cx, arena, m, m.rows > 8 ? HERD_QUARTILES : HERD_16_BIT);
-}
-
-/* Copies items first .. first + count - 1 of `available`, repeating the edges. */
-static void copy_padded(char *to, const char *from, size_t size, int available, int first,
-                        int count) {
-    for (int i = 0, run; i < count; i += run) {
-        int item = clamp(first + i, 0, available - 1);
-        run = item == first + i ? HERD_MIN(count - i, available - item) : 1;
-        memcpy(to + i * size, from + item * size, run * size);
-    }
-}
-
-static herd_packed sparse_rows(herd_ctx *cx, herd_arena *arena, const herd_packed *m, int first,
-                               int count) {
-    int *starts = herd_arena_alloc(cx, arena, (size_t)count + 1, sizeof *starts);
-    if (!starts)
-        return (herd_packed){0};
-    starts[0] = 0;
-    for (int i = 0; i < count; i++) {
-        int row = clamp(first + i, 0, m->rows - 1);
-        starts[i + 1] = starts[i] + m->starts[row + 1] - m->starts[row];
-    }
-    herd_entry *entries = herd_arena_alloc(cx, arena, starts[count], sizeof *entries);
-    if (!entries)
-        return (herd_packed){0};
-    for (int i = 0; i < count; i++)
-        memcpy(entries + starts[i],
-               (const herd_entry *)m->data + m->starts[clamp(first + i, 0, m->rows - 1)],
-               (starts[i + 1] - starts[i]) * sizeof *entries);
-    return (herd_packed){HERD_SPARSE, count, m->cols, 0, 0, entries, starts};
-}
-
-herd_packed herd_packed_rows(herd_ctx *cx, herd_arena *arena, const herd_packed *m, int first,
-                             int count) {
-    if (count <= 0 || !m->rows)
-        return (herd_packed){0};
-    if (m->packing == HERD_SPARSE)
-        return sparse_rows(cx, arena, m, first, count);
-    herd_packed part = *m;
-    part.rows = count;
-    char *data = herd_arena_alloc(cx, arena, herd_packed_size(&part), 1);
-    if (!(part.data = data))
-        return (herd_packed){0};
-    if (m->packing != HERD_QUARTILES) {
-        copy_padded(data, m->data, herd_packed_size(m) / m->rows, m->rows, first, count);
-        return part;
-    }
-    memcpy(data, m->data, m->cols * sizeof(herd_quartiles));
-    for (int c = 0; c < m->cols; c++)
-        copy_padded((char *)herd_quartile_column(&part, c),
-                    (const char *)herd_quartile_column(m, c), 1, m->rows, first, count);
-    if (count < 8) {
-        herd_mat numbers = herd_expand(cx, &part);
-        part = herd_compress_as(cx, arena, numbers, HERD_16_BIT);
-        herd_release(numbers.v);
-    }
-    return part;
 }

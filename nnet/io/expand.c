@@ -23,12 +23,19 @@ static inline __attribute__((always_inline)) void
 expand_columns(const herd_packed *m, const int *rows, herd_mat out, int col, int width) {
     const herd_quartiles *quartiles = (const herd_quartiles *)m->data + col;
     const uint8_t *columns[LANES];
+#pragma GCC unroll 8
+    for (int lane = 0; lane < LANES; lane++)
+        columns[lane] = herd_quartile_column(m, col + HERD_MIN(lane, width - 1));
+    int w[2 * LANES] = {0};
+    memcpy(w, quartiles, width * sizeof *quartiles);
+    const ints pairs[2] = {{w[0], w[2], w[4], w[6], w[8], w[10], w[12], w[14]},
+                           {w[1], w[3], w[5], w[7], w[9], w[11], w[13], w[15]}};
     floats p[4];
-    for (int lane = 0; lane < LANES; lane++) {
-        int c = HERD_MIN(lane, width - 1);
-        columns[lane] = herd_quartile_column(m, col + c);
-        for (int q = 0; q < 4; q++)
-            p[q][lane] = herd_quartile_value(m, quartiles[c].at[q]);
+#pragma GCC unroll 4
+    for (int q = 0; q < 4; q++) {
+        floats codes = __builtin_convertvector(pairs[q / 2] >> q % 2 * 16 & 0xffff, floats);
+        floats above_min = herd_quartile_step(m) * codes;
+        p[q] = m->min + above_min;
     }
     floats low_step = (p[1] - p[0]) / 64, middle_step = (p[2] - p[1]) / 128, top = p[3] - p[2];
     doubles top_start = __builtin_convertvector(p[2], doubles);
@@ -38,6 +45,7 @@ expand_columns(const herd_packed *m, const int *rows, herd_mat out, int col, int
         int row = rows ? rows[i] : i;
         if ((unsigned)(row - loaded) >= 4) {
             loaded = row;
+#pragma GCC unroll 8
             for (int lane = 0; lane < LANES; lane++) {
                 int bytes;
                 memcpy(&bytes, columns[lane] + row, sizeof bytes);

@@ -26,7 +26,7 @@ static inline int herd_fst_arcs(const herd_fst *fst) {
     return fst->states ? fst->first[fst->states] : 0;
 }
 
-/* A whole file such as den.fst, owned by cx: OpenFst's vector, const or compact acceptor form, or
+/* A whole file such as den.fst, owned by cx: OpenFst's vector or compact acceptor form, or
  * what fstprint prints. Only input labels are kept. */
 herd_fst herd_load_fst(herd_ctx *cx, const char *rxfilename);
 
@@ -36,8 +36,9 @@ void herd_write_fst(herd_out *out, const herd_fst *fst);
 
 /* OpenFst's property bits, worked out from the graph. */
 uint64_t herd_fst_properties(herd_ctx *cx, const herd_fst *fst);
-/* The FSTs one after another, with no epsilon between them and the states in breadth-first order,
- * as Kaldi merges supervisions. */
+bool herd_fst_has_epsilons(const herd_fst *fst);
+/* The FSTs one after another, without epsilons and with the states in breadth-first order, as Kaldi
+ * merges supervisions. Each epsilon must lead to a state of a higher number. */
 herd_fst herd_fst_concat(herd_ctx *cx, herd_arena *arena, const herd_fst *fsts, int count);
 
 #endif

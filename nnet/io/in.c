@@ -200,7 +200,7 @@ static bool await_input(source *s) {
 
 /* Reads at least one byte; 0 at the end or on failure. */
 static size_t read_some(source *s, char *bytes, size_t size) {
-    bool wait = cancel_fd >= 0 && !s->regular;
+    bool wait = cancel_fd >= 0;
     while (!s->ended && !herd_error(s->in.cx) && (!wait || await_input(s))) {
         ssize_t got = read(s->fd, bytes, size);
         if (got > 0)

@@ -1,7 +1,6 @@
 /* Reading and writing packed matrices and posteriors. */
 #include "io/packed.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -49,48 +48,28 @@ static herd_packed read_compressed(herd_in *in, herd_arena *arena) {
     return read_data(in, arena, (herd_packed){packing, h.rows, h.cols, h.min, h.range, NULL, NULL});
 }
 
-/* An array in an arena that grows as its items arrive. */
-typedef struct {
-    char *v;
-    int n, capacity;
-} growing;
-
-static void append(herd_in *in, herd_arena *arena, growing *list, const void *item, size_t size) {
-    if (list->n == list->capacity) {
-        if (list->n > INT_MAX / 2) {
-            herd_in_fail(in, "a sparse matrix is too large");
-            return;
-        }
-        int capacity = HERD_MAX(2 * list->n, 10);
-        char *v = herd_arena_alloc(in->cx, arena, capacity, size);
-        if (!v)
-            return;
-        *list = (growing){list->n ? memcpy(v, list->v, list->n * size) : v, list->n, capacity};
-    }
-    memcpy(list->v + size * list->n++, item, size);
-}
-
 typedef struct {
     herd_in *in;
     herd_arena *arena;
-    growing starts, entries;
+    herd_ints starts;
+    HERD_LIST(herd_entry) entries;
 } sparse_reader;
 
 static void end_row(sparse_reader *r) {
-    append(r->in, r->arena, &r->starts, &r->entries.n, sizeof(int));
+    HERD_ARENA_ADD(r->in->cx, r->arena, r->starts, r->entries.n);
 }
 
 static herd_packed finish_sparse(sparse_reader *r, int cols) {
     if (herd_error(r->in->cx))
         return (herd_packed){0};
-    const void *entries = r->entries.v ? r->entries.v : r->starts.v;
-    return (herd_packed){HERD_SPARSE, r->starts.n - 1, cols, 0, 0, entries, (int *)r->starts.v};
+    const void *entries = r->entries.v ? (void *)r->entries.v : r->starts.v;
+    return (herd_packed){HERD_SPARSE, r->starts.n - 1, cols, 0, 0, entries, r->starts.v};
 }
 
 static void add_entry(sparse_reader *r, herd_entry entry, int cols) {
     if (cols >= 0 && (entry.col < 0 || entry.col >= cols))
         herd_in_fail(r->in, "column %d is outside a sparse row of dimension %d", entry.col, cols);
-    append(r->in, r->arena, &r->entries, &entry, sizeof entry);
+    HERD_ARENA_ADD(r->in->cx, r->arena, r->entries, entry);
 }
 
 static void read_entry(sparse_reader *r, int cols) {

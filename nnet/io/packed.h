@@ -54,6 +54,13 @@ herd_packed herd_compress_as(herd_ctx *cx, herd_arena *arena, herd_mat m, herd_p
  * As in Kaldi, fewer than 8 rows of quartiles are compressed again to 16 bits. */
 herd_packed herd_packed_rows(herd_ctx *cx, herd_arena *arena, const herd_packed *m, int first,
                              int count);
+/* The listed rows. As in Kaldi, a compressed matrix gives a plain one. */
+herd_packed herd_packed_pick(herd_ctx *cx, herd_arena *arena, const herd_packed *m, const int *rows,
+                             int count);
+/* Matrices of one size, one below the other: sparse if all are, and otherwise plain. */
+herd_packed herd_packed_stack(herd_ctx *cx, herd_arena *arena, const herd_packed *parts, int count);
+/* Multiplies the values in place. */
+void herd_packed_scale(herd_packed *m, float scale);
 
 /* Writes row rows[i] of m to row i of `out`, with exactly Kaldi's values. NULL means 0, 1, 2... */
 void herd_expand_rows(const herd_packed *m, const int *rows, herd_mat out);

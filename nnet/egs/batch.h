@@ -1,0 +1,13 @@
+/* How a herd_batch is found in an example. */
+#ifndef HERD_EGS_BATCH_H
+#define HERD_EGS_BATCH_H
+
+#include "base/crew.h"
+#include "egs/eg.h"
+#include "egs/feed.h"
+
+/* Describes an example, merged or in parts or neither. The result lies in its arena; NULL on
+ * failure. The crew will help with herd_batch_dense. */
+const herd_batch *herd_batch_of(herd_ctx *cx, herd_eg *eg, herd_crew *crew);
+
+#endif

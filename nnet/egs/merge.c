@@ -1,0 +1,194 @@
+/* The stage of nnet3-merge-egs and nnet3-chain-merge-egs. It only groups examples; join.c makes
+ * one example of a group, where that is needed. */
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "egs/join.h"
+#include "egs/sizes.h"
+#include "egs/stage.h"
+
+/* The examples of one structure that wait for a minibatch. */
+typedef struct {
+    herd_text structure;
+    int eg_size, full_size;
+    HERD_LIST(herd_eg *) waiting;
+} queue;
+
+typedef struct {
+    herd_stage stage;
+    herd_size_rules rules;
+    bool compress, multilingual;
+    HERD_LIST(queue) queues;
+    int emptied; /* How many queues are done with, once the source has ended. */
+    herd_text structure;
+    herd_eg_pool *minibatches; /* Apart, so that no small example inherits a minibatch's memory. */
+    long long merged;
+} merger;
+
+/* Bytes that are equal for examples that can be merged. */
+static void describe(herd_text *structure, const herd_eg *eg) {
+    structure->n = 0;
+    HERD_EACH (io, eg->io) {
+        const int sizes[] = {io->matrix.cols, io->indexes.runs.n};
+        herd_text_add(structure, io->name, strlen(io->name) + 1);
+        herd_text_add(structure, (const char *)sizes, sizeof sizes);
+        herd_text_add(structure, (const char *)io->indexes.runs.v,
+                      io->indexes.runs.n * sizeof(herd_run));
+    }
+}
+
+static queue *new_queue(merger *m, const herd_eg *eg) {
+    herd_ctx *cx = m->stage.cx;
+    queue *q = HERD_PUSH(cx, m->queues);
+    q->structure = herd_text_new(cx);
+    herd_text_add(&q->structure, m->structure.v, m->structure.n);
+    int sequences = herd_indexes_extent(&eg->io.v->indexes).sequences;
+    HERD_EACH (io, eg->io) {
+        q->eg_size = HERD_MAX(q->eg_size, io->indexes.rows);
+        if (herd_eg_find(eg, io->name) != io)
+            herd_fail(cx, "cannot merge the example %s, which has '%s' twice", eg->key, io->name);
+        if (herd_indexes_extent(&io->indexes).sequences > sequences)
+            herd_fail(cx, "cannot merge the example %s, whose '%s' has more sequences than '%s'",
+                      eg->key, io->name, eg->io.v->name);
+    }
+    q->full_size = herd_minibatch_size(m->rules, q->eg_size, INT_MAX);
+    return q;
+}
+
+static queue *find_queue(merger *m, const herd_eg *eg) {
+    describe(&m->structure, eg);
+    HERD_EACH (q, m->queues)
+        if (q->structure.n == m->structure.n &&
+            !memcmp(q->structure.v, m->structure.v, m->structure.n))
+            return q;
+    return new_queue(m, eg);
+}
+
+static herd_io *first_chain_output(const herd_eg *eg) {
+    herd_io *io = eg->io.v;
+    while (!io->supervision)
+        io++;
+    return io;
+}
+
+/* A key such as utt-0?lang=english&x=1 sends the first output to output-english. */
+static void name_by_language(merger *m, herd_eg *eg) {
+    const char *field = strrchr(eg->key, '?'), *lang = "lang=";
+    while (field && strncmp(++field, lang, strlen(lang)) != 0)
+        field = strchr(field, '&');
+    if (!field) {
+        herd_fail(m->stage.cx, "--multilingual-eg needs keys that end like ?lang=english, not %s",
+                  eg->key);
+        return;
+    }
+    field += strlen(lang);
+    char *name = herd_format(m->stage.cx, "output-%.*s", (int)strcspn(field, "&"), field);
+    first_chain_output(eg)->name = herd_eg_text(m->stage.cx, eg, name);
+    herd_release(name);
+}
+
+static void check_supervisions(herd_ctx *cx, const herd_eg *first, const herd_eg *eg) {
+    for (int i = eg->io.n - 1; eg->io.v[i].supervision; i--) {
+        const char *conflict =
+            herd_supervision_conflict(first->io.v[i].supervision, eg->io.v[i].supervision);
+        if (conflict)
+            herd_fail(cx, "cannot merge the example %s with %s: %s", eg->key, first->key, conflict);
+    }
+}
+
+static void name_minibatch(merger *m, herd_eg *minibatch) {
+    herd_ctx *cx = m->stage.cx;
+    const char *lang = m->multilingual ? first_chain_output(minibatch->parts.v[0])->name : NULL;
+    char *key = herd_format(cx, "merged-%lld-%d%s%s", m->stage.given, minibatch->parts.n,
+                            lang ? "?lang=" : "", lang ? strchr(lang, '-') + 1 : "");
+    minibatch->key = herd_eg_text(cx, minibatch, key);
+    herd_release(key);
+}
+
+static void compress(merger *m, herd_eg *minibatch) {
+    herd_join(m->stage.cx, minibatch);
+    if (!herd_error(m->stage.cx))
+        herd_eg_compress(m->stage.cx, minibatch);
+}
+
+static herd_eg *make_minibatch(merger *m, queue *q, int size) {
+    herd_ctx *cx = m->stage.cx;
+    herd_eg *minibatch = herd_eg_take(m->minibatches);
+    minibatch->parts.v =
+        herd_arena_copy(cx, &minibatch->arena, q->waiting.v, size * sizeof(herd_eg *));
+    if ((int64_t)size * q->eg_size > HERD_MAX_INDEX)
+        herd_fail(cx, "a minibatch of %d examples of %d rows is too large", size, q->eg_size);
+    if (herd_error(cx))
+        return NULL;
+    minibatch->parts.n = size;
+    q->waiting.n -= size;
+    memmove(q->waiting.v, q->waiting.v + size, q->waiting.n * sizeof(herd_eg *));
+    m->merged += size;
+    if (m->stage.kind == HERD_CHAIN_EGS)
+        HERD_EACH (part, minibatch->parts)
+            check_supervisions(cx, minibatch->parts.v[0], *part);
+    name_minibatch(m, minibatch);
+    if (m->compress && !herd_error(cx))
+        compress(m, minibatch);
+    return minibatch;
+}
+
+static herd_eg *next(herd_stage *stage) {
+    merger *m = (merger *)stage;
+    for (herd_eg *eg; (eg = herd_stage_take(stage));) {
+        if (m->multilingual)
+            name_by_language(m, eg);
+        queue *q = find_queue(m, eg);
+        *HERD_PUSH(stage->cx, q->waiting) = eg;
+        if (q->waiting.n == q->full_size)
+            return make_minibatch(m, q, q->full_size);
+    }
+    for (; m->emptied < m->queues.n; m->emptied++) {
+        queue *q = &m->queues.v[m->emptied];
+        int size = herd_minibatch_size(m->rules, q->eg_size, q->waiting.n);
+        if (size)
+            return make_minibatch(m, q, size);
+    }
+    return NULL;
+}
+
+static bool report(herd_stage *stage) {
+    merger *m = (merger *)stage;
+    HERD_LOG("Merged %lld examples of %d structure%s into %lld minibatches, and dropped %lld that "
+             "filled none",
+             m->merged, m->queues.n, m->queues.n == 1 ? "" : "s", stage->given,
+             stage->taken - m->merged);
+    return stage->given > 0;
+}
+
+herd_stage *herd_merge_stage(herd_ctx *cx, char **argv, herd_egs_kind kind,
+                             herd_arg_parser *parse) {
+    merger *m = HERD_NEW(cx, merger, 1);
+    *m = (merger){.stage = {.next = next, .report = report},
+                  .structure = herd_text_new(cx),
+                  .minibatches = herd_eg_pool_new(cx)};
+    const char *sizes = kind == HERD_CHAIN_EGS ? "64" : "256";
+    const herd_opt by_kind[] = {
+        HERD_IGNORED("multilingual-eg", bool),
+        HERD_OPT("multilingual-eg", &m->multilingual, "name outputs by the ?lang= in the keys"),
+    };
+    const herd_opt opts[] = {
+        HERD_ABOUT(
+            "Merges examples of the same structure into minibatches. The largest size is\n"
+            "used until the input ends, and then the largest that fits; the rest is dropped."),
+        HERD_OPT("minibatch-size", &sizes, "sizes, as 128,1:64; or by rows, as 150=64,32/300=32"),
+        HERD_OPT("compress", &m->compress, "compress the merged matrices, with loss"),
+        by_kind[kind == HERD_CHAIN_EGS],
+        HERD_IGNORED("discard-partial-minibatches", const char *),
+        HERD_IGNORED("measure-output-frames", const char *),
+        HERD_ARG("egs-in", &m->stage.input, "rspecifier of the examples"),
+        HERD_ARG("egs-out", HERD_PUSH(cx, m->stage.outputs), "wspecifier for the minibatches"),
+    };
+    if (!parse(cx, argv, opts, HERD_LEN(opts)))
+        return NULL;
+    m->rules = herd_parse_sizes(cx, sizes);
+    return &m->stage;
+}

@@ -1,0 +1,144 @@
+/* The stages that draw at random: shuffle and subset. */
+#include <limits.h>
+
+#include "base/log.h"
+#include "egs/stage.h"
+
+typedef struct {
+    herd_stage stage;
+    int size; /* Of the buffer or the subset. */
+    bool random_order;
+    herd_rng rng;
+    HERD_LIST(herd_eg *) held;
+    int ahead[2]; /* The next places in the buffer, drawn early so that memory can be fetched. */
+    int released; /* How much of `held` has been given, once the source has ended. */
+} sampler;
+
+static void shuffle_held(sampler *s) {
+    for (int i = s->held.n - 1; i > 0; i--) {
+        int other = herd_random_below(&s->rng, i + 1);
+        herd_eg *eg = s->held.v[i];
+        s->held.v[i] = s->held.v[other];
+        s->held.v[other] = eg;
+    }
+}
+
+static herd_eg *release(sampler *s) {
+    while (s->released < s->held.n)
+        if (s->held.v[s->released++])
+            return s->held.v[s->released - 1];
+    return NULL;
+}
+
+static int next_place(sampler *s) {
+    int place = s->ahead[0];
+    s->ahead[0] = s->ahead[1];
+    s->ahead[1] = herd_random_below(&s->rng, s->size);
+    const herd_eg *soon = s->held.v[s->ahead[0]], *later = s->held.v[s->ahead[1]];
+    if (soon)
+        herd_arena_prefetch(&soon->arena);
+    if (later)
+        herd_prefetch(later, sizeof *later + 64);
+    return place;
+}
+
+static bool open_buffer(sampler *s) {
+    if (!(s->held.v = herd_try_alloc(s->stage.cx, s->size, sizeof(herd_eg *))))
+        return false;
+    s->held.n = s->size;
+    for (int i = 0; i < HERD_LEN(s->ahead); i++)
+        next_place(s);
+    return true;
+}
+
+/* Each example takes a random place, and pushes out what was there. */
+static herd_eg *next_through_buffer(herd_stage *stage) {
+    sampler *s = (sampler *)stage;
+    if (!s->held.v && !open_buffer(s))
+        return NULL;
+    for (herd_eg *eg; (eg = herd_stage_take(stage));) {
+        herd_eg **place = &s->held.v[next_place(s)], *out = *place;
+        *place = eg;
+        if (out)
+            return out;
+    }
+    return release(s);
+}
+
+/* Reservoir sampling. A full shuffle is a subset that has room for all. */
+static herd_eg *next_of_subset(herd_stage *stage) {
+    sampler *s = (sampler *)stage;
+    if (stage->source->ended)
+        return release(s);
+    for (herd_eg *eg; (eg = herd_stage_take(stage));) {
+        if (s->held.n < s->size) {
+            *HERD_PUSH(stage->cx, s->held) = eg;
+            continue;
+        }
+        uint64_t place = herd_random(&s->rng) % (uint64_t)stage->taken;
+        bool kept = place < (uint64_t)s->held.n;
+        herd_eg_return(kept ? s->held.v[place] : eg);
+        if (kept)
+            s->held.v[place] = eg;
+    }
+    if (s->random_order)
+        shuffle_held(s);
+    return release(s);
+}
+
+static bool report_shuffle(herd_stage *stage) {
+    HERD_LOG("Shuffled %lld examples", stage->given);
+    return stage->taken > 0;
+}
+
+static bool report_subset(herd_stage *stage) {
+    HERD_LOG("Chose %lld of %lld examples", stage->given, stage->taken);
+    return stage->taken > 0;
+}
+
+static bool parse_sampler(herd_ctx *cx, sampler *s, char **argv, herd_arg_parser *parse,
+                          const herd_opt *own, int count) {
+    const herd_opt opts[] = {
+        HERD_GROUP(own, count),
+        HERD_OPT("srand", &s->stage.seed, "seed for the random choices"),
+        HERD_ARG("egs-in", &s->stage.input, "rspecifier of the examples"),
+        HERD_ARG("egs-out", HERD_PUSH(cx, s->stage.outputs), "wspecifier for the result"),
+    };
+    if (!parse(cx, argv, opts, HERD_LEN(opts)))
+        return false;
+    if (s->size < 0)
+        herd_fail(cx, "--%s must not be negative", own[1].name);
+    s->rng = herd_stage_rng(&s->stage, own[1].name);
+    return true;
+}
+
+herd_stage *herd_shuffle_stage(herd_ctx *cx, char **argv, herd_egs_kind kind,
+                               herd_arg_parser *parse) {
+    (void)kind;
+    sampler *s = HERD_NEW(cx, sampler, 1);
+    *s = (sampler){.stage.report = report_shuffle, .random_order = true};
+    const herd_opt opts[] = {
+        HERD_ABOUT("Copies examples in random order."),
+        HERD_OPT("buffer-size", &s->size, "hold only this many at a time; 0 holds all"),
+    };
+    if (!parse_sampler(cx, s, argv, parse, opts, HERD_LEN(opts)))
+        return NULL;
+    s->stage.next = s->size ? next_through_buffer : next_of_subset;
+    s->size = s->size ? s->size : INT_MAX;
+    return &s->stage;
+}
+
+herd_stage *herd_subset_stage(herd_ctx *cx, char **argv, herd_egs_kind kind,
+                              herd_arg_parser *parse) {
+    (void)kind;
+    sampler *s = HERD_NEW(cx, sampler, 1);
+    *s = (sampler){.stage = {.next = next_of_subset, .report = report_subset},
+                   .size = 1000,
+                   .random_order = true};
+    const herd_opt opts[] = {
+        HERD_ABOUT("Copies a random subset of the examples."),
+        HERD_OPT("n", &s->size, "how many to keep"),
+        HERD_OPT("randomize-order", &s->random_order, "shuffle them too"),
+    };
+    return parse_sampler(cx, s, argv, parse, opts, HERD_LEN(opts)) ? &s->stage : NULL;
+}
