@@ -249,7 +249,12 @@ static bool same_shape(const herd_component *a, const herd_component *b) {
 }
 
 static void add_statistics(herd_ctx *cx, herd_component *c, const herd_field *field, float alpha,
-                           herd_dvec from) {
+                           const herd_component *other) {
+    herd_dvec from = statistics(other, field);
+    if (from.n && field->type == HERD_FIELD_DMAT && !statistics(c, field).n) {
+        const herd_dmat *shape = herd_field_at(other, field);
+        *(herd_dmat *)herd_field_at(c, field) = herd_dmat_new(cx, shape->rows, shape->cols);
+    }
     if (from.n && field->type == HERD_FIELD_DVEC && !statistics(c, field).n)
         *(herd_dvec *)herd_field_at(c, field) = herd_dvec_new(cx, from.n);
     herd_dvec to = statistics(c, field);
@@ -265,7 +270,7 @@ void herd_component_add(herd_ctx *cx, herd_component *c, float alpha, const herd
         return;
     }
     HERD_EACH_FIELD (field, c) {
-        add_statistics(cx, c, field, alpha, statistics(other, field));
+        add_statistics(cx, c, field, alpha, other);
         herd_mat to = parameters(c, field), from = parameters(other, field);
         for (int r = 0; r < to.rows && to.cols; r++) {
             float *y = herd_at(to, r, 0);

@@ -47,7 +47,7 @@ typedef enum {
     HERD_FIELD_INTS,
     HERD_FIELD_VEC,
     HERD_FIELD_MAT,
-    HERD_FIELD_DVEC, /* Files hold these two as floats. */
+    HERD_FIELD_DVEC, /* Files hold these two as floats, unless HERD_WIDE. */
     HERD_FIELD_DMAT,
 } herd_field_type;
 
@@ -67,6 +67,12 @@ enum {
     HERD_NOT_NEGATIVE = 1 << 9,
     HERD_FRACTION = 1 << 10, /* From 0 to 1. */
     HERD_BLOCK = 1 << 11, /* Divides input_dim, which an earlier row sets, and is preset to it. */
+    /* How it is shown. */
+    HERD_PAIRS = 1 << 12,   /* A herd_ints that files hold as pairs. */
+    HERD_WIDE = 1 << 13,    /* A herd_dvec or herd_dmat that files hold as doubles. */
+    HERD_INTEGER = 1 << 14, /* A double that files hold as an int. */
+    HERD_RMS_ONLY = 1 << 15, /* A herd_vec or herd_mat of which info gives no more than that. */
+    HERD_NO_VALUE = 1 << 16, /* See HERD_TOKEN. */
 };
 
 typedef struct {
@@ -90,10 +96,18 @@ typedef struct {
 /* A row for a value that old files hold and nothing uses. */
 #define HERD_DROPPED(type, name) \
     {HERD_FIELD_TYPE(*(type *)0), -1, .token = (name), .flags = HERD_OLD_FILES_ONLY}
+/* A row for a token that stands alone. */
+#define HERD_TOKEN(name) {HERD_FIELD_BOOL, -1, .token = (name), .flags = HERD_NO_VALUE}
 /* The row of a kind whose input and output have the width `dim`. */
 #define HERD_DIM_FIELD \
     HERD_FIELD(herd_component, input_dim, .token = "<Dim>", .key = "dim", \
                .flags = HERD_REQUIRED | HERD_POSITIVE)
+/* The rows of a kind whose input is a whole number of times as wide as its output. */
+#define HERD_NARROWING_FIELDS \
+    HERD_FIELD(herd_component, input_dim, .token = "<InputDim>", .key = "input-dim", \
+               .flags = HERD_REQUIRED | HERD_POSITIVE), \
+    HERD_FIELD(herd_component, output_dim, .token = "<OutputDim>", .key = "output-dim", \
+               .flags = HERD_REQUIRED | HERD_BLOCK)
 /* clang-format on */
 
 enum {

@@ -1,5 +1,7 @@
 #include "model/fields.h"
 
+#include <limits.h>
+#include <math.h>
 #include <string.h>
 
 #include "io/matrix.h"
@@ -35,10 +37,10 @@ static void read_value(herd_in *in, const herd_field *field, void *at) {
         *(float *)at = herd_read_float(in);
         break;
     case HERD_FIELD_DOUBLE:
-        *(double *)at = herd_read_double(in);
+        *(double *)at = field->flags & HERD_INTEGER ? herd_read_int(in) : herd_read_double(in);
         break;
     case HERD_FIELD_INTS:
-        *(herd_ints *)at = read_ints(in);
+        *(herd_ints *)at = field->flags & HERD_PAIRS ? herd_read_int_pairs(in) : read_ints(in);
         break;
     case HERD_FIELD_VEC:
         *(herd_vec *)at = herd_read_vec(in);
@@ -70,7 +72,7 @@ static void read_fields(herd_in *in, herd_component *c) {
             present = true;
         }
         any_value dropped;
-        if (present)
+        if (present && !(field->flags & HERD_NO_VALUE))
             read_value(in, field, field->offset < 0 ? &dropped : herd_field_at(c, field));
     }
 }
@@ -133,10 +135,16 @@ static void write_value(herd_ctx *scratch, herd_out *out, const herd_component *
         herd_write_float(out, *(const float *)at);
         break;
     case HERD_FIELD_DOUBLE:
-        herd_write_double(out, *(const double *)at);
+        if (field->flags & HERD_INTEGER)
+            herd_write_int(out, (int)fmin(fmax(*doubles.v, INT_MIN), INT_MAX));
+        else
+            herd_write_double(out, *doubles.v);
         break;
     case HERD_FIELD_INTS:
-        herd_write_ints(out, ints->v, ints->n);
+        if (field->flags & HERD_PAIRS)
+            herd_write_int_pairs(out, ints->v, ints->n / 2);
+        else
+            herd_write_ints(out, ints->v, ints->n);
         break;
     case HERD_FIELD_VEC:
         herd_write_vec(out, *(const herd_vec *)at);
@@ -145,9 +153,15 @@ static void write_value(herd_ctx *scratch, herd_out *out, const herd_component *
         herd_write_mat(out, *(const herd_mat *)at);
         break;
     case HERD_FIELD_DVEC:
-        herd_write_vec(out, (herd_vec){narrowed(scratch, doubles), doubles.n});
+        if (field->flags & HERD_WIDE)
+            herd_write_dvec(out, doubles);
+        else
+            herd_write_vec(out, (herd_vec){narrowed(scratch, doubles), doubles.n});
         break;
     case HERD_FIELD_DMAT:
+        if (field->flags & HERD_WIDE)
+            herd_write_dmat(out, *dmat);
+        else
         herd_write_mat(out,
                        (herd_mat){narrowed(scratch, doubles), dmat->rows, dmat->cols, dmat->cols});
         break;
@@ -170,7 +184,8 @@ void herd_component_write(herd_out *out, const herd_component *c) {
             continue;
         if (*field->token)
             herd_write_token(out, field->token);
-        write_value(scratch, out, c, field);
+        if (!(field->flags & HERD_NO_VALUE))
+            write_value(scratch, out, c, field);
     }
     herd_write_format(out, "</%s> ", c->kind->type);
     herd_ctx_free(scratch);

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <math.h>
 
+#include "model/component.h"
 #include "ops/cpu/blas.h"
 
 /* Box and Muller's transform, which gives two values for one draw. */
@@ -33,6 +34,11 @@ herd_mat herd_random_mat(herd_ctx *cx, herd_rng *rng, int rows, int cols, float 
 herd_vec herd_random_vec(herd_ctx *cx, herd_rng *rng, int n, float mean, float stddev) {
     herd_mat row = herd_random_mat(cx, rng, 1, n, mean, stddev);
     return (herd_vec){row.v, row.cols};
+}
+
+int herd_dim_product(int64_t a, int64_t b) {
+    const int64_t too_many = HERD_MAX_DIM + 1;
+    return (int)HERD_MIN(HERD_MIN(a, too_many) * HERD_MIN(b, too_many), too_many);
 }
 
 double herd_mat_dot(herd_mat a, herd_mat b) {

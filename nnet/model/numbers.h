@@ -9,6 +9,9 @@
 herd_mat herd_random_mat(herd_ctx *cx, herd_rng *rng, int rows, int cols, float mean, float stddev);
 herd_vec herd_random_vec(herd_ctx *cx, herd_rng *rng, int n, float mean, float stddev);
 
+/* a times b, or HERD_MAX_DIM + 1 if that is less. Both must be positive. */
+int herd_dim_product(int64_t a, int64_t b);
+
 /* The sum of the products of the elements of two matrices of one shape. */
 double herd_mat_dot(herd_mat a, herd_mat b);
 double herd_vec_sum(herd_vec v);

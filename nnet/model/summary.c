@@ -75,6 +75,15 @@ void herd_describe_moments(herd_text *text, const char *name, herd_vec v) {
     herd_text_printf(text, ", %s-{mean,stddev}=%.4g,%.4g", name, mean_of(v), deviation_of(v));
 }
 
+void herd_describe_range(herd_text *text, const char *name, herd_vec v) {
+    float least = INFINITY, most = -INFINITY;
+    HERD_EACH (value, v) {
+        least = fminf(least, *value);
+        most = fmaxf(most, *value);
+    }
+    herd_text_printf(text, ", %s-min=%g, %s-max=%g", name, least, name, most);
+}
+
 static void describe_norms(herd_text *text, const char *name, herd_mat m) {
     herd_ctx *scratch = herd_ctx_new(text->cx);
     herd_dvec rows = {HERD_NEW(scratch, double, m.rows), m.rows};
@@ -104,6 +113,10 @@ static void describe_field(herd_text *text, const herd_component *c, const herd_
                            const char *name) {
     const void *at = herd_field_at(c, field);
     const herd_ints *ints = at;
+    if (field->flags & HERD_RMS_ONLY) {
+        herd_describe_rms(text, name, herd_field_floats(c, field));
+        return;
+    }
     switch (field->type) {
     case HERD_FIELD_BOOL:
         herd_text_printf(text, ", %s=%s", name, *(const bool *)at ? "true" : "false");

@@ -11,5 +11,7 @@ void herd_describe_spread(herd_text *text, const char *name, herd_dvec v, double
 void herd_describe_rms(herd_text *text, const char *name, herd_mat m);
 /* name-{mean,stddev} */
 void herd_describe_moments(herd_text *text, const char *name, herd_vec v);
+/* name-min and name-max */
+void herd_describe_range(herd_text *text, const char *name, herd_vec v);
 
 #endif

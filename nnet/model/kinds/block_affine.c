@@ -1,0 +1,43 @@
+/* An affine function whose matrix is block-diagonal. It has no natural gradient. */
+#include "model/kinds/affine.h"
+
+typedef struct {
+    herd_affine affine; /* `linear` holds the blocks, one below the other. */
+    int blocks;
+} self;
+
+static const herd_field fields[] = {
+    HERD_FIELD(self, blocks, .token = "<NumBlocks>", .key = "num-blocks",
+               .flags = HERD_REQUIRED | HERD_POSITIVE),
+    HERD_FIELD(self, affine.linear, .token = "<LinearParams>", .label = "linear-params",
+               .flags = HERD_PARAM | HERD_RMS_ONLY),
+    HERD_FIELD(self, affine.bias, .token = "<BiasParams>", .label = "bias", .flags = HERD_PARAM),
+    HERD_FIELD(self, affine.base.is_gradient, .token = "<IsGradient>",
+               .flags = HERD_OLD_FILES_ONLY),
+};
+
+static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng) {
+    self *s = (self *)c;
+    int inputs = herd_line_dim(line, "input-dim"), rows = herd_line_dim(line, "output-dim");
+    int cols = inputs / s->blocks;
+    if (inputs % s->blocks)
+        herd_fail(cx, "num-blocks is %d, which does not divide input-dim %d", s->blocks, inputs);
+    s->affine.linear = herd_random_mat(cx, rng, rows, cols, 0,
+                                       herd_line_float(line, "param-stddev", 1 / sqrtf((float)cols)));
+    s->affine.bias = herd_random_vec(cx, rng, rows, herd_line_float(line, "bias-mean", 0),
+                                     herd_line_float(line, "bias-stddev", 1));
+}
+
+static void settle(herd_ctx *cx, herd_component *c) {
+    const self *s = (self *)c;
+    c->input_dim = herd_dim_product(s->blocks, s->affine.linear.cols);
+    c->output_dim = s->affine.linear.rows;
+    if (c->output_dim % s->blocks)
+        herd_fail(cx, "num-blocks is %d, which does not divide output-dim %d", s->blocks,
+                  c->output_dim);
+    herd_expect_length(cx, "the length of the bias", s->affine.bias.n, c->output_dim);
+}
+
+HERD_KIND(BlockAffine, self, fields, .flags = HERD_UPDATABLE,
+          .info = "input-dim output-dim rates num-blocks linear-params bias", .init = init,
+          .settle = settle);
