@@ -68,9 +68,9 @@ enum {
     HERD_FRACTION = 1 << 10, /* From 0 to 1. */
     HERD_BLOCK = 1 << 11, /* Divides input_dim, which an earlier row sets, and is preset to it. */
     /* How it is shown. */
-    HERD_PAIRS = 1 << 12,   /* A herd_ints that files hold as pairs. */
-    HERD_WIDE = 1 << 13,    /* A herd_dvec or herd_dmat that files hold as doubles. */
-    HERD_INTEGER = 1 << 14, /* A double that files hold as an int. */
+    HERD_PAIRS = 1 << 12,    /* A herd_ints that files hold as pairs. */
+    HERD_WIDE = 1 << 13,     /* A herd_dvec or herd_dmat that files hold as doubles. */
+    HERD_INTEGER = 1 << 14,  /* A double that files hold as an int. */
     HERD_RMS_ONLY = 1 << 15, /* A herd_vec or herd_mat of which info gives no more than that. */
     HERD_NO_VALUE = 1 << 16, /* See HERD_TOKEN. */
 };
@@ -98,14 +98,15 @@ typedef struct {
     {HERD_FIELD_TYPE(*(type *)0), -1, .token = (name), .flags = HERD_OLD_FILES_ONLY}
 /* A row for a token that stands alone. */
 #define HERD_TOKEN(name) {HERD_FIELD_BOOL, -1, .token = (name), .flags = HERD_NO_VALUE}
-/* The row of a kind whose input and output have the width `dim`. */
-#define HERD_DIM_FIELD \
-    HERD_FIELD(herd_component, input_dim, .token = "<Dim>", .key = "dim", \
+/* The row of a positive number that a config must give. */
+#define HERD_SIZE_FIELD(self, member, name, config_key) \
+    HERD_FIELD(self, member, .token = (name), .key = (config_key), \
                .flags = HERD_REQUIRED | HERD_POSITIVE)
+/* The row of a kind whose input and output have the width `dim`. */
+#define HERD_DIM_FIELD HERD_SIZE_FIELD(herd_component, input_dim, "<Dim>", "dim")
 /* The rows of a kind whose input is a whole number of times as wide as its output. */
 #define HERD_NARROWING_FIELDS \
-    HERD_FIELD(herd_component, input_dim, .token = "<InputDim>", .key = "input-dim", \
-               .flags = HERD_REQUIRED | HERD_POSITIVE), \
+    HERD_SIZE_FIELD(herd_component, input_dim, "<InputDim>", "input-dim"), \
     HERD_FIELD(herd_component, output_dim, .token = "<OutputDim>", .key = "output-dim", \
                .flags = HERD_REQUIRED | HERD_BLOCK)
 /* clang-format on */

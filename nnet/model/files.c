@@ -108,7 +108,7 @@ static void check_priors(herd_ctx *cx, const herd_nnet *net, herd_vec priors) {
             herd_fail(cx, "the prior of pdf %d is %g", (int)(prior - priors.v), *prior);
 }
 
-static herd_am read_am(herd_in *in) {
+herd_am herd_read_am(herd_in *in) {
     herd_am am = {.transitions = herd_read_transitions(in)};
     am.net = herd_read_nnet(in);
     herd_expect(in, "<LeftContext>");
@@ -127,7 +127,7 @@ static herd_am load(herd_ctx *cx, const char *rxfilename, bool raw_too) {
     bool raw = strcmp(herd_peek_token(in), "<TransitionModel>") != 0;
     if (!raw_too && !strcmp(herd_peek_token(in), "<Nnet3>"))
         herd_fail(cx, "%s is a raw network, without the transition model of a .mdl", in->name);
-    herd_am am = raw && raw_too ? (herd_am){.net = herd_read_nnet(in)} : read_am(in);
+    herd_am am = raw && raw_too ? (herd_am){.net = herd_read_nnet(in)} : herd_read_am(in);
     herd_in_close(in);
     return herd_error(cx) ? (herd_am){.net = herd_nnet_new(cx)} : am;
 }

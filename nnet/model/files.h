@@ -16,6 +16,7 @@ typedef struct {
 } herd_am;
 
 /* The net is never NULL. */
+herd_am herd_read_am(herd_in *in);
 herd_am herd_am_load(herd_ctx *cx, const char *rxfilename);
 /* The same, but a raw net is accepted too, and gives a model that has nothing else. */
 herd_am herd_am_load_any(herd_ctx *cx, const char *rxfilename);

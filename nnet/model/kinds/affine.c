@@ -76,8 +76,8 @@ void herd_affine_draw(herd_affine *a, herd_line *line, herd_rng *rng, int blocks
                                   herd_line_float(line, "bias-stddev", 1));
 }
 
-/* The file's last column is the bias, if the kind has one. */
-static void load(herd_ctx *cx, self *a, herd_line *line) {
+void herd_affine_load(herd_affine *a, herd_line *line) {
+    herd_ctx *cx = line->cx;
     bool bias = has_bias(&a->base.base);
     herd_mat m = herd_load_mat(cx, herd_line_text(line, "matrix", ""));
     int cols = m.cols - bias;
@@ -95,8 +95,9 @@ static void load(herd_ctx *cx, self *a, herd_line *line) {
 }
 
 static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng) {
+    (void)cx;
     if (herd_line_has(line, "matrix"))
-        load(cx, (self *)c, line);
+        herd_affine_load((self *)c, line);
     else
         herd_affine_draw((self *)c, line, rng, 1, has_bias(c));
 }

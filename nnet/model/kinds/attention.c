@@ -20,10 +20,8 @@ typedef struct {
 static const herd_field fields[] = {
     HERD_FIELD(self, heads, .token = "<NumHeads>", .key = "num-heads", .preset = 1,
                .flags = HERD_POSITIVE),
-    HERD_FIELD(self, key_dim, .token = "<KeyDim>", .key = "key-dim",
-               .flags = HERD_REQUIRED | HERD_POSITIVE),
-    HERD_FIELD(self, value_dim, .token = "<ValueDim>", .key = "value-dim",
-               .flags = HERD_REQUIRED | HERD_POSITIVE),
+    HERD_SIZE_FIELD(self, key_dim, "<KeyDim>", "key-dim"),
+    HERD_SIZE_FIELD(self, value_dim, "<ValueDim>", "value-dim"),
     HERD_FIELD(self, left, .token = "<NumLeftInputs>", .key = "num-left-inputs",
                .flags = HERD_REQUIRED | HERD_NOT_NEGATIVE),
     HERD_FIELD(self, right, .token = "<NumRightInputs>", .key = "num-right-inputs",

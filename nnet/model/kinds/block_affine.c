@@ -7,8 +7,7 @@ typedef struct {
 } self;
 
 static const herd_field fields[] = {
-    HERD_FIELD(self, blocks, .token = "<NumBlocks>", .key = "num-blocks",
-               .flags = HERD_REQUIRED | HERD_POSITIVE),
+    HERD_SIZE_FIELD(self, blocks, "<NumBlocks>", "num-blocks"),
     HERD_FIELD(self, affine.linear, .token = "<LinearParams>", .label = "linear-params",
                .flags = HERD_PARAM | HERD_RMS_ONLY),
     HERD_FIELD(self, affine.bias, .token = "<BiasParams>", .label = "bias", .flags = HERD_PARAM),
@@ -22,8 +21,8 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
     int cols = inputs / s->blocks;
     if (inputs % s->blocks)
         herd_fail(cx, "num-blocks is %d, which does not divide input-dim %d", s->blocks, inputs);
-    s->affine.linear = herd_random_mat(cx, rng, rows, cols, 0,
-                                       herd_line_float(line, "param-stddev", 1 / sqrtf((float)cols)));
+    s->affine.linear = herd_random_mat(
+        cx, rng, rows, cols, 0, herd_line_float(line, "param-stddev", 1 / sqrtf((float)cols)));
     s->affine.bias = herd_random_vec(cx, rng, rows, herd_line_float(line, "bias-mean", 0),
                                      herd_line_float(line, "bias-stddev", 1));
 }

@@ -10,19 +10,13 @@ enum { MAX_PAIRS = 4096 };
 
 typedef herd_convolution self;
 
-/* clang-format off */
-#define SIZE(member, name, config_key) \
-    HERD_FIELD(self, member, .token = (name), .key = (config_key), \
-               .flags = HERD_REQUIRED | HERD_POSITIVE)
-/* clang-format on */
-
 static const herd_field fields[] = {
     HERD_TOKEN("<Model>"),
     HERD_TOKEN("<ConvolutionModel>"),
-    SIZE(filters_in, "<NumFiltersIn>", "num-filters-in"),
-    SIZE(filters_out, "<NumFiltersOut>", "num-filters-out"),
-    SIZE(height_in, "<HeightIn>", "height-in"),
-    SIZE(height_out, "<HeightOut>", "height-out"),
+    HERD_SIZE_FIELD(self, filters_in, "<NumFiltersIn>", "num-filters-in"),
+    HERD_SIZE_FIELD(self, filters_out, "<NumFiltersOut>", "num-filters-out"),
+    HERD_SIZE_FIELD(self, height_in, "<HeightIn>", "height-in"),
+    HERD_SIZE_FIELD(self, height_out, "<HeightOut>", "height-out"),
     HERD_FIELD(self, subsampling, .token = "<HeightSubsampleOut>", .key = "height-subsample-out",
                .preset = 1, .flags = HERD_POSITIVE),
     HERD_FIELD(self, pairs, .token = "<Offsets>", .flags = HERD_PAIRS),
@@ -91,8 +85,8 @@ static herd_ints crossed_pairs(herd_line *line) {
 
 /* Makes the convolution pass its input through. */
 static void add_identity(herd_ctx *cx, self *s) {
-    const int *zero = bsearch((int[]){0, 0}, s->pairs.v, (size_t)s->pairs.n / 2, 2 * sizeof(int),
-                              pair_order);
+    const int *zero =
+        bsearch((int[]){0, 0}, s->pairs.v, (size_t)s->pairs.n / 2, 2 * sizeof(int), pair_order);
     if (!zero || s->filters_in != s->filters_out) {
         herd_fail(cx, "init-unit needs the offset 0,0 and as many filters out as in");
         return;
@@ -111,7 +105,8 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
     }
     qsort(s->pairs.v, (size_t)s->pairs.n / 2, 2 * sizeof(int), pair_order);
     bool all = !strcmp(herd_line_text(line, "required-time-offsets", "undef"), "undef");
-    s->required = all ? distinct_times(cx, s->pairs) : herd_line_ints(line, "required-time-offsets");
+    s->required =
+        all ? distinct_times(cx, s->pairs) : herd_line_ints(line, "required-time-offsets");
 
     int rows = herd_line_dim(line, "num-filters-out");
     int cols = herd_dim_product(s->filters_in, s->pairs.n / 2);

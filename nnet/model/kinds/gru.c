@@ -17,8 +17,7 @@ typedef struct {
 
 /* clang-format off */
 #define CELLS \
-    HERD_FIELD(self, cells, .token = "<CellDim>", .key = "cell-dim", \
-               .flags = HERD_REQUIRED | HERD_POSITIVE)
+    HERD_SIZE_FIELD(self, cells, "<CellDim>", "cell-dim")
 #define WEIGHTS_AND_STATISTICS(member) \
     HERD_FIELD(self, member, .token = "<w_h>", .label = "w_h", \
                .flags = HERD_PARAM | HERD_RMS_ONLY), \
@@ -124,8 +123,8 @@ static void describe(herd_text *text, const herd_component *c) {
 #define HOOKS \
     .flags = HERD_UPDATABLE, .init = init, .unpack = unpack, .pack = pack, .describe = describe
 #define INFO(dims, ranks) \
-    "input-dim output-dim rates " dims " w_h self-repair-threshold self-repair-scale * alpha " \
-    ranks " update-period"
+    "input-dim output-dim rates " dims \
+    " w_h self-repair-threshold self-repair-scale * alpha " ranks " update-period"
 
 HERD_KIND(GruNonlinearity, self, full_fields, HOOKS, .settle = settle_full,
           .info = INFO("cell-dim recurrent-dim", "rank-in rank-out"));

@@ -40,8 +40,7 @@ static const herd_field offset_fields[] = {
 static const herd_field constant_fields[] = {CONSTANT};
 
 static const herd_field function_fields[] = {
-    HERD_FIELD(self, base.base.input_dim, .token = "<InputDim>", .key = "input-dim",
-               .flags = HERD_REQUIRED | HERD_POSITIVE),
+    HERD_SIZE_FIELD(self, base.base.input_dim, "<InputDim>", "input-dim"),
     CONSTANT,
 };
 

@@ -1,5 +1,6 @@
 /* The older Convolution and Maxpooling, which see one frame as a box of x by y by z values and
- * slide a smaller box through it. The output has z, or the filter, changing fastest and x slowest. */
+ * slide a smaller box through it. The output has z, or the filter, changing fastest and x slowest.
+ */
 #include <string.h>
 
 #include "model/kinds/affine.h"
@@ -15,20 +16,18 @@ typedef struct {
 } self;
 
 /* clang-format off */
-#define SIZE(member, name, config_key) \
-    HERD_FIELD(self, member, .token = (name), .key = (config_key), \
-               .flags = HERD_REQUIRED | HERD_POSITIVE)
 #define INPUT \
-    SIZE(input[X], "<InputXDim>", "input-x-dim"), SIZE(input[Y], "<InputYDim>", "input-y-dim"), \
-    SIZE(input[Z], "<InputZDim>", "input-z-dim")
+    HERD_SIZE_FIELD(self, input[X], "<InputXDim>", "input-x-dim"), \
+    HERD_SIZE_FIELD(self, input[Y], "<InputYDim>", "input-y-dim"), \
+    HERD_SIZE_FIELD(self, input[Z], "<InputZDim>", "input-z-dim")
 /* clang-format on */
 
 static const herd_field convolution_fields[] = {
     INPUT,
-    SIZE(box[X], "<FiltXDim>", "filt-x-dim"),
-    SIZE(box[Y], "<FiltYDim>", "filt-y-dim"),
-    SIZE(step[X], "<FiltXStep>", "filt-x-step"),
-    SIZE(step[Y], "<FiltYStep>", "filt-y-step"),
+    HERD_SIZE_FIELD(self, box[X], "<FiltXDim>", "filt-x-dim"),
+    HERD_SIZE_FIELD(self, box[Y], "<FiltYDim>", "filt-y-dim"),
+    HERD_SIZE_FIELD(self, step[X], "<FiltXStep>", "filt-x-step"),
+    HERD_SIZE_FIELD(self, step[Y], "<FiltYStep>", "filt-y-step"),
     HERD_FIELD(self, order, .token = "<InputVectorization>", .label = "input-vectorization",
                .flags = HERD_FRACTION),
     HERD_FIELD(self, filters, .label = "num-filters"),
@@ -41,12 +40,12 @@ static const herd_field convolution_fields[] = {
 
 static const herd_field pooling_fields[] = {
     INPUT,
-    SIZE(box[X], "<PoolXSize>", "pool-x-size"),
-    SIZE(box[Y], "<PoolYSize>", "pool-y-size"),
-    SIZE(box[Z], "<PoolZSize>", "pool-z-size"),
-    SIZE(step[X], "<PoolXStep>", "pool-x-step"),
-    SIZE(step[Y], "<PoolYStep>", "pool-y-step"),
-    SIZE(step[Z], "<PoolZStep>", "pool-z-step"),
+    HERD_SIZE_FIELD(self, box[X], "<PoolXSize>", "pool-x-size"),
+    HERD_SIZE_FIELD(self, box[Y], "<PoolYSize>", "pool-y-size"),
+    HERD_SIZE_FIELD(self, box[Z], "<PoolZSize>", "pool-z-size"),
+    HERD_SIZE_FIELD(self, step[X], "<PoolXStep>", "pool-x-step"),
+    HERD_SIZE_FIELD(self, step[Y], "<PoolYStep>", "pool-y-step"),
+    HERD_SIZE_FIELD(self, step[Z], "<PoolZStep>", "pool-z-step"),
 };
 
 static int filter_length(const self *s) {
@@ -64,8 +63,8 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
         return;
     }
     int rows = herd_line_dim(line, "num-filters"), cols = filter_length(s);
-    s->affine.linear = herd_random_mat(cx, rng, rows, cols, 0,
-                                       herd_line_float(line, "param-stddev", 1 / sqrtf((float)cols)));
+    s->affine.linear = herd_random_mat(
+        cx, rng, rows, cols, 0, herd_line_float(line, "param-stddev", 1 / sqrtf((float)cols)));
     s->affine.bias = herd_random_vec(cx, rng, rows, 0, herd_line_float(line, "bias-stddev", 1));
 }
 
@@ -76,7 +75,7 @@ static void settle_boxes(herd_ctx *cx, herd_component *c) {
         int room = s->input[axis] - s->box[axis];
         if (room < 0 || room % s->step[axis]) {
             herd_fail(cx, "along %c, boxes of %d at steps of %d do not fit %d exactly", "xyz"[axis],
-                      s->box[axis], s->step[axis], s->input[axis]);
+                      s -> box[axis], s -> step[axis], s -> input[axis]);
             return;
         }
         c->input_dim = herd_dim_product(c->input_dim, s->input[axis]);

@@ -9,15 +9,14 @@ typedef struct {
     herd_component base;
     int input_period;
     bool squares;
-    int output_period;          /* Extraction. */
+    int output_period;           /* Extraction. */
     int left, right, log_counts; /* Pooling. */
     float variance_floor;
 } self;
 
 /* clang-format off */
 #define INPUT \
-    HERD_FIELD(self, base.input_dim, .token = "<InputDim>", .key = "input-dim", \
-               .flags = HERD_REQUIRED | HERD_POSITIVE), \
+    HERD_SIZE_FIELD(self, base.input_dim, "<InputDim>", "input-dim"), \
     HERD_FIELD(self, input_period, .token = "<InputPeriod>", .key = "input-period", .preset = 1, \
                .flags = HERD_POSITIVE)
 /* clang-format on */
