@@ -3,6 +3,8 @@
 # make test       install the packages that are missing, then make check
 # make check      the tests, without installing anything (T=word picks those with word in their path)
 # make lint       format and static checks (FILES="a.c b.py" picks files)
+# make install    copy Herd under PREFIX (and DESTDIR); make uninstall takes it away
+# make dist, deb  a source tarball or a Debian package, in build/
 #
 # CUDA=0          leave out the CUDA side
 # CUDA_ARCH="86"  build for these architectures alone; the default is all that nvcc knows
@@ -12,6 +14,8 @@
 NVCC ?= $(or $(shell command -v nvcc),$(wildcard /usr/local/cuda/bin/nvcc))
 CUDA ?= $(if $(NVCC),1,0)
 CFLAGS ?= -O2 -g
+PREFIX ?= /usr/local
+install_root = $(DESTDIR)$(PREFIX:~/%=$(HOME)/%)
 
 ifeq ($(SANITIZE),1)
 OUT := build/sanitize/
@@ -77,6 +81,21 @@ demo:
 lint:
 	@LINT_CFLAGS="$(HERD_CFLAGS)" LINT_CUDA_INCLUDE=$(if $(NVCC),$(dir $(realpath $(NVCC)))../include) \
 		scripts/lint $(FILES)
+
+.PHONY: deb dist install uninstall
+install: all
+	@HERD_BUILD=$(abspath $(OUT).) scripts/install "$(install_root)"
+	@echo "Installed. To use it in a recipe, end path.sh with:  . $(PREFIX)/lib/herd/herd.sh"
+
+uninstall:
+	@scripts/install --remove "$(install_root)"
+
+dist:
+	@scripts/package tarball build
+
+deb: all
+	@scripts/setup deb
+	@scripts/package deb build
 
 clean:
 	rm -rf bin build lib

@@ -16,14 +16,17 @@ done
 printf '%s %s\n' frame_subsampling_factor 3 langs default \
   model_left_context "$left" model_right_context "$right" >"$dir/init/info.txt"
 
-steps/chain2/get_raw_egs.sh --cmd "$cmd" --lang default --frames-per-chunk 100,80,60 \
+steps/chain2/get_raw_egs.sh --cmd "$cmd" --lang default --frames-per-chunk 60,30 \
   --cmvn-opts "--norm-means=false --norm-vars=false" \
   --left-context $((left + 1)) --right-context $((right + 1)) \
   --frame-subsampling-factor 3 --alignment-subsampling-factor 3 \
   --online-ivector-dir exp/nnet3/ivectors_train data/train_hires "$dir" exp/tri_lats "$dir/raw_egs"
 steps/chain2/process_egs.sh --cmd "$cmd" --num-utts-subset "$held_out" \
   "$dir/raw_egs" "$dir/processed_egs"
-steps/chain2/randomize_egs.sh --frames-per-job $((held_out * 2600)) "$dir/processed_egs" "$dir/egs"
+steps/chain2/randomize_egs.sh --num-blocks 4 --frames-per-job $((held_out * 2600)) \
+  "$dir/processed_egs" "$dir/egs"
+# Model combination merges this subset in minibatches of exactly 256 chunks of one length.
+head -n 500 "$dir/processed_egs/train.scp" >"$dir/egs/train_subset.scp"
 steps/chain2/compute_preconditioning_matrix.sh --cmd "$cmd" --nj 1 \
   "$dir/configs/init.raw" "$dir/egs" "$dir"
 nnet3-init --srand=0 "$dir/configs/init.raw" "$dir/configs/final.config" "$dir/init/default.raw"
