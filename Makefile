@@ -2,6 +2,7 @@
 # make demo       install the packages that are missing, build, and train two small networks
 # make test       install the packages that are missing, then make check
 # make check      the tests, without installing anything (T=word picks those with word in their path)
+# make test-gpu   hold every CUDA op, and whole training runs, against the CPU side and Kaldi
 # make lint       format and static checks (FILES="a.c b.py" picks files)
 # make install    copy Herd under PREFIX (and DESTDIR); make uninstall takes it away
 # make dist, deb  a source tarball or a Debian package, in build/
@@ -34,10 +35,11 @@ LIB_SOURCES := $(filter-out $(CUDA_DIR)/% tools/main.c,$(call sources,nnet tools
 LINKS := $(addprefix $(OUT)bin/,$(shell sed -n 's/^PROGRAM."\([^"]*\)".*/\1/p' tools/programs.def))
 UNIT_TESTS := $(patsubst %.c,$(OUT)build/%,$(call sources,tests/unit,*.c))
 TEST_SUPPORT := $(patsubst %.c,$(OBJ)/%.o,$(call sources,tests/support,*.c))
+OP_TWINS := $(OUT)build/op-twins
 LIBHERD := $(OUT)build/libherd.a
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all check clean demo lint test
+.PHONY: all check clean demo lint test test-gpu
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -66,7 +68,21 @@ $(OUT)build/tests/%: $(OBJ)/tests/%.o $(TEST_SUPPORT) $(LIBHERD)
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(HERD_LIBS) -lcmocka -o $@
 
-check: all $(if $(T),$(foreach t,$(UNIT_TESTS),$(if $(findstring $(T),$(t)),$(t))),$(UNIT_TESTS))
+# It has no cmocka, so that it builds on any machine with a GPU.
+$(OP_TWINS): $(patsubst %.c,$(OBJ)/%.o,$(call sources,tests/ops,*.c)) $(LIBHERD)
+	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(HERD_LIBS) -o $@
+
+$(OBJ)/tests/ops/%.o: TUNING := -Wno-missing-field-initializers
+
+ifeq ($(CUDA),1)
+include $(CUDA_DIR)/rules.mk
+endif
+
+test-gpu: all $(OP_TWINS)
+	@$(OP_TWINS) --gpu
+	@HERD_TEST_GPU=1 HERD_BUILD=$(abspath $(OUT).) tests/run programs/parity
+
+check: all $(OP_TWINS) $(if $(T),$(foreach t,$(UNIT_TESTS),$(if $(findstring $(T),$(t)),$(t))),$(UNIT_TESTS))
 	@HERD_BUILD=$(abspath $(OUT).) tests/run $(T)
 
 test:

@@ -1,0 +1,79 @@
+/* Choosing among the visible cards. */
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "ops/cuda/gpu.h"
+
+typedef struct {
+    int number;
+    unsigned long long free;
+} card;
+
+/* Asks the driver's management library, since asking CUDA would start a context on every card. Its
+ * header is not part of every toolkit. Without the library the cards keep their order. */
+static void find_free_memory(card *cards, int count) {
+    typedef struct {
+        unsigned long long total, free, used;
+    } memory_info;
+    void *nvml = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
+    if (!nvml)
+        return;
+    int (*start)(void) = dlsym(nvml, "nvmlInit_v2"), (*stop)(void) = dlsym(nvml, "nvmlShutdown");
+    int (*find)(const char *, void **) = dlsym(nvml, "nvmlDeviceGetHandleByPciBusId_v2");
+    int (*measure)(void *, memory_info *) = dlsym(nvml, "nvmlDeviceGetMemoryInfo");
+    if (!start || !stop || !find || !measure || start() != 0)
+        return;
+    for (card *c = cards; c < cards + count; c++) {
+        char bus[32];
+        void *handle;
+        memory_info memory;
+        if (cudaDeviceGetPCIBusId(bus, sizeof bus, c->number) == cudaSuccess &&
+            find(bus, &handle) == 0 && measure(handle, &memory) == 0)
+            c->free = memory.free;
+    }
+    stop();
+}
+
+static int by_free_memory(const void *a, const void *b) {
+    const card *x = a, *y = b;
+    return x->free != y->free ? (x->free < y->free) - (x->free > y->free) : x->number - y->number;
+}
+
+static void describe(herd_gpu *gpu) {
+    struct cudaDeviceProp properties;
+    if (!herd_cuda_check(gpu, cudaGetDeviceProperties(&properties, gpu->card), "asking its name"))
+        return;
+    gpu->dev.name = herd_strdup(gpu->cx, properties.name);
+    gpu->capability = 10 * properties.major + properties.minor;
+    gpu->early_launch = properties.major >= 9 && !getenv("HERD_X_NOPDL");
+    gpu->processors = properties.multiProcessorCount;
+}
+
+void herd_cuda_take_card(herd_gpu *gpu) {
+    int count = 0;
+    cudaError_t status = cudaGetDeviceCount(&count);
+    if (status != cudaSuccess || count == 0) {
+        herd_fail(gpu->dev.cx, "no usable GPU: %s",
+                  status == cudaErrorInsufficientDriver
+                      ? "the NVIDIA driver is missing, or older than the CUDA that built Herd"
+                      : cudaGetErrorString(status ? status : cudaErrorNoDevice));
+        return;
+    }
+    card *cards = HERD_NEW(gpu->cx, card, count);
+    for (int i = 0; i < count; i++)
+        cards[i].number = i;
+    if (count > 1)
+        find_free_memory(cards, count);
+    qsort(cards, count, sizeof *cards, by_free_memory);
+    /* A card refuses if it is full, or in exclusive mode and taken. */
+    for (int i = 0; i < count; i++) {
+        gpu->card = cards[i].number;
+        status = cudaSetDevice(gpu->card);
+        cudaGetLastError();
+        if (status == cudaSuccess) {
+            describe(gpu);
+            return;
+        }
+    }
+    herd_fail(gpu->dev.cx, "no usable GPU among %d: %s", count, cudaGetErrorString(status));
+}

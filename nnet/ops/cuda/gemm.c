@@ -1,0 +1,226 @@
+/* Matrix products through cuBLASLt. It is column-major, so it computes c' = b' a'. The algorithm is
+ * the first that its heuristics offer, never the fastest in a trial, so runs repeat exactly. */
+#include <cublasLt.h>
+
+#include "ops/cuda/gpu.h"
+
+enum { MOST_WORKSPACE = 16 << 20, BUCKETS = 1024, VECTOR_BYTES = 16 };
+enum { B, A, ADD, C, OPERANDS }; /* In cuBLASLt's order. */
+
+/* All that the choice of algorithm depends on. It has no gaps, so it is compared as bytes. */
+typedef struct {
+    struct {
+        int rows, cols, stride, type, alignment;
+    } operands[OPERANDS];
+    int a_transposed, b_transposed, tf32, epilogue, scalars_on_device;
+} shape;
+
+typedef struct plan {
+    struct plan *next;
+    shape shape;
+    cublasLtMatmulDesc_t product;
+    cublasLtMatrixLayout_t layouts[OPERANDS];
+    cublasLtMatmulHeuristicResult_t choice;
+    int choices;
+} plan;
+
+struct herd_products {
+    cublasLtHandle_t library;
+    float *zero_and_one; /* On the device. */
+    plan *buckets[BUCKETS];
+};
+
+static const float zero_and_one[] = {0, 1};
+
+static bool check(herd_gpu *gpu, cublasStatus_t status, const char *doing) {
+    if (status != CUBLAS_STATUS_SUCCESS)
+        herd_fail(gpu->dev.cx, "GPU: %s: %s", doing, cublasLtGetStatusString(status));
+    return !herd_error(gpu->dev.cx);
+}
+
+void herd_cuda_open_products(herd_gpu *gpu) {
+    herd_products *products = gpu->products = HERD_NEW(gpu->cx, herd_products, 1);
+    check(gpu, cublasLtCreate(&products->library), "starting cuBLASLt");
+    products->zero_and_one = gpu->dev.alloc(&gpu->dev, sizeof zero_and_one, false);
+    gpu->dev.copy(&gpu->dev, products->zero_and_one, zero_and_one, sizeof zero_and_one);
+}
+
+void herd_cuda_close_products(herd_gpu *gpu) {
+    herd_products *products = gpu->products;
+    for (int i = 0; i < BUCKETS; i++)
+        for (plan *p = products->buckets[i]; p; p = p->next) {
+            cublasLtMatmulDescDestroy(p->product);
+            for (int k = 0; k < OPERANDS; k++)
+                cublasLtMatrixLayoutDestroy(p->layouts[k]);
+        }
+    cudaFree(products->zero_and_one);
+    if (products->library)
+        cublasLtDestroy(products->library);
+}
+
+/* One side of a matrix, which may be absent, and the zeros that lie beyond it. */
+typedef struct {
+    int *length, padding;
+} side;
+
+static side side_of(herd_view *m, bool rows) {
+    return (side){rows ? &m->rows : &m->cols, !m->v ? HERD_PAD : rows ? m->pad_rows : m->pad_cols};
+}
+
+/* Extends sides of one length over the padding that they all have, to the roundest size there. */
+static void widen(const side *sides, int count) {
+    int length = *sides[0].length, padding = HERD_PAD, multiple = HERD_PAD;
+    for (int i = 0; i < count; i++)
+        padding = HERD_MIN(padding, sides[i].padding);
+    while (herd_round_up(length, multiple) > length + padding)
+        multiple /= 2;
+    for (int i = 0; i < count; i++)
+        *sides[i].length = herd_round_up(length, multiple);
+}
+
+static herd_gemm_op widened(herd_gemm_op op) {
+    side rows[] = {side_of(&op.c, true), side_of(&op.a, !op.a_transposed), side_of(&op.add, true)};
+    side cols[] = {side_of(&op.c, false), side_of(&op.b, op.b_transposed), side_of(&op.add, false),
+                   side_of(&op.bias, false)};
+    side depth[] = {side_of(&op.a, op.a_transposed), side_of(&op.b, !op.b_transposed)};
+    if (!op.bias.v)
+        widen(rows, HERD_LEN(rows));
+    widen(cols, HERD_LEN(cols));
+    widen(depth, HERD_LEN(depth));
+    return op;
+}
+
+static int alignment_of(herd_view m) {
+    uintptr_t bits = (uintptr_t)m.v | (uintptr_t)m.stride * herd_type_size(m.type) | VECTOR_BYTES;
+    return (int)(bits & -bits);
+}
+
+static shape shape_of(const herd_gpu *gpu, const herd_gemm_op *op) {
+    shape s = {.a_transposed = op->a_transposed,
+               .b_transposed = op->b_transposed,
+               .tf32 = !op->exact && op->a.type == HERD_F32 &&
+                       gpu->dev.precision != HERD_PRECISION_FP32,
+               .epilogue = (op->bias.v ? CUBLASLT_EPILOGUE_BIAS : 0) |
+                           (op->rectify ? CUBLASLT_EPILOGUE_RELU : 0),
+               .scalars_on_device = op->factor.v != NULL};
+    herd_view views[] = {
+        [B] = op->b, [A] = op->a, [ADD] = op->add.v ? op->add : op->c, [C] = op->c};
+    for (int k = 0; k < OPERANDS; k++) {
+        s.operands[k].rows = views[k].rows;
+        s.operands[k].cols = views[k].cols;
+        s.operands[k].stride = views[k].stride;
+        s.operands[k].type = views[k].type;
+        s.operands[k].alignment = alignment_of(views[k]);
+    }
+    return s;
+}
+
+static void set(plan *p, cublasLtMatmulDescAttributes_t attribute, int32_t value) {
+    cublasLtMatmulDescSetAttribute(p->product, attribute, &value, sizeof value);
+}
+
+static void set_bias(plan *p, const void *bias) {
+    if (bias)
+        cublasLtMatmulDescSetAttribute(p->product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, &bias,
+                                       sizeof bias);
+}
+
+static void describe(herd_gpu *gpu, plan *p) {
+    const shape *s = &p->shape;
+    cublasComputeType_t compute = s->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    if (!check(gpu, cublasLtMatmulDescCreate(&p->product, compute, CUDA_R_32F), "a product"))
+        return;
+    set(p, CUBLASLT_MATMUL_DESC_TRANSA, s->b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(p, CUBLASLT_MATMUL_DESC_TRANSB, s->a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(p, CUBLASLT_MATMUL_DESC_EPILOGUE, s->epilogue ? s->epilogue : CUBLASLT_EPILOGUE_DEFAULT);
+    set(p, CUBLASLT_MATMUL_DESC_POINTER_MODE,
+        s->scalars_on_device ? CUBLASLT_POINTER_MODE_DEVICE : CUBLASLT_POINTER_MODE_HOST);
+    for (int k = 0; k < OPERANDS; k++) {
+        cudaDataType type = s->operands[k].type == HERD_BF16 ? CUDA_R_16BF : CUDA_R_32F;
+        check(gpu,
+              cublasLtMatrixLayoutCreate(&p->layouts[k], type, s->operands[k].cols,
+                                         s->operands[k].rows, s->operands[k].stride),
+              "a product's operand");
+    }
+}
+
+static void choose_algorithm(herd_gpu *gpu, plan *p) {
+    static const cublasLtMatmulPreferenceAttributes_t alignments[OPERANDS] = {
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES};
+    uint64_t workspace = MOST_WORKSPACE;
+    uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE; /* In FP32, without atomics. */
+    cublasLtMatmulPreference_t wishes;
+    if (!check(gpu, cublasLtMatmulPreferenceCreate(&wishes), "a product"))
+        return;
+    cublasLtMatmulPreferenceSetAttribute(wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                                         &workspace, sizeof workspace);
+    cublasLtMatmulPreferenceSetAttribute(wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                                         &reductions, sizeof reductions);
+    for (int k = 0; k < OPERANDS; k++)
+        cublasLtMatmulPreferenceSetAttribute(wishes, alignments[k], &p->shape.operands[k].alignment,
+                                             sizeof(uint32_t));
+    if (cublasLtMatmulAlgoGetHeuristic(gpu->products->library, p->product, p->layouts[B],
+                                       p->layouts[A], p->layouts[ADD], p->layouts[C], wishes, 1,
+                                       &p->choice, &p->choices) != CUBLAS_STATUS_SUCCESS)
+        p->choices = 0;
+    cublasLtMatmulPreferenceDestroy(wishes);
+}
+
+static plan *plan_for(herd_gpu *gpu, const herd_gemm_op *op) {
+    shape s = shape_of(gpu, op);
+    uint32_t hash = herd_hash(herd_hash(herd_hash(op->c.rows) + op->c.cols) + op->a.rows);
+    plan **bucket = &gpu->products->buckets[hash % BUCKETS];
+    for (plan *p = *bucket; p; p = p->next)
+        if (!memcmp(&p->shape, &s, sizeof s))
+            return p;
+    plan *p = HERD_NEW(gpu->cx, plan, 1);
+    *p = (plan){.next = *bucket, .shape = s};
+    *bucket = p;
+    describe(gpu, p);
+    if (herd_error(gpu->dev.cx))
+        return p;
+    set_bias(p, op->bias.v);
+    choose_algorithm(gpu, p);
+    return p;
+}
+
+static bool suits_library(const herd_gemm_op *op) {
+    return op->a.rows > 0 && op->a.cols > 0 && op->a.type == op->b.type &&
+           (!op->add.v || op->add.type == op->c.type) &&
+           (!op->bias.v ||
+            (op->bias.type == op->c.type && (uintptr_t)op->bias.v % VECTOR_BYTES == 0));
+}
+
+/* scale * factor, on the device. */
+static const float *scaled_factor(herd_gpu *gpu, const herd_gemm_op *op) {
+    if (op->scale == 1)
+        return op->factor.v;
+    herd_view product = {herd_cuda_workspace(gpu, sizeof(float)), 1, 1, 1, HERD_F32, 0, 0};
+    herd_term term = {.src = op->factor, .rows = 1, .scale = op->scale};
+    herd_cuda_gather(gpu, &(herd_gather_op){product, {1, 1, 1, 1, {term}}});
+    return product.v;
+}
+
+void herd_cuda_gemm(herd_gpu *gpu, const herd_gemm_op *op) {
+    if (op->c.rows == 0 || op->c.cols == 0)
+        return;
+    herd_gemm_op wide = widened(*op);
+    plan *p = suits_library(op) ? plan_for(gpu, &wide) : NULL;
+    if (!p || !p->choices) {
+        herd_cuda_plain_gemm(gpu, op);
+        return;
+    }
+    const float *alpha = op->factor.v ? scaled_factor(gpu, op) : &op->scale;
+    const float *betas = op->factor.v ? gpu->products->zero_and_one : zero_and_one;
+    size_t size = p->choice.workspaceSize;
+    void *workspace = size ? herd_cuda_workspace(gpu, size) : NULL;
+    set_bias(p, op->bias.v);
+    if (!herd_error(gpu->dev.cx))
+        check(gpu,
+              cublasLtMatmul(gpu->products->library, p->product, alpha, op->b.v, p->layouts[B],
+                             op->a.v, p->layouts[A], &betas[op->add.v != NULL],
+                             op->add.v ? op->add.v : op->c.v, p->layouts[ADD], op->c.v,
+                             p->layouts[C], &p->choice.algo, workspace, size, gpu->stream),
+              "a matrix product");
+}

@@ -1,0 +1,90 @@
+/* The CUDA side's state, shared by its C files and its kernels' launches. */
+#ifndef HERD_OPS_CUDA_GPU_H
+#define HERD_OPS_CUDA_GPU_H
+
+#include <cuda_runtime_api.h>
+#include <math.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#include "ops/device.h"
+
+/* Memory lent to one op at a time. */
+typedef struct {
+    void *memory;
+    size_t size;
+    bool counters;
+    int64_t user; /* The serial number of the last op that had it. */
+} herd_loan;
+
+typedef struct {
+    void *staging;
+    size_t size;
+    cudaEvent_t arrived, done;
+} herd_gpu_slot;
+
+typedef struct herd_products herd_products;
+
+typedef struct {
+    herd_dev dev;
+    herd_ctx *cx; /* Owns the host memory below. */
+    int card, capability, processors;
+    bool early_launch;   /* See herd_launch. */
+    cudaStream_t stream; /* Every op goes here. */
+    cudaStream_t side;   /* For transfers that overlap ops. */
+    herd_gpu_slot slots[HERD_SLOTS];
+    cudaEvent_t started, stopped;
+    herd_products *products;
+
+    int64_t serial;          /* Of the op being launched. */
+    const herd_order *order; /* While a step is recorded, with the serial of its first op. */
+    int64_t first_serial;
+    HERD_LIST(herd_loan) loans;
+    HERD_LIST(void *) slabs;
+    char *unlent;
+    size_t unlent_size;
+} herd_gpu;
+
+/* Each launches one op on gpu->stream, and must be fit for capture: it waits for nothing. */
+#define OP(name, operands) void herd_cuda_##name(herd_gpu *gpu, const herd_##name##_op *op);
+#include "ops/ops.def"
+#undef OP
+
+__attribute__((visibility("default"))) herd_dev *herd_cuda_open(herd_ctx *cx,
+                                                                herd_precision precision);
+
+/* Fails the device's context unless the status is success. True while nothing has failed. */
+bool herd_cuda_check(herd_gpu *gpu, cudaError_t status, const char *doing);
+/* Makes the card current in this thread. False after a failure. */
+bool herd_cuda_enter(herd_gpu *gpu);
+/* Sets gpu->card and starts CUDA on it. */
+void herd_cuda_take_card(herd_gpu *gpu);
+
+/* Memory that only the op being launched uses. A workspace holds anything at first; counters are
+ * zero, and the op must leave them so. NULL on failure, after which nothing is launched. */
+void *herd_cuda_workspace(herd_gpu *gpu, size_t size);
+unsigned *herd_cuda_counters(herd_gpu *gpu, int count);
+
+void *herd_cuda_record(herd_dev *dev, const herd_order *order);
+void herd_cuda_replay(herd_dev *dev, void *graph);
+void herd_cuda_forget(herd_dev *dev, void *graph);
+
+void herd_cuda_open_products(herd_gpu *gpu);
+void herd_cuda_close_products(herd_gpu *gpu);
+/* A slow product for any types and alignment. */
+void herd_cuda_plain_gemm(herd_gpu *gpu, const herd_gemm_op *op);
+
+/* Copies by a kernel, which unlike a copy engine follows other kernels without a pause. Either end
+ * may be host memory from the device's alloc. */
+void herd_cuda_move(herd_gpu *gpu, void *to, const void *from, size_t size);
+/* Keeps the stream busy for a moment, so that what is queued next runs without gaps. */
+void herd_cuda_linger(herd_gpu *gpu);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,88 @@
+/* Records a step as a CUDA graph whose edges are exactly those of its herd_order. */
+#include "ops/cuda/gpu.h"
+
+typedef HERD_LIST(cudaGraphNode_t) nodes;
+
+static void follow(herd_gpu *gpu, nodes earlier) {
+#if CUDART_VERSION >= 13000
+    cudaError_t status = cudaStreamUpdateCaptureDependencies(
+        gpu->stream, earlier.v, NULL, earlier.n, cudaStreamSetCaptureDependencies);
+#else
+    cudaError_t status = cudaStreamUpdateCaptureDependencies(gpu->stream, earlier.v, earlier.n,
+                                                             cudaStreamSetCaptureDependencies);
+#endif
+    herd_cuda_check(gpu, status, "ordering a step");
+}
+
+static void add_node(herd_ctx *cx, nodes *list, cudaGraphNode_t node) {
+    HERD_EACH (old, *list)
+        if (*old == node)
+            return;
+    *HERD_PUSH(cx, *list) = node;
+}
+
+/* What the next launch would wait for: an op's last kernels or, if it had none, its ancestors'. */
+static nodes latest(herd_ctx *cx, herd_gpu *gpu) {
+    enum cudaStreamCaptureStatus capturing;
+    const cudaGraphNode_t *found = NULL;
+    size_t count = 0;
+#if CUDART_VERSION >= 13000
+    const cudaGraphEdgeData *edges;
+    cudaError_t status =
+        cudaStreamGetCaptureInfo(gpu->stream, &capturing, NULL, NULL, &found, &edges, &count);
+#else
+    cudaError_t status =
+        cudaStreamGetCaptureInfo(gpu->stream, &capturing, NULL, NULL, &found, &count);
+#endif
+    nodes list = {0};
+    if (herd_cuda_check(gpu, status, "recording a step"))
+        for (size_t i = 0; i < count; i++)
+            add_node(cx, &list, found[i]);
+    return list;
+}
+
+static void capture_ops(herd_gpu *gpu, const herd_order *order) {
+    herd_ctx *cx = herd_ctx_new(gpu->dev.cx);
+    nodes *ends = HERD_NEW(cx, nodes, order->count), earlier = {0};
+    gpu->order = order;
+    gpu->first_serial = gpu->serial + 1;
+    for (int op = 0; op < order->count && !herd_error(cx); op++) {
+        earlier.n = 0;
+        HERD_EACH (early, order->waits_for[op])
+            HERD_EACH (node, ends[*early])
+                add_node(cx, &earlier, *node);
+        follow(gpu, earlier);
+        gpu->dev.run(&gpu->dev, &order->ops[op]);
+        ends[op] = latest(cx, gpu);
+    }
+    gpu->order = NULL;
+    herd_ctx_free(cx);
+}
+
+void *herd_cuda_record(herd_dev *dev, const herd_order *order) {
+    herd_gpu *gpu = (herd_gpu *)dev;
+    cudaGraph_t graph = NULL;
+    cudaGraphExec_t ready = NULL;
+    /* The relaxed mode lets workspaces be allocated on the way. */
+    if (!herd_cuda_enter(gpu) ||
+        !herd_cuda_check(gpu, cudaStreamBeginCapture(gpu->stream, cudaStreamCaptureModeRelaxed),
+                         "recording a step"))
+        return NULL;
+    capture_ops(gpu, order);
+    if (herd_cuda_check(gpu, cudaStreamEndCapture(gpu->stream, &graph), "recording a step"))
+        herd_cuda_check(gpu, cudaGraphInstantiateWithFlags(&ready, graph, 0), "preparing a step");
+    if (graph)
+        cudaGraphDestroy(graph);
+    return ready;
+}
+
+void herd_cuda_replay(herd_dev *dev, void *graph) {
+    herd_gpu *gpu = (herd_gpu *)dev;
+    if (herd_cuda_enter(gpu))
+        herd_cuda_check(gpu, cudaGraphLaunch(graph, gpu->stream), "starting a step");
+}
+
+void herd_cuda_forget(herd_dev *dev, void *graph) {
+    (void)dev;
+    cudaGraphExecDestroy(graph);
+}

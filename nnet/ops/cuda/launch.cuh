@@ -1,0 +1,104 @@
+/* The shapes of launch that ops are made of. Each takes the op's work as a __device__ lambda, which
+ * captures the op's arguments by value, and does nothing when there is none. */
+#ifndef HERD_OPS_CUDA_LAUNCH_CUH
+#define HERD_OPS_CUDA_LAUNCH_CUH
+
+#include "ops/cuda/quad.cuh"
+
+enum { HERD_WARP = 32, HERD_BLOCK = 256, HERD_WIDEST_ROW_BLOCK = 512 };
+
+/* Lets a kernel index its arguments where they lie, without a copy for each thread. */
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#define HERD_IN_PLACE const
+#else
+#define HERD_IN_PLACE const __grid_constant__
+#endif
+
+static inline __host__ __device__ unsigned herd_blocks(size_t count, unsigned each) {
+    return (unsigned)((count + each - 1) / each);
+}
+
+template <int MOST_THREADS, class F>
+__global__ void __launch_bounds__(MOST_THREADS) herd_kernel(HERD_IN_PLACE F body) {
+#if __CUDA_ARCH__ >= 900
+    cudaGridDependencySynchronize();
+    cudaTriggerProgrammaticLaunchCompletion();
+#endif
+    body();
+}
+
+/* Runs body() in every thread of a grid. From Hopper on, a kernel is put in place while those that
+ * it waits for are still running, which hides most of the pause between small ones. */
+template <int MOST_THREADS = HERD_BLOCK, class F>
+void herd_launch(herd_gpu *gpu, dim3 grid, dim3 block, F body, size_t shared_bytes = 0) {
+    if (!grid.x || !grid.y || !grid.z || herd_error(gpu->dev.cx))
+        return;
+    cudaLaunchAttribute early = {};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t config = {grid, block, shared_bytes, gpu->stream, &early, gpu->early_launch};
+    cudaLaunchKernelEx(&config, herd_kernel<MOST_THREADS, F>, body);
+}
+
+template <class F> struct herd_index_work {
+    unsigned count;
+    F f;
+    HERD_DEVICE void operator()() const {
+        unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < count)
+            f(i);
+    }
+};
+
+/* f(i) for i in 0 .. count - 1. */
+template <class F> void herd_each(herd_gpu *gpu, size_t count, F f) {
+    herd_launch(gpu, herd_blocks(count, HERD_BLOCK), HERD_BLOCK,
+                herd_index_work<F>{(unsigned)count, f});
+}
+
+template <class F> struct herd_quad_work {
+    unsigned quads; /* In a row. */
+    F f;
+    HERD_DEVICE void operator()(unsigned i) const {
+        f(i / quads, i % quads * 4);
+    }
+};
+
+/* f(r, c) for each row, and every fourth column. */
+template <class F> void herd_each_quad(herd_gpu *gpu, int rows, int cols, F f) {
+    unsigned quads = herd_blocks(cols, 4);
+    herd_each(gpu, (size_t)rows * quads, herd_quad_work<F>{quads, f});
+}
+
+template <class F> struct herd_row_work {
+    F f;
+    HERD_DEVICE void operator()() const {
+        f(blockIdx.x);
+    }
+};
+
+/* f(r) in all the threads of one block for each row. They share it out with HERD_OWN_QUADS. */
+template <class F> void herd_each_row(herd_gpu *gpu, int rows, int cols, F f) {
+    unsigned quads = herd_blocks(HERD_MAX(cols, 1), 4);
+    unsigned rounds = herd_blocks(quads, HERD_WIDEST_ROW_BLOCK);
+    herd_launch<HERD_WIDEST_ROW_BLOCK>(
+        gpu, rows, herd_blocks(quads, rounds * HERD_WARP) * HERD_WARP, herd_row_work<F>{f});
+}
+
+#define HERD_OWN_QUADS(c, cols) for (int c = 4 * threadIdx.x; c < (cols); c += 4 * blockDim.x)
+
+/* A row that is read more than once. A thread keeps its first quad, which is often its only one. */
+template <class Source> struct herd_held_row {
+    const Source &source;
+    int r;
+    herd_quad first;
+    HERD_DEVICE herd_quad operator()(int c) const {
+        return c == 4 * threadIdx.x ? first : herd_load(source, r, c);
+    }
+};
+
+template <class Source> HERD_DEVICE herd_held_row<Source> herd_hold(const Source &source, int r) {
+    return {source, r, herd_load(source, r, 4 * threadIdx.x)};
+}
+
+#endif

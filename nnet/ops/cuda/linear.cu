@@ -1,0 +1,66 @@
+#include "ops/cuda/reduce.cuh"
+
+static HERD_DEVICE float factor_of(const herd_view &factor) {
+    return factor.v ? *herd_floats(factor, 0) : 1;
+}
+
+void herd_cuda_plain_gemm(herd_gpu *gpu, const herd_gemm_op *args) {
+    enum { TILE = 16 };
+    dim3 grid(herd_blocks(args->c.rows, TILE), herd_blocks(args->c.cols, TILE));
+    herd_launch(gpu, grid, dim3(TILE, TILE), [op = *args] __device__() {
+        __shared__ float a[TILE][TILE], b[TILE][TILE];
+        auto element = [](const herd_view &m, bool transposed, int i, int j) {
+            int r = transposed ? j : i, c = transposed ? i : j;
+            return r < m.rows && c < m.cols ? herd_load_one(m, r, c) : 0;
+        };
+        int x = threadIdx.x, y = threadIdx.y, r = blockIdx.x * TILE + y, c = blockIdx.y * TILE + x;
+        float sum = 0;
+        for (int k = 0; k < (op.a_transposed ? op.a.rows : op.a.cols); k += TILE) {
+            a[y][x] = element(op.a, op.a_transposed, r, k + x);
+            b[y][x] = element(op.b, op.b_transposed, k + y, c);
+            __syncthreads();
+            HERD_UNROLLED (i, TILE)
+                sum += a[y][i] * b[i][x];
+            __syncthreads();
+        }
+        if (r >= op.c.rows || c >= op.c.cols)
+            return;
+        sum *= op.scale * factor_of(op.factor);
+        sum += op.add.v ? herd_load_one(op.add, r, c) : 0;
+        sum += op.bias.v ? herd_load_one(op.bias, 0, c) : 0;
+        herd_store_one(op.c, r, c, op.rectify ? herd_activate(HERD_RELU, sum) : sum);
+    });
+}
+
+void herd_cuda_gather(herd_gpu *gpu, const herd_gather_op *args) {
+    herd_each_quad(gpu, args->y.rows, args->y.cols, [op = *args] __device__(int r, int c) {
+        herd_store(op.y, r, c, herd_load(op.x, r, c));
+    });
+}
+
+void herd_cuda_multiply(herd_gpu *gpu, const herd_multiply_op *args) {
+    herd_each_quad(gpu, args->y.rows, args->y.cols, [op = *args] __device__(int r, int c) {
+        herd_store(op.y, r, c, herd_load(op.a, r, c) * herd_load(op.b, r, c));
+    });
+}
+
+void herd_cuda_scale_cols(herd_gpu *gpu, const herd_scale_cols_op *args) {
+    herd_each_quad(gpu, args->y.rows, args->y.cols, [op = *args] __device__(int r, int c) {
+        herd_quad scale = herd_load(op.scale, 0, c);
+        herd_quad offset = op.offset.v ? herd_load(op.offset, 0, c) : herd_quad{};
+        herd_store(op.y, r, c, herd_load(op.x, r, c) * scale + offset);
+    });
+}
+
+void herd_cuda_sum_cols(herd_gpu *gpu, const herd_sum_cols_op *args) {
+    herd_sum_columns<1>(
+        gpu, args->x.rows, args->x.cols,
+        [x = args->x] __device__(int r, int c, herd_quad *sums) {
+            sums[0] = sums[0] + herd_load(x, r, c);
+        },
+        [sums = args->sums, factor = args->factor,
+         accumulate = args->accumulate] __device__(int c, const float *totals) {
+            float old = accumulate ? herd_load_one(sums, 0, c) : 0;
+            herd_store_one(sums, 0, c, old + factor_of(factor) * totals[0]);
+        });
+}

@@ -1,0 +1,150 @@
+/* Kernels work on quads: four neighbouring columns of a row, as floats whatever the stored type. */
+#ifndef HERD_OPS_CUDA_QUAD_CUH
+#define HERD_OPS_CUDA_QUAD_CUH
+
+#include <cuda_bf16.h>
+
+#include "ops/cuda/gpu.h"
+
+#define HERD_DEVICE __device__ __forceinline__
+#define HERD_UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
+
+template <int N> struct herd_floats_of {
+    float v[N];
+    HERD_DEVICE float &operator[](int i) {
+        return v[i];
+    }
+    HERD_DEVICE float operator[](int i) const {
+        return v[i];
+    }
+};
+
+struct __align__(16) herd_quad : herd_floats_of<4>{};
+
+/* The quad whose element i is f(i). */
+template <class F> HERD_DEVICE herd_quad herd_quad_of(F f) {
+    herd_quad q;
+    HERD_UNROLLED (i, 4)
+        q[i] = f(i);
+    return q;
+}
+
+#define HERD_QUAD(i, expression) herd_quad_of([&](int i) { return expression; })
+
+HERD_DEVICE herd_quad operator+(herd_quad a, herd_quad b) {
+    return HERD_QUAD(i, a[i] + b[i]);
+}
+
+HERD_DEVICE herd_quad operator-(herd_quad a, herd_quad b) {
+    return HERD_QUAD(i, a[i] - b[i]);
+}
+
+HERD_DEVICE herd_quad operator*(herd_quad a, herd_quad b) {
+    return HERD_QUAD(i, a[i] * b[i]);
+}
+
+HERD_DEVICE herd_quad operator*(float scale, herd_quad a) {
+    return HERD_QUAD(i, scale * a[i]);
+}
+
+HERD_DEVICE float herd_total(herd_quad a) {
+    return (a[0] + a[1]) + (a[2] + a[3]);
+}
+
+HERD_DEVICE float herd_dot(herd_quad a, herd_quad b) {
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3];
+}
+
+/* The quad at column c, with `fill` in the columns outside 0 .. cols - 1. */
+HERD_DEVICE herd_quad herd_within(herd_quad a, int c, int cols, float fill = 0) {
+    return HERD_QUAD(i, (unsigned)(c + i) < (unsigned)cols ? a[i] : fill);
+}
+
+template <class T> HERD_DEVICE bool herd_is_vector(const T *at, int c, int cols) {
+    return c >= 0 && c + 4 <= cols && (uintptr_t)at % (4 * sizeof(T)) == 0;
+}
+
+/* Columns c .. c + 3 of an F32 or BF16 view. Those outside it, on either side, are zero. */
+HERD_DEVICE herd_quad herd_load(const herd_view &m, int r, int c) {
+    ptrdiff_t index = (ptrdiff_t)r * m.stride + c;
+    unsigned cols = m.cols;
+    if (m.type != HERD_BF16) {
+        const float *at = (const float *)m.v + index;
+        if (herd_is_vector(at, c, cols))
+            return *(const herd_quad *)at;
+        return HERD_QUAD(i, (unsigned)(c + i) < cols ? at[i] : 0.0F);
+    }
+    const uint16_t *at = (const uint16_t *)m.v + index;
+    if (herd_is_vector(at, c, cols)) {
+        uint2 bits = *(const uint2 *)at;
+        return HERD_QUAD(i, __uint_as_float(i % 2 ? (i < 2 ? bits.x : bits.y) & 0xffff0000
+                                                  : (i < 2 ? bits.x : bits.y) << 16));
+    }
+    return HERD_QUAD(i, __uint_as_float((unsigned)(c + i) < cols ? (unsigned)at[i] << 16 : 0));
+}
+
+/* Stores the columns that lie inside the view. */
+HERD_DEVICE void herd_store(const herd_view &m, int r, int c, herd_quad q) {
+    ptrdiff_t index = (ptrdiff_t)r * m.stride + c;
+    if (m.type != HERD_BF16) {
+        float *at = (float *)m.v + index;
+        if (herd_is_vector(at, c, m.cols))
+            *(herd_quad *)at = q;
+        else
+            HERD_UNROLLED (i, 4)
+                if ((unsigned)(c + i) < (unsigned)m.cols)
+                    at[i] = q[i];
+        return;
+    }
+    __nv_bfloat16 *at = (__nv_bfloat16 *)m.v + index;
+    if (herd_is_vector(at, c, m.cols)) {
+        __nv_bfloat162 low = __floats2bfloat162_rn(q[0], q[1]);
+        __nv_bfloat162 high = __floats2bfloat162_rn(q[2], q[3]);
+        *(uint2 *)at = make_uint2(*(unsigned *)&low, *(unsigned *)&high);
+    } else {
+        HERD_UNROLLED (i, 4)
+            if ((unsigned)(c + i) < (unsigned)m.cols)
+                at[i] = __float2bfloat16_rn(q[i]);
+    }
+}
+
+/* One element of a view. */
+HERD_DEVICE float herd_load_one(const herd_view &m, int r, int c) {
+    const void *at = herd_element(m, r, c);
+    return m.type == HERD_BF16 ? __bfloat162float(*(const __nv_bfloat16 *)at) : *(const float *)at;
+}
+
+HERD_DEVICE void herd_store_one(const herd_view &m, int r, int c, float value) {
+    if (m.type == HERD_BF16)
+        *(__nv_bfloat16 *)herd_element(m, r, c) = __float2bfloat16_rn(value);
+    else
+        herd_floats(m, r)[c] = value;
+}
+
+/* Columns first .. first + count - 1 of a view, for loads and stores that must stop there. */
+HERD_DEVICE herd_view herd_part(herd_view m, int first, int count) {
+    m.v = herd_element(m, 0, first);
+    m.cols = count;
+    return m;
+}
+
+/* Columns c .. c + 3 of a mix, which are zero beyond its width. */
+HERD_DEVICE herd_quad herd_load(const herd_mix &mix, int r, int c) {
+    herd_quad sum = {};
+#pragma unroll 1
+    for (int t = 0; t < mix.count; t++) {
+        const herd_term &term = mix.terms[t];
+        int col = c - term.col;
+        if ((unsigned)(r - term.row) >= (unsigned)term.rows || col <= -4 || col >= term.src.cols)
+            continue;
+        herd_sources sources = herd_sources_of(&term, mix.sequences, r);
+#pragma unroll 1
+        for (int i = 0; i < sources.count; i++)
+            sum = sum + term.scale * (term.src.v
+                                          ? herd_load(term.src, herd_source_row(sources, i), col)
+                                          : herd_within(HERD_QUAD(k, 1.0F), col, term.src.cols));
+    }
+    return sum;
+}
+
+#endif

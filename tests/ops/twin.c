@@ -1,0 +1,177 @@
+/* usage: op-twins [--gpu] [--quick] [WORD]     runs the cases with WORD in their names */
+#include "tests/ops/twin.h"
+
+#include <stdio.h>
+
+#include "ops/queue.h"
+
+enum { MOST_CASES = 512 };
+
+typedef struct {
+    const char *name;
+    void (*write)(twin *t);
+} twin_case;
+
+static twin_case cases[MOST_CASES];
+static int case_count;
+static bool covered[HERD_OP_COUNT];
+
+void twin_enrol(const char *name, void (*write)(twin *t)) {
+    cases[case_count++] = (twin_case){name, write};
+}
+
+/* The first few serve runs that are slow: under a sanitizer, or without a GPU. */
+static const struct {
+    int rows, cols;
+} sizes[] = {{0, 5}, {1, 1}, {9, 7}, {39, 70}, {3, 0}, {64, 256}, {6, 4187}, {1203, 850}};
+enum { QUICK_SIZES = 5 };
+
+typedef struct {
+    herd_dev *dev;
+    herd_queue *queue;
+    bool fuse;
+} side;
+
+static void ignore_results(void *arg, int64_t tag, const void *outbox) {
+    (void)arg, (void)tag, (void)outbox;
+}
+
+static void run(const twin_case *c, twin *t, side on) {
+    t->p = herd_program_new(t->cx, on.dev);
+    c->write(t);
+    herd_program_finish(t->p, on.fuse);
+    HERD_EACH (op, t->p->ops)
+        covered[op->id] |= on.fuse;
+    herd_loaded *loaded = herd_queue_load(on.queue, t->p);
+    for (int step = 0; step < t->steps; step++) {
+        void *inbox = herd_queue_begin(on.queue, loaded);
+        if (!inbox)
+            break;
+        t->control.seed++;
+        *(herd_control *)herd_program_host(t->p, inbox, t->p->control) = t->control;
+        if (t->pre)
+            herd_preconditioner_advance(t->pre, false);
+        herd_queue_submit(on.queue, loaded, ignore_results, NULL, step);
+    }
+    herd_queue_drain(on.queue);
+}
+
+/* The largest difference, against the size of that element and of a typical one. */
+static double difference(const double *expected, const double *found, int count, int *where) {
+    double squares = 0, worst = 0;
+    int numbers = 0;
+    for (int i = 0; i < count; i++)
+        if (isfinite(expected[i]) && expected[i] != 0) {
+            squares += expected[i] * expected[i];
+            numbers++;
+        }
+    double typical = fmax(numbers ? sqrt(squares / numbers) : 0, 0.1);
+    for (int i = 0; i < count; i++) {
+        if (expected[i] == found[i] || (isnan(expected[i]) && isnan(found[i])))
+            continue;
+        double error = fabs(found[i] - expected[i]) / (fabs(expected[i]) + typical);
+        if (isnan(error) || error > worst) {
+            worst = isnan(error) ? INFINITY : error;
+            *where = i;
+        }
+    }
+    return worst;
+}
+
+static const char *disagreement(twin *reference, twin *subject) {
+    static const double tolerances[] = {
+        [HERD_PRECISION_FP32] = 5e-5, [HERD_PRECISION_TF32] = 5e-3, [HERD_PRECISION_BF16] = 2e-2};
+    if (subject->fused && subject->p->ops.n != subject->fused)
+        return herd_format(subject->cx, "fusing left %d ops, not %d", subject->p->ops.n,
+                           subject->fused);
+    for (int k = 0; k < reference->operands.n; k++) {
+        herd_view whole = reference->operands.v[k].whole;
+        const double *expected = twin_fetch(reference, whole);
+        const double *found = twin_fetch(subject, subject->operands.v[k].whole);
+        int at = 0;
+        if (difference(expected, found, whole.rows * whole.cols, &at) >
+            subject->slack * tolerances[subject->p->dev->precision])
+            return herd_format(subject->cx, "operand %d has %g at (%d, %d), not %g", k, found[at],
+                               at / whole.cols, at % whole.cols, expected[at]);
+    }
+    return NULL;
+}
+
+static bool agrees(const twin_case *c, twin start, side cpu, side other) {
+    static const char *const layouts[] = {"padded", "strided", "mixed"};
+    twin reference = start, subject = start;
+    run(c, &reference, cpu);
+    run(c, &subject, other);
+    const char *problem = herd_error(start.cx);
+    problem = problem ? problem : disagreement(&reference, &subject);
+    if (problem)
+        printf("FAILED %s, %d by %d, %s: %s\n", c->name, start.rows, start.cols,
+               layouts[start.layout], problem);
+    return !problem;
+}
+
+static int failures_of(herd_ctx *cx, const twin_case *c, int size_count, side cpu, side other) {
+    int failures = 0;
+    for (int k = 0; k < size_count * TWIN_LAYOUTS && !herd_error(cx); k++) {
+        twin start = {.cx = herd_ctx_new(cx),
+                      .rows = sizes[k / TWIN_LAYOUTS].rows,
+                      .cols = sizes[k / TWIN_LAYOUTS].cols,
+                      .layout = k % TWIN_LAYOUTS,
+                      .coarse = other.dev->precision == HERD_PRECISION_BF16,
+                      .rng = herd_rng_new(k),
+                      .control = {k, HERD_COINS_FAIR, 0.5F, 1, 2, 0.5F, 0.25F, 0.8F, true},
+                      .steps = 2, /* The second is recorded. */
+                      .slack = 1};
+        failures += !agrees(c, start, cpu, other);
+        herd_ctx_free(start.cx);
+    }
+    return failures;
+}
+
+static int try_cases(bool gpu, herd_precision precision, int size_count, const char *word) {
+    static const char *const precisions[] = {"", "FP32", "TF32", "BF16"};
+    herd_ctx *cx = herd_ctx_new(NULL);
+    herd_dev *cpu = herd_cpu_open(cx), *dev = gpu && cpu ? herd_gpu_open(cx, precision) : cpu;
+    int failures = 0, tried = 0;
+    if (dev) {
+        side plain = {cpu, herd_queue_new(cx, cpu, HERD_RUN_IN_ORDER), false};
+        side other = {dev, herd_queue_new(cx, dev, gpu ? HERD_RUN_RECORDED : HERD_RUN_SHUFFLED),
+                      true};
+        for (const twin_case *c = cases; c < cases + case_count; c++)
+            if (strstr(c->name, word)) {
+                failures += failures_of(cx, c, size_count, plain, other);
+                tried++;
+            }
+        printf("op twins on the %s in %s: %d cases, %d failures\n", dev->name,
+               precisions[precision], tried, failures);
+    } else if (precision != HERD_PRECISION_FP32) {
+        printf("skipped: %s\n", herd_error(cx));
+    } else {
+        failures = printf("FAILED: %s\n", herd_error(cx)) > 0;
+    }
+    herd_ctx_free(cx);
+    return failures;
+}
+
+int main(int argc, char **argv) {
+    bool gpu = false, quick = false;
+    const char *word = "";
+    for (int i = 1; i < argc; i++)
+        if (!strcmp(argv[i], "--gpu"))
+            gpu = true;
+        else if (!strcmp(argv[i], "--quick"))
+            quick = true;
+        else
+            word = argv[i];
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    int size_count = quick ? QUICK_SIZES : HERD_LEN(sizes);
+    int failures = try_cases(gpu, HERD_PRECISION_FP32, size_count, word);
+    if (gpu) {
+        failures += try_cases(gpu, HERD_PRECISION_TF32, size_count, word);
+        failures += try_cases(gpu, HERD_PRECISION_BF16, size_count, word);
+    }
+    for (int id = 0; gpu && !failures && !*word && id < HERD_OP_COUNT; id++)
+        if (!covered[id])
+            failures += printf("FAILED: no case has the op %s\n", herd_op_table[id].name) > 0;
+    return failures > 0;
+}
