@@ -24,11 +24,18 @@ static bool is_argument(const herd_opt *row) {
     return row->type >= HERD_OPT_ARG;
 }
 
+static bool gives_way(const parser *p, const herd_opt *row) {
+    for (int i = 0; !row->value && row->type < HERD_OPT_GROUP && i < p->rows.n; i++)
+        if (!strcmp(p->rows.v[i].name, row->name))
+            return true;
+    return false;
+}
+
 static void add_rows(parser *p, const herd_opt *rows, int count) {
     for (int i = 0; i < count; i++)
         if (rows[i].type == HERD_OPT_GROUP)
             add_rows(p, rows[i].value, rows[i].count);
-        else
+        else if (!gives_way(p, &rows[i]))
             *HERD_PUSH(p->cx, p->rows) = rows[i];
 }
 

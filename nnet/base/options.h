@@ -38,8 +38,12 @@ typedef struct {
 #define HERD_OPT(name, pointer, help) {HERD_OPT_TYPE(pointer), name, pointer, help, 0}
 /* An option of Kaldi's that has no effect on results. */
 #define HERD_IGNORED(name, type) {HERD_OPT_TYPE((type *)0), name, NULL, NULL, 0}
-/* Another table's rows, for options that several programs share. */
+/* Another table's rows, for options that several programs share. An ignored option gives way to an
+ * earlier row of its name. */
 #define HERD_GROUP(table, count) {HERD_OPT_GROUP, "", (void *)(table), NULL, count}
+/* The same for a table that does not outlive the function that makes it. */
+#define HERD_GROUP_OF(cx, table) \
+    ((herd_opt)HERD_GROUP(herd_memdup(cx, table, sizeof(table)), HERD_LEN(table)))
 /* Arguments are taken in table order. One of them may be optional (const char **), or a list of
  * one or more (herd_strings *): it gets what the others leave. */
 #define HERD_ARG(name, pointer, help) {HERD_OPT_ARG, name, pointer, help, 0}

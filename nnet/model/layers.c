@@ -111,6 +111,11 @@ static void close_rows(herd_binder *b, herd_pool *pool) {
         *HERD_PUSH(b->layers->cx, pool->owners) = b->component;
 }
 
+static herd_view rows_since(const herd_pool *pool, herd_view buffer, int first) {
+    return pool->owners.n > first ? herd_rows(buffer, first, pool->owners.n - first)
+                                  : (herd_view){0};
+}
+
 static void bind_component(herd_binder *b) {
     herd_layers *layers = b->layers;
     herd_component *c = layers->net->components.v[b->component];
@@ -124,16 +129,15 @@ static void bind_component(herd_binder *b) {
         .dropout = herd_cols(b->dropouts, b->component, 1),
         .plain = layers->purpose == HERD_FOR_GRADIENT || (u && u->is_gradient),
     };
-    herd_pool *params = &b->pools[HERD_POOL_PARAMS];
-    int first = params->owners.n;
+    herd_pool *params = &b->pools[HERD_POOL_PARAMS], *stats = &b->pools[HERD_POOL_STATS];
+    int first_param = params->owners.n, first_stat = stats->owners.n;
     if (math->bind)
         math->bind(b, c, layer->state);
     for (int i = 0; i < HERD_POOLS; i++)
         close_rows(b, &b->pools[i]);
-    if (params->owners.n > first) {
-        layer->params = herd_rows(params->whole, first, params->owners.n - first);
-        layer->delta = herd_rows(params->delta, first, params->owners.n - first);
-    }
+    layer->params = rows_since(params, params->whole, first_param);
+    layer->delta = rows_since(params, params->delta, first_param);
+    layer->stats = rows_since(stats, stats->whole, first_stat);
     herd_blame(layers->cx, "component %s", c->name);
 }
 

@@ -12,8 +12,9 @@ typedef struct {
     herd_view rate; /* One float each, so that programs outlive a change of schedule. */
     herd_view dropout;
     herd_view params, delta; /* Its rows of the flat buffers; absent unless it is updatable. */
-    bool learns;             /* It is updatable, and its rate is not 0. */
-    bool plain;              /* It takes the true gradient: no preconditioning or self-repair. */
+    herd_view stats;
+    bool learns; /* It is updatable, and its rate is not 0. */
+    bool plain;  /* It takes the true gradient: no preconditioning or self-repair. */
     HERD_LIST(herd_preconditioner *) preconditioners;
 } herd_layer;
 
@@ -53,6 +54,8 @@ void herd_layers_download_delta(herd_layers *layers);
 void herd_layers_upload_settings(herd_layers *layers);
 /* Clears the pending update and the preconditioners, as at the start of a job. */
 void herd_layers_restart(herd_layers *layers);
+/* Clears all statistics but those that a BatchNorm in test mode applies. */
+void herd_layers_zero_stats(herd_layers *layers);
 /* Call it after writing to `params` on the device by other means than an update. */
 void herd_layers_publish(herd_layers *layers);
 

@@ -25,7 +25,7 @@ struct herd_reach {
     cell *cells;
     size_t count, capacity;
     herd_ints taps;
-    herd_sources sources;
+    herd_summands summands;
 };
 
 herd_reach *herd_reach_new(herd_ctx *cx, const herd_nnet *net) {
@@ -214,23 +214,23 @@ static void list_part(herd_reach *r, int node, const herd_desc *d, int t, int co
         if (first || d->type == HERD_DESC_FAILOVER)
             list_part(r, node, &d->args[!first], t, col);
     } else if (d->type == HERD_DESC_CONST) {
-        *HERD_PUSH(r->cx, r->sources) = (herd_source){d, -1, 0, 0, col, d->dim, d->value};
+        *HERD_PUSH(r->cx, r->summands) = (herd_summand){d, -1, 0, 0, col, d->dim, d->value};
     } else {
         d = follow(r, d, &t);
         const herd_node *read = &r->net->nodes.v[d->node];
         bool range = read->type == HERD_NODE_DIM_RANGE;
-        *HERD_PUSH(r->cx, r->sources) = (herd_source){
+        *HERD_PUSH(r->cx, r->summands) = (herd_summand){
             d,       range ? read->source : d->node, t, range ? read->offset : 0, col, read->dim,
             d->value};
     }
 }
 
-herd_sources herd_reach_sources(herd_reach *r, int node, int t) {
+herd_summands herd_reach_summands(herd_reach *r, int node, int t) {
     int col = 0;
-    r->sources.n = 0;
+    r->summands.n = 0;
     HERD_EACH (part, r->net->nodes.v[node].input) {
         list_part(r, node, part, t, col);
         col += herd_desc_dim(r->net, part);
     }
-    return r->sources;
+    return r->summands;
 }

@@ -28,11 +28,11 @@ typedef struct {
     const herd_desc *leaf;
     int node, t, from, col, dim;
     float scale;
-} herd_source;
-typedef HERD_LIST(herd_source) herd_sources;
+} herd_summand;
+typedef HERD_LIST(herd_summand) herd_summands;
 
 /* The summands at a t that can be gathered. Valid until the next call. */
-herd_sources herd_reach_sources(herd_reach *r, int node, int t);
+herd_summands herd_reach_summands(herd_reach *r, int node, int t);
 
 /* The frames of `input` that `output` needs on each side, and the period with which the network's
  * structure repeats in time. False, with only *modulus set, unless the network has those two nodes

@@ -138,6 +138,12 @@ static void clear(herd_layers *layers, herd_view flat) {
            herd_mix_zero(flat.rows, cols));
 }
 
+void herd_layers_zero_stats(herd_layers *layers) {
+    HERD_EACH (layer, *layers)
+        if (!((layer->c->kind->flags & HERD_BATCH_NORM) && layer->c->test_mode))
+            clear(layers, layer->stats);
+}
+
 void herd_layers_restart(herd_layers *layers) {
     if (herd_error(layers->cx))
         return;

@@ -51,6 +51,9 @@ herd_dev *herd_cpu_open(herd_ctx *cx);
 /* Loads the CUDA side and takes the visible card with the most free memory. */
 herd_dev *herd_gpu_open(herd_ctx *cx, herd_precision precision);
 
+/* In the failure of herd_gpu_open when the cards are full or taken, so that waiting may help. */
+#define HERD_GPU_BUSY "no GPU is free"
+
 /* Whether the CUDA side was built. It may still find no card. */
 bool herd_cuda_built(void);
 

@@ -1,0 +1,87 @@
+/* The planner's picture of one request: the frames of each node, the wires between them, and an
+ * order in which to compute them. */
+#ifndef HERD_PLAN_GRAPH_H
+#define HERD_PLAN_GRAPH_H
+
+#include "model/math.h"
+#include "plan/plan.h"
+
+/* One leaf of a descriptor. It adds columns [from, from + dim) of its source, times `scale`, to its
+ * reader's input at column `col`. */
+typedef struct {
+    const herd_desc *leaf;
+    int source, reader; /* Nodes. The source of a constant is -1. */
+    int from, col, dim;
+    float scale;
+    int shift;           /* The tap that it serves in a spliced reader, as a time offset. */
+    int *reads;          /* For each of the reader's slots, a frame of the source or -1. */
+    int *starts, *slots; /* Frame f is read by slots[starts[f] .. starts[f + 1]). */
+} herd_wire;
+
+/* Some columns of a node's input. Only a linear node in a recurrence has more than one span, and
+ * the stepped one is the last. */
+typedef struct {
+    int col, cols;
+    bool stepped; /* If not, it is hoisted out of the steps. */
+    herd_view dx;
+} herd_span;
+
+/* A dim-range node has no frames: wires lead straight to its source. */
+typedef struct {
+    const herd_layer *layer; /* NULL for inputs and outputs. */
+    unsigned flags;          /* Of its mathematics. */
+    bool has_taps;           /* Its input has frames of its own, or else those of its output. */
+    herd_ints times;         /* The t of each frame that is needed, ascending. */
+    herd_ints slots;         /* Likewise for the frames of its input. */
+    int width;               /* Of its input. */
+    HERD_LIST(herd_wire) wires;
+    HERD_LIST(const herd_wire *) readers;
+    int group;
+    bool recurs;
+
+    herd_view y;
+    herd_span spans[3];
+    int span_count;
+    bool needs_dy;
+} herd_vertex;
+
+/* Consecutive frames of one node, computed together. */
+typedef struct {
+    int node, first, count;
+    herd_view memo[HERD_MEMOS];
+} herd_step;
+
+/* One node, or all those of a recurrence. It reads only itself and earlier groups. */
+typedef struct {
+    herd_ints nodes;
+    HERD_LIST(herd_step) steps;
+} herd_group;
+
+typedef struct {
+    herd_ctx *cx;
+    const herd_nnet *net;
+    herd_request request;
+    herd_vertex *vertices; /* One for each node. */
+    HERD_LIST(herd_group) groups;
+} herd_graph;
+
+/* Consecutive frames: [first, first + count). */
+typedef struct {
+    int first, count;
+} herd_range;
+
+/* frames.c: fills in the vertices' frames and wires. */
+void herd_graph_trace(herd_graph *g, const herd_layers *layers);
+/* The position of the first time that is at least t. */
+int herd_lower_bound(const int *times, int count, int64_t t);
+
+/* schedule.c: makes the groups and the spans. */
+void herd_graph_schedule(herd_graph *g);
+
+/* wiring.c: columns [col, col + cols) of some slots of a node's input, */
+herd_mix herd_wired_input(herd_program *p, const herd_graph *g, int node, herd_range slots, int col,
+                          int cols);
+/* and the derivative at some frames of its output, summed from those of its readers' inputs. */
+herd_mix herd_wired_derivative(herd_program *p, const herd_graph *g, int node, herd_range frames);
+
+#endif

@@ -1,0 +1,272 @@
+/* Walks the schedule forwards and then backwards, calling the kinds' hooks. */
+#include <limits.h>
+
+#include "base/log.h"
+#include "plan/graph.h"
+
+/* A device that overlaps ops gets the hoisted products in pieces of about this many rows, so that
+ * one recurrent layer can start before the one below it has finished. */
+enum { PIECE_ROWS = 1024 };
+enum { SALTS_PER_NODE = 8 };
+
+/* The backward pass of one component. */
+typedef struct {
+    int nodes_left;
+    bool prepared, learned;
+    herd_pass stacked;
+} lesson;
+
+struct herd_plan {
+    herd_program *p;
+    const herd_layers *layers;
+    herd_graph g;
+    bool accumulating;
+    lesson *lessons;
+};
+
+static herd_view frames_of(const herd_plan *plan, herd_view m, herd_range frames) {
+    int n = plan->g.request.sequences;
+    return herd_rows(m, frames.first * n, frames.count * n);
+}
+
+static herd_range slots_for(const herd_vertex *v, herd_range frames) {
+    return v->has_taps ? (herd_range){0, v->slots.n} : frames;
+}
+
+static herd_pass pass_for(herd_plan *plan, int node, herd_range frames, const herd_span *span) {
+    const herd_vertex *v = &plan->g.vertices[node];
+    int col = span ? span->col : 0, cols = span ? span->cols : v->width;
+    plan->p->owner = v->layer->c->name;
+    return (herd_pass){
+        .layer = v->layer,
+        .x = herd_wired_input(plan->p, &plan->g, node, slots_for(v, frames), col, cols),
+        .y = frames_of(plan, v->y, frames),
+        .sequences = plan->g.request.sequences,
+        .times = v->times,
+        .first = frames.first,
+        .x_times = v->slots,
+        .dice = herd_program_dice(plan->p, (uint32_t)node * SALTS_PER_NODE),
+        .observing = plan->g.request.observing,
+        .accumulating = plan->accumulating,
+        .col = col,
+        .adding = span && span != v->spans,
+    };
+}
+
+static const herd_math *math_of(const herd_vertex *v) {
+    return v->layer->c->kind->math;
+}
+
+static void call(herd_plan *plan, herd_hook *hook, const herd_pass *io) {
+    if (hook && !herd_error(plan->g.cx))
+        hook(plan->p, io->layer->state, io);
+}
+
+typedef void span_work(herd_plan *plan, int node, herd_range frames, const herd_span *span,
+                       herd_view *memo);
+
+static void do_steps(herd_plan *plan, herd_group *group, span_work *work, bool backwards) {
+    for (int i = 0; i < group->steps.n; i++) {
+        herd_step *step = &group->steps.v[backwards ? group->steps.n - 1 - i : i];
+        const herd_vertex *v = &plan->g.vertices[step->node];
+        work(plan, step->node, (herd_range){step->first, step->count}, &v->spans[v->span_count - 1],
+             step->memo);
+    }
+}
+
+static void do_hoisted(herd_plan *plan, const herd_group *group, span_work *work) {
+    int piece =
+        plan->p->dev->concurrent ? 1 + (PIECE_ROWS - 1) / plan->g.request.sequences : INT_MAX / 2;
+    HERD_EACH (node, group->nodes) {
+        const herd_vertex *v = &plan->g.vertices[*node];
+        for (const herd_span *span = v->spans; !span->stepped; span++)
+            for (int first = 0; first < v->times.n; first += piece)
+                work(plan, *node, (herd_range){first, HERD_MIN(piece, v->times.n - first)}, span,
+                     NULL);
+    }
+}
+
+static void forward(herd_plan *plan, int node, herd_range frames, const herd_span *span,
+                    herd_view *memo) {
+    herd_pass io = pass_for(plan, node, frames, span);
+    io.memo = memo;
+    if (io.x.count || !io.adding)
+        call(plan, math_of(&plan->g.vertices[node])->forward, &io);
+}
+
+static int rows_of(herd_plan *plan, int frames) {
+    int64_t rows = (int64_t)frames * plan->g.request.sequences;
+    if (rows > INT_MAX / 2)
+        herd_fail(plan->g.cx, "the minibatch is too large: a node has %lld rows", (long long)rows);
+    return (int)(rows % (INT_MAX / 2 + 1));
+}
+
+static void forward_group(herd_plan *plan, herd_group *group) {
+    HERD_EACH (node, group->nodes) {
+        herd_vertex *v = &plan->g.vertices[*node];
+        const herd_node *described = &plan->g.net->nodes.v[*node];
+        int rows = rows_of(plan, v->times.n);
+        if (described->type == HERD_NODE_INPUT)
+            v->y = herd_buffer_new(plan->p, HERD_INBOX, HERD_F32, rows, described->dim);
+        if (!v->layer)
+            return;
+        v->y = herd_scratch(plan->p, rows, described->dim);
+    }
+    do_hoisted(plan, group, forward);
+    do_steps(plan, group, forward, false);
+    HERD_EACH (node, group->nodes) {
+        const herd_vertex *v = &plan->g.vertices[*node];
+        if (!plan->g.request.observing || !math_of(v)->observe)
+            continue;
+        herd_pass io = pass_for(plan, *node, (herd_range){0, v->times.n}, NULL);
+        call(plan, math_of(v)->observe, &io);
+    }
+}
+
+herd_plan *herd_plan_forward(herd_program *p, const herd_layers *layers,
+                             const herd_request *request) {
+    herd_plan *plan = HERD_NEW(p->cx, herd_plan, 1);
+    *plan = (herd_plan){p,
+                        layers,
+                        {.cx = p->cx, .net = layers->net, .request = *request},
+                        .lessons = HERD_NEW(p->cx, lesson, layers->n)};
+    if (!herd_error(p->cx))
+        herd_graph_trace(&plan->g, layers);
+    if (!herd_error(p->cx))
+        herd_graph_schedule(&plan->g);
+    for (int i = 0; i < plan->g.groups.n && !herd_error(p->cx); i++)
+        forward_group(plan, &plan->g.groups.v[i]);
+    return plan;
+}
+
+herd_input herd_plan_input(const herd_plan *plan, int node) {
+    const herd_vertex *v = &plan->g.vertices[node];
+    herd_input input = {.rows = v->y};
+    HERD_EACH (port, plan->g.request.ports)
+        for (int i = 0; port->node == node && i < v->times.n; i++)
+            *HERD_PUSH(plan->g.cx, input.frames) =
+                herd_lower_bound(port->times, port->frames, v->times.v[i]);
+    return input;
+}
+
+herd_mix herd_plan_output(herd_plan *plan, int node) {
+    const herd_vertex *v = &plan->g.vertices[node];
+    return herd_wired_input(plan->p, &plan->g, node, (herd_range){0, v->times.n}, 0, v->width);
+}
+
+void herd_plan_derivative(herd_plan *plan, int node, herd_view derivative) {
+    plan->g.vertices[node].spans[0].dx = derivative;
+}
+
+/* Those of some frames that take part in the backward pass. */
+static herd_range in_backward(const herd_plan *plan, const herd_vertex *v, herd_range frames) {
+    const herd_request *request = &plan->g.request;
+    if (!v->needs_dy)
+        return (herd_range){0, 0};
+    if (v->flags & HERD_WHOLE)
+        return frames;
+    const int *times = v->times.v + frames.first;
+    int first = herd_lower_bound(times, frames.count, request->min_deriv_time);
+    int end = herd_lower_bound(times, frames.count, (int64_t)request->max_deriv_time + 1);
+    return (herd_range){frames.first + first, HERD_MAX(end - first, 0)};
+}
+
+static bool feeds_learner(const herd_graph *g, const herd_vertex *v, const herd_span *span) {
+    HERD_EACH (w, v->wires)
+        if (w->source >= 0 && g->vertices[w->source].needs_dy && w->col >= span->col &&
+            w->col < span->col + span->cols)
+            return true;
+    return false;
+}
+
+/* A derivative is needed wherever something that learns lies upstream. */
+static void find_derivatives(herd_plan *plan, const herd_group *group) {
+    bool needed = false;
+    HERD_EACH (node, group->nodes) {
+        const herd_vertex *v = &plan->g.vertices[*node];
+        if (!v->layer)
+            return;
+        needed |= v->layer->learns || feeds_learner(&plan->g, v, &(herd_span){.cols = v->width});
+    }
+    HERD_EACH (node, group->nodes)
+        plan->g.vertices[*node].needs_dy = needed;
+    HERD_EACH (node, group->nodes) {
+        herd_vertex *v = &plan->g.vertices[*node];
+        plan->lessons[v->layer - plan->layers->v].nodes_left += needed;
+        for (herd_span *span = v->spans; span < v->spans + v->span_count; span++)
+            if (feeds_learner(&plan->g, v, span))
+                span->dx = herd_scratch(plan->p, rows_of(plan, v->slots.n),
+                                        herd_round_up(span->cols, v->flags & HERD_LINEAR ? 8 : 1));
+    }
+}
+
+static void backward(herd_plan *plan, int node, herd_range frames, const herd_span *span,
+                     herd_view *memo) {
+    const herd_vertex *v = &plan->g.vertices[node];
+    frames = in_backward(plan, v, frames);
+    if (!frames.count || !span->dx.v)
+        return;
+    herd_pass io = pass_for(plan, node, frames, span);
+    io.memo = memo;
+    io.dy = herd_wired_derivative(plan->p, &plan->g, node, frames);
+    io.dx = frames_of(plan, span->dx, slots_for(v, frames));
+    call(plan, math_of(v)->backward, &io);
+}
+
+static void stack(herd_plan *plan, const herd_vertex *v, herd_pass *all, const herd_pass *more) {
+    if (v->has_taps)
+        herd_fail(plan->g.cx, "Herd cannot train %s, a %s, in several nodes. " HERD_USE_KALDI,
+                  v->layer->c->name, v->layer->c->kind->type);
+    herd_mix_place(plan->p, &all->x, more->x, all->x.rows, 0);
+    herd_mix_place(plan->p, &all->dy, more->dy, all->dy.rows, 0);
+    all->y = (herd_view){0};
+    all->memo = NULL;
+}
+
+static void learn(herd_plan *plan, herd_group *group, int node) {
+    const herd_vertex *v = &plan->g.vertices[node];
+    lesson *l = &plan->lessons[v->layer - plan->layers->v];
+    herd_range frames = in_backward(plan, v, (herd_range){0, v->times.n});
+    if (frames.count && math_of(v)->learn) {
+        herd_pass io = pass_for(plan, node, frames, NULL);
+        io.dy = herd_wired_derivative(plan->p, &plan->g, node, frames);
+        io.memo = v->recurs ? NULL : group->steps.v[0].memo;
+        if (l->stacked.layer)
+            stack(plan, v, &l->stacked, &io);
+        else
+            l->stacked = io;
+    }
+    if (--l->nodes_left == 0 && l->stacked.layer) {
+        call(plan, math_of(v)->learn, &l->stacked);
+        l->learned = v->layer->learns;
+    }
+}
+
+static void backward_group(herd_plan *plan, herd_group *group) {
+    HERD_EACH (node, group->nodes) {
+        const herd_vertex *v = &plan->g.vertices[*node];
+        if (!v->needs_dy)
+            return;
+        lesson *l = &plan->lessons[v->layer - plan->layers->v];
+        herd_pass io = pass_for(plan, *node, (herd_range){0, 0}, &(herd_span){0});
+        if (!l->prepared)
+            call(plan, math_of(v)->prepare, &io);
+        l->prepared = true;
+    }
+    do_steps(plan, group, backward, true);
+    do_hoisted(plan, group, backward);
+    HERD_EACH (node, group->nodes)
+        learn(plan, group, *node);
+}
+
+void herd_plan_backward(herd_plan *plan, bool accumulating) {
+    plan->accumulating = accumulating;
+    for (int i = 0; i < plan->g.groups.n && !herd_error(plan->g.cx); i++)
+        find_derivatives(plan, &plan->g.groups.v[i]);
+    for (int i = plan->g.groups.n - 1; i >= 0 && !herd_error(plan->g.cx); i--)
+        backward_group(plan, &plan->g.groups.v[i]);
+}
+
+bool herd_plan_learns(const herd_plan *plan, int component) {
+    return plan->lessons[component].learned;
+}

@@ -1,0 +1,309 @@
+#include "train/engine.h"
+
+#include <limits.h>
+
+#include "train/update.h"
+
+enum { MOST_PLANS = 64 };
+
+typedef struct {
+    int node;
+    herd_input input; /* Of an input. */
+    void *planned;    /* The objective's, for an output. */
+} port;
+
+/* The program for one shape of minibatch. */
+typedef struct {
+    herd_engine *e;
+    herd_ctx *cx;
+    herd_ints key;
+    int64_t last_used;
+    herd_program *program;
+    herd_loaded *loaded;
+    HERD_LIST(port) ports; /* One for each stream. */
+    HERD_LIST(herd_preconditioner *) preconditioners;
+    herd_view limits;
+    herd_scores scores;
+} entry;
+
+struct herd_engine {
+    herd_ctx *cx;
+    herd_engine_settings settings;
+    herd_layers *layers;
+    herd_queue *queue;
+    entry *entries[MOST_PLANS];
+    int64_t uses;
+    herd_ints key;
+    const char *model, *examples;
+    entry *current;
+    void *inbox;
+};
+
+int herd_scores_add(herd_ctx *cx, herd_scores *totals, herd_score score) {
+    int i = 0;
+    while (i < totals->n && strcmp(totals->v[i].name, score.name) != 0)
+        i++;
+    if (i == totals->n)
+        HERD_PUSH(cx, *totals)->name = herd_strdup(cx, score.name);
+    herd_score *total = &totals->v[i];
+    total->objective += score.objective;
+    total->weight += score.weight;
+    total->penalty += score.penalty;
+    total->correct += score.correct;
+    total->labelled += score.labelled;
+    return i;
+}
+
+static void close_engine(void *arg) {
+    herd_engine *e = arg;
+    herd_dev *dev = e->layers->dev;
+    for (int slot = 0; slot < HERD_SLOTS; slot++)
+        dev->wait(dev, slot);
+    for (int i = 0; i < MOST_PLANS; i++)
+        if (e->entries[i])
+            herd_ctx_free(e->entries[i]->cx);
+}
+
+herd_engine *herd_engine_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
+                             herd_engine_settings settings) {
+    herd_engine *e = HERD_NEW(cx, herd_engine, 1);
+    if (!settings.limits_times) {
+        settings.min_deriv_time = INT_MIN;
+        settings.max_deriv_time = settings.max_deriv_time_relative = INT_MAX;
+    }
+    e->settings = settings;
+    e->layers = herd_layers_new(cx, dev, net, settings.purpose);
+    e->queue = herd_queue_new(cx, dev, settings.mode);
+    e->cx = herd_ctx_new(cx);
+    herd_defer(cx, close_engine, e);
+    return e;
+}
+
+herd_layers *herd_engine_layers(const herd_engine *e) {
+    return e->layers;
+}
+
+void herd_engine_name_sources(herd_engine *e, const char *model, const char *examples) {
+    e->model = model;
+    e->examples = examples;
+}
+
+static bool is_output(const herd_engine *e, int node) {
+    return e->layers->net->nodes.v[node].type == HERD_NODE_OUTPUT;
+}
+
+/* The input or output node of that name, or -1 and a failure. */
+static int find_port(herd_engine *e, const char *name) {
+    const herd_nnet *net = e->layers->net;
+    int node = herd_nnet_find_node(net, name);
+    if (node >= 0 && (is_output(e, node) || net->nodes.v[node].type == HERD_NODE_INPUT))
+        return node;
+    herd_fail(e->cx, "the network has no input or output named '%s'", name);
+    return -1;
+}
+
+static void describe(herd_engine *e, const herd_batch *batch) {
+    herd_objective *objective = e->settings.objective;
+    e->key.n = 0;
+    *HERD_PUSH(e->cx, e->key) = e->layers->version;
+    *HERD_PUSH(e->cx, e->key) = batch->sequences;
+    for (int i = 0; i < batch->count; i++) {
+        const herd_stream *s = &batch->streams[i];
+        int node = find_port(e, s->name);
+        *HERD_PUSH(e->cx, e->key) = node;
+        *HERD_PUSH(e->cx, e->key) = s->cols;
+        *HERD_PUSH(e->cx, e->key) = s->frames;
+        for (int f = 0; f < s->frames; f++)
+            *HERD_PUSH(e->cx, e->key) = s->times[f];
+        if (node >= 0 && is_output(e, node) && objective && objective->describe)
+            objective->describe(objective, batch, i, e->cx, &e->key);
+    }
+}
+
+/* The node that is scored beside an output, or -1. */
+static int companion_of(const entry *en, const char *output) {
+    herd_objective *objective = en->e->settings.objective;
+    const char *name =
+        objective && objective->companion ? objective->companion(objective, en->cx, output) : NULL;
+    return name ? find_port(en->e, name) : -1;
+}
+
+static void add_port(const entry *en, herd_request *request, int node, const herd_stream *s) {
+    const herd_node *described = &en->e->layers->net->nodes.v[node];
+    if (described->dim != s->cols)
+        herd_fail(en->cx, "'%s' has dimension %d in the examples, but %d in the network",
+                  described->name, s->cols, described->dim);
+    if (!s->frames)
+        herd_fail(en->cx, "'%s' has no frames", s->name);
+    HERD_EACH (earlier, request->ports)
+        if (earlier->node == node)
+            herd_fail(en->cx, "the examples have '%s' twice", described->name);
+    *HERD_PUSH(en->cx, request->ports) = (herd_port){node, s->frames, s->times};
+}
+
+static herd_request request_for(entry *en, const herd_batch *batch) {
+    const herd_engine_settings *settings = &en->e->settings;
+    herd_request request = {
+        .sequences = batch->sequences,
+        .min_deriv_time = settings->min_deriv_time,
+        .max_deriv_time = settings->max_deriv_time,
+        .observing = settings->purpose == HERD_FOR_STATISTICS ||
+                     (settings->purpose == HERD_FOR_TRAINING && !settings->no_statistics)};
+    int64_t last = INT64_MIN;
+    for (const herd_stream *s = batch->streams; s < batch->streams + batch->count; s++) {
+        int node = HERD_PUSH(en->cx, en->ports)->node = find_port(en->e, s->name);
+        add_port(en, &request, node, s);
+        if (!is_output(en->e, node) || herd_error(en->cx))
+            continue;
+        last = HERD_MAX(last, s->times[s->frames - 1]);
+        int companion = companion_of(en, s->name);
+        if (companion >= 0)
+            add_port(en, &request, companion, s);
+    }
+    if (last == INT64_MIN)
+        herd_fail(en->cx, "the examples supervise no output");
+    else if (settings->max_deriv_time_relative != INT_MAX)
+        request.max_deriv_time =
+            (int)HERD_MAX(INT_MIN, HERD_MIN(INT_MAX, last + settings->max_deriv_time_relative));
+    return request;
+}
+
+static void plan_objective(entry *en, herd_plan *plan, const herd_batch *batch, int stream) {
+    const herd_engine_settings *settings = &en->e->settings;
+    int nodes[] = {en->ports.v[stream].node, companion_of(en, batch->streams[stream].name)};
+    herd_task task = {batch, stream, .backward = settings->purpose >= HERD_FOR_GRADIENT};
+    en->program->owner = "objective";
+    for (int i = 0; i < HERD_LEN(nodes) && nodes[i] >= 0; i++) {
+        task.outputs[i].node = &en->e->layers->net->nodes.v[nodes[i]];
+        task.outputs[i].y = herd_plan_output(plan, nodes[i]);
+    }
+    en->ports.v[stream].planned =
+        settings->objective->plan(settings->objective, en->program, &task);
+    for (int i = 0; i < HERD_LEN(nodes) && nodes[i] >= 0; i++)
+        herd_plan_derivative(plan, nodes[i], task.outputs[i].dy);
+}
+
+static void plan_learning(entry *en, herd_plan *plan) {
+    const herd_engine_settings *settings = &en->e->settings;
+    const herd_layers *layers = en->e->layers;
+    bool training = settings->purpose == HERD_FOR_TRAINING;
+    herd_plan_backward(plan, settings->momentum || !training);
+    if (training)
+        en->limits = herd_emit_update(en->program, layers, plan, settings->momentum);
+    for (int c = 0; c < layers->n; c++)
+        if (herd_plan_learns(plan, c))
+            HERD_EACH (pre, layers->v[c].preconditioners)
+                *HERD_PUSH(en->cx, en->preconditioners) = *pre;
+}
+
+static entry *new_entry(herd_engine *e, const herd_batch *batch) {
+    herd_ctx *cx = herd_ctx_new(e->cx);
+    entry *en = HERD_NEW(cx, entry, 1);
+    *en = (entry){e,
+                  cx,
+                  {herd_memdup(cx, e->key.v, e->key.n * sizeof(int)), e->key.n, e->key.n},
+                  .program = herd_program_new(cx, e->layers->dev)};
+    herd_request request = request_for(en, batch);
+    herd_plan *plan = herd_plan_forward(en->program, e->layers, &request);
+    for (int i = 0; i < batch->count && !herd_error(cx); i++)
+        if (!is_output(e, en->ports.v[i].node))
+            en->ports.v[i].input = herd_plan_input(plan, en->ports.v[i].node);
+        else if (e->settings.objective)
+            plan_objective(en, plan, batch, i);
+    if (e->settings.purpose >= HERD_FOR_GRADIENT && !herd_error(cx))
+        plan_learning(en, plan);
+    herd_program_finish(en->program, !e->settings.unfused);
+    en->loaded = herd_queue_load(e->queue, en->program);
+    return en;
+}
+
+static entry *find_entry(herd_engine *e, const herd_batch *batch) {
+    entry **oldest = e->entries;
+    for (entry **en = e->entries; en < e->entries + MOST_PLANS; en++) {
+        if (!*en)
+            return *en = new_entry(e, batch);
+        if ((*en)->key.n == e->key.n && !memcmp((*en)->key.v, e->key.v, e->key.n * sizeof(int)))
+            return *en;
+        if ((*en)->last_used < (*oldest)->last_used)
+            oldest = en;
+    }
+    herd_queue_drain(e->queue);
+    herd_ctx_free((*oldest)->cx);
+    return *oldest = new_entry(e, batch);
+}
+
+bool herd_engine_begin(herd_engine *e, const herd_batch *shape) {
+    if (herd_error(e->cx))
+        return false;
+    describe(e, shape);
+    if (!herd_error(e->cx))
+        e->current = find_entry(e, shape);
+    if (herd_error(e->cx)) {
+        if (shape->key)
+            herd_blame(e->cx, "minibatch %s", shape->key);
+        if (e->model)
+            herd_blame(e->cx, "%s, with the model %s", e->examples, e->model);
+        return false;
+    }
+    e->current->last_used = ++e->uses;
+    e->inbox = herd_queue_begin(e->queue, e->current->loaded);
+    return e->inbox != NULL;
+}
+
+herd_mat herd_engine_input(const herd_engine *e, int stream, herd_ints *frames) {
+    herd_input input = e->current->ports.v[stream].input;
+    *frames = input.frames;
+    if (!input.rows.v)
+        return (herd_mat){0};
+    return (herd_mat){herd_program_host(e->current->program, e->inbox, input.rows), input.rows.rows,
+                      input.rows.cols, input.rows.stride};
+}
+
+static void collect(void *arg, int64_t tag, const void *outbox) {
+    entry *en = arg;
+    const herd_engine_settings *settings = &en->e->settings;
+    HERD_EACH (score, en->scores)
+        *score = (herd_score){.name = score->name};
+    HERD_EACH (each, en->ports)
+        if (is_output(en->e, each->node) && settings->objective)
+            settings->objective->collect(settings->objective, en->program, each->planned, outbox,
+                                         &en->scores);
+    herd_result result = {tag, en->scores,
+                          en->limits.v ? herd_program_host(en->program, outbox, en->limits) : NULL};
+    if (settings->on_result)
+        settings->on_result(settings->arg, &result);
+}
+
+void herd_engine_submit(herd_engine *e, herd_control control, bool frozen, int64_t tag) {
+    entry *en = e->current;
+    memcpy(herd_program_host(en->program, e->inbox, en->program->control), &control,
+           sizeof control);
+    HERD_EACH (pre, en->preconditioners)
+        herd_preconditioner_advance(*pre, frozen);
+    herd_queue_submit(e->queue, en->loaded, collect, en, tag);
+}
+
+void herd_engine_run(herd_engine *e, const herd_batch *batch, herd_control control, bool frozen,
+                     int64_t tag) {
+    if (!herd_engine_begin(e, batch))
+        return;
+    herd_objective *objective = e->settings.objective;
+    for (int i = 0; i < batch->count; i++) {
+        const port *each = &e->current->ports.v[i];
+        herd_ints frames;
+        herd_mat rows = herd_engine_input(e, i, &frames);
+        if (rows.v)
+            herd_batch_dense(batch, i, frames.v, frames.n, rows);
+        else if (is_output(e, each->node) && objective && objective->pack)
+            objective->pack(objective, e->current->program, each->planned, e->inbox, batch, i);
+    }
+    herd_engine_submit(e, control, frozen, tag);
+}
+
+void herd_engine_drain(herd_engine *e) {
+    herd_queue_drain(e->queue);
+}
+
+herd_op_costs herd_engine_costs(const herd_engine *e) {
+    return herd_queue_costs(e->queue);
+}

@@ -1,0 +1,61 @@
+/* Runs minibatches through a network on a device. It plans each shape once, keeps the plans used
+ * most recently, and never waits for a step: results come to a callback a few steps later. */
+#ifndef HERD_TRAIN_ENGINE_H
+#define HERD_TRAIN_ENGINE_H
+
+#include "model/layers.h"
+#include "ops/queue.h"
+#include "train/objective.h"
+
+/* What one step gave. Valid during the callback. */
+typedef struct {
+    int64_t tag;
+    herd_scores scores;
+    /* In training: the factor by which max-change scaled each component, then that for all of them
+     * (0 if the step was dropped), then the norm of the change before that. */
+    const float *limits;
+} herd_result;
+
+typedef struct {
+    herd_purpose purpose;
+    herd_objective *objective; /* Without one, outputs are computed and dropped. */
+    void (*on_result)(void *arg, const herd_result *result);
+    void *arg;
+    herd_run_mode mode;
+    bool unfused;
+
+    /* For training. */
+    bool momentum;      /* The pending update outlives a step. */
+    bool no_statistics; /* Of the forward pass. */
+    bool limits_times;  /* The next three apply. */
+    int min_deriv_time, max_deriv_time;
+    int max_deriv_time_relative; /* To the last output frame. INT_MAX leaves max_deriv_time. */
+} herd_engine_settings;
+
+typedef struct herd_engine herd_engine;
+
+/* Uploads net, which must outlive the engine. Failures go to cx, which shares the device's. */
+herd_engine *herd_engine_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
+                             herd_engine_settings settings);
+herd_layers *herd_engine_layers(const herd_engine *e);
+/* For the message when a minibatch does not fit the network. The names must outlive their use. */
+void herd_engine_name_sources(herd_engine *e, const char *model, const char *examples);
+
+/* Queues a minibatch from a feed. A frozen step leaves the preconditioners' estimates alone. */
+void herd_engine_run(herd_engine *e, const herd_batch *batch, herd_control control, bool frozen,
+                     int64_t tag);
+
+/* The same in stages, for input that does not come from a feed. `shape` needs only the names, times
+ * and widths of its streams. Begin is false on failure. */
+bool herd_engine_begin(herd_engine *e, const herd_batch *shape);
+/* Where the caller puts an input stream: the rows, time-major, of the frames that are used. Those
+ * are listed in *frames as positions in the stream's times. Empty for an output stream. */
+herd_mat herd_engine_input(const herd_engine *e, int stream, herd_ints *frames);
+void herd_engine_submit(herd_engine *e, herd_control control, bool frozen, int64_t tag);
+
+/* Waits until every step has given its result. */
+void herd_engine_drain(herd_engine *e);
+/* What HERD_RUN_PROFILED has measured. */
+herd_op_costs herd_engine_costs(const herd_engine *e);
+
+#endif

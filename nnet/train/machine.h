@@ -1,0 +1,25 @@
+/* Choosing where to compute, and starting up: the options that all computing programs share. */
+#ifndef HERD_TRAIN_MACHINE_H
+#define HERD_TRAIN_MACHINE_H
+
+#include "base/options.h"
+#include "model/nnet.h"
+#include "ops/device.h"
+
+typedef struct {
+    const char *use_gpu;   /* yes, no, optional or wait. */
+    const char *precision; /* fp32, tf32, bf16, or "" for TF32 where the card has it. */
+} herd_machine;
+
+/* The rows --use-gpu and --precision, and Kaldi's flags for its compiler and its CUDA allocator,
+ * which have no effect on results. */
+herd_opt herd_machine_options(herd_ctx *cx, herd_machine *machine);
+
+/* NULL on failure. A build without CUDA uses the CPU whatever use_gpu says, as Kaldi's does. */
+herd_dev *herd_machine_open(herd_ctx *cx, herd_machine machine);
+
+/* The same while another thread reads a model into *net. */
+herd_dev *herd_machine_start(herd_ctx *cx, herd_machine machine, const char *model,
+                             herd_nnet **net);
+
+#endif

@@ -1,0 +1,11 @@
+/* Where a step's time goes, beside the least that this device could take. */
+#ifndef HERD_TRAIN_PROFILE_H
+#define HERD_TRAIN_PROFILE_H
+
+#include "ops/queue.h"
+
+/* Logs a table by op and another by layer. The floor of an op is its arithmetic at the speed of a
+ * large matrix product, or its memory traffic at the speed of a large copy, whichever is longer. */
+void herd_log_profile(herd_ctx *cx, herd_dev *dev, herd_op_costs costs, int64_t minibatches);
+
+#endif

@@ -1,0 +1,186 @@
+#include "train/trainer.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+#include "train/journal.h"
+#include "train/machine.h"
+
+struct herd_trainer {
+    herd_ctx *cx, *job_cx;
+    herd_engine *engine;
+    herd_objective *objective;
+    bool momentum, fresh;
+    herd_train_settings settings;
+    herd_journal journal;
+    herd_job job;
+    double began;
+};
+
+herd_train_settings herd_train_defaults(void) {
+    return (herd_train_settings){.min_deriv_time = INT_MIN,
+                                 .max_deriv_time = INT_MAX,
+                                 .max_deriv_time_relative = INT_MAX,
+                                 .store_stats = true,
+                                 .max_param_change = 2,
+                                 .l2_factor = 1,
+                                 .batchnorm_stats_scale = 0.8F,
+                                 .backstitch_interval = 1,
+                                 .print_interval = 100,
+                                 .zero_stats = true};
+}
+
+herd_opt herd_train_options(herd_ctx *cx, herd_train_settings *s) {
+    const herd_opt opts[] = {
+        HERD_OPT("momentum", &s->momentum, "the share of each update that is kept for the next"),
+        HERD_OPT("max-param-change", &s->max_param_change,
+                 "the largest norm of one minibatch's change to the model; 0 for no limit"),
+        HERD_OPT("l2-regularize-factor", &s->l2_factor,
+                 "multiplies every component's l2-regularize; 1/N for one of N averaged jobs"),
+        HERD_OPT("backstitch-training-scale", &s->backstitch_scale,
+                 "the size of the step back that precedes a step; 0 for none"),
+        HERD_OPT("backstitch-training-interval", &s->backstitch_interval,
+                 "backstitch one minibatch in this many"),
+        HERD_OPT("batchnorm-stats-scale", &s->batchnorm_stats_scale,
+                 "multiplies BatchNorm's statistics after each minibatch"),
+        HERD_OPT("store-component-stats", &s->store_stats, "gather statistics of activations"),
+        HERD_OPT("zero-component-stats", &s->zero_stats, "clear the model's statistics first"),
+        HERD_OPT("optimization.min-deriv-time", &s->min_deriv_time,
+                 "drop derivatives before this frame"),
+        HERD_OPT("optimization.max-deriv-time", &s->max_deriv_time,
+                 "drop derivatives after this frame"),
+        HERD_OPT("optimization.max-deriv-time-relative", &s->max_deriv_time_relative,
+                 "the same, counted from the last output frame"),
+        HERD_OPT("print-interval", &s->print_interval, "minibatches between lines of progress"),
+        HERD_OPT("srand", &s->seed, "seed for dropout, self-repair and sampling"),
+        HERD_IGNORED("read-cache", const char *),
+        HERD_IGNORED("write-cache", const char *),
+        HERD_IGNORED("binary-write-cache", bool),
+    };
+    return HERD_GROUP_OF(cx, opts);
+}
+
+static void check(herd_trainer *t, const herd_train_settings *s) {
+    if (!(s->momentum >= 0 && s->momentum < 1))
+        herd_fail(t->cx, "--momentum is %g, but must be at least 0 and less than 1", s->momentum);
+    if (t->momentum != (s->momentum != 0))
+        herd_fail(t->cx, "momentum cannot be turned on or off between jobs");
+    if (!(s->max_param_change >= 0 && s->backstitch_scale >= 0))
+        herd_fail(t->cx, "--max-param-change and --backstitch-training-scale must not be negative");
+    if (!(s->batchnorm_stats_scale >= 0 && s->batchnorm_stats_scale <= 1))
+        herd_fail(t->cx, "--batchnorm-stats-scale must be from 0 to 1");
+    if (s->backstitch_interval < 1 || s->print_interval < 1)
+        herd_fail(t->cx, "--backstitch-training-interval and --print-interval must be positive");
+    if (s->backstitch_scale > 0 && s->momentum != 0)
+        herd_fail(t->cx, "--backstitch-training-scale needs --momentum=0");
+    if (s->min_deriv_time > s->max_deriv_time)
+        herd_fail(t->cx, "--optimization.min-deriv-time is after --optimization.max-deriv-time");
+}
+
+/* A tag is twice the minibatch's number, plus 1 for the second pass of a backstitch. */
+static void on_result(void *arg, const herd_result *result) {
+    herd_trainer *t = arg;
+    herd_journal_note(&t->journal, result->tag / 2, result->tag % 2 ? "_backstitch" : "", result);
+}
+
+herd_trainer *herd_trainer_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
+                               herd_objective *objective, const herd_train_settings *settings) {
+    herd_trainer *t = HERD_NEW(cx, herd_trainer, 1);
+    *t = (herd_trainer){cx, .objective = objective, .momentum = settings->momentum != 0,
+                        .fresh = true};
+    check(t, settings);
+    t->engine = herd_engine_new(
+        cx, dev, net,
+        (herd_engine_settings){HERD_FOR_TRAINING, objective, on_result, t, settings->mode,
+                               settings->unfused, t->momentum, !settings->store_stats, true,
+                               settings->min_deriv_time, settings->max_deriv_time,
+                               settings->max_deriv_time_relative});
+    return t;
+}
+
+herd_engine *herd_trainer_engine(const herd_trainer *t) {
+    return t->engine;
+}
+
+void herd_trainer_begin(herd_trainer *t, const herd_train_settings *settings, double started) {
+    herd_layers *layers = herd_engine_layers(t->engine);
+    check(t, settings);
+    if (t->job_cx)
+        herd_ctx_free(t->job_cx);
+    t->job_cx = herd_ctx_new(t->cx);
+    t->settings = *settings;
+    t->journal = herd_journal_new(t->job_cx, layers->net, settings->print_interval);
+    if (!t->fresh)
+        herd_layers_restart(layers);
+    if (settings->zero_stats)
+        herd_layers_zero_stats(layers);
+    t->fresh = false;
+    t->began = herd_now();
+    t->job = (herd_job){.startup = t->began - started};
+}
+
+const herd_batch *herd_trainer_next(herd_trainer *t, herd_feed *feed) {
+    double before = herd_now();
+    const herd_batch *batch = herd_error(t->cx) ? NULL : herd_feed_next(feed);
+    t->job.input += herd_now() - before;
+    return batch;
+}
+
+void herd_trainer_step(herd_trainer *t, const herd_batch *batch) {
+    if (herd_error(t->cx))
+        return;
+    const herd_train_settings *s = &t->settings;
+    int64_t number = t->job.minibatches++;
+    uint32_t job_key = herd_hash((uint32_t)s->seed + 1);
+    herd_control control = {.seed = herd_hash(job_key + (uint32_t)number),
+                            .coins = s->coins,
+                            .step = 1 - s->momentum,
+                            .limit_scale = 1,
+                            .max_change = s->max_param_change,
+                            .momentum = s->momentum,
+                            .l2 = s->l2_factor * (float)batch->sequences,
+                            .decay = s->batchnorm_stats_scale,
+                            .constrain = true};
+    float alpha = s->backstitch_scale;
+    bool backstitch = alpha > 0 && (number + job_key) % s->backstitch_interval == 0;
+    if (backstitch) {
+        herd_control back = control;
+        back.step = -alpha;
+        back.limit_scale = alpha;
+        back.l2 = 0;
+        back.decay = 1;
+        herd_engine_run(t->engine, batch, back, true, 2 * number);
+        control.step = control.limit_scale = 1 + alpha;
+        control.l2 /= 1 + alpha;
+        control.constrain = false;
+    }
+    herd_engine_run(t->engine, batch, control, false, 2 * number + backstitch);
+}
+
+herd_job herd_trainer_end(herd_trainer *t) {
+    herd_engine_drain(t->engine);
+    t->job.compute = herd_now() - t->began - t->job.input;
+    t->job.scores = t->journal.totals;
+    t->job.frames = t->job.scores.n ? t->job.scores.v[0].weight : 0;
+    if (herd_error(t->cx))
+        return t->job;
+    herd_journal_close(&t->journal);
+    if (t->objective->report)
+        t->objective->report(t->objective);
+    return t->job;
+}
+
+herd_job herd_trainer_run(herd_trainer *t, const herd_train_settings *settings, herd_feed *feed,
+                          double started) {
+    herd_trainer_begin(t, settings, started);
+    for (const herd_batch *batch; (batch = herd_trainer_next(t, feed));)
+        herd_trainer_step(t, batch);
+    return herd_trainer_end(t);
+}
+
+void herd_job_log_speed(const herd_job *job) {
+    double total = job->startup + job->input + job->compute;
+    HERD_LOG("Trained on %" PRId64 " minibatches in %.3f s, at %.0f frames per second: "
+             "start-up %.3f s, waiting for input %.3f s, compute %.3f s.",
+             job->minibatches, total, job->frames / total, job->startup, job->input, job->compute);
+}

@@ -1,0 +1,56 @@
+/* Training jobs, for any objective. One trainer can run many jobs, and keeps its plans between
+ * them; nothing else carries over but the model on the device. */
+#ifndef HERD_TRAIN_TRAINER_H
+#define HERD_TRAIN_TRAINER_H
+
+#include "base/options.h"
+#include "train/engine.h"
+
+typedef struct {
+    /* Fixed for the life of a trainer. */
+    int min_deriv_time, max_deriv_time, max_deriv_time_relative;
+    bool store_stats;
+    herd_run_mode mode;
+    bool unfused;
+    /* Each job may have its own, though momentum must stay zero or not. */
+    float momentum, max_param_change, l2_factor, batchnorm_stats_scale, backstitch_scale;
+    int backstitch_interval, print_interval, seed;
+    bool zero_stats;
+    herd_coins coins;
+} herd_train_settings;
+
+/* Kaldi's defaults, and the rows for its flags. */
+herd_train_settings herd_train_defaults(void);
+herd_opt herd_train_options(herd_ctx *cx, herd_train_settings *settings);
+
+typedef struct herd_trainer herd_trainer;
+
+herd_trainer *herd_trainer_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
+                               herd_objective *objective, const herd_train_settings *settings);
+/* Its layers hold the model: download them to see the result, or upload them to start elsewhere. */
+herd_engine *herd_trainer_engine(const herd_trainer *t);
+
+/* What a job did. Valid until the next job begins. */
+typedef struct {
+    herd_scores scores;
+    int64_t minibatches;
+    double frames;                  /* Supervised ones, of the first output. */
+    double startup, input, compute; /* Seconds. */
+} herd_job;
+
+/* A whole job: begin, a step for each minibatch of the feed, and end. `started` is the herd_now at
+ * which its start-up began. */
+herd_job herd_trainer_run(herd_trainer *t, const herd_train_settings *settings, herd_feed *feed,
+                          double started);
+
+void herd_trainer_begin(herd_trainer *t, const herd_train_settings *settings, double started);
+/* herd_feed_next, timed as waiting for input. */
+const herd_batch *herd_trainer_next(herd_trainer *t, herd_feed *feed);
+void herd_trainer_step(herd_trainer *t, const herd_batch *batch);
+/* Waits for the steps, and logs the totals. */
+herd_job herd_trainer_end(herd_trainer *t);
+
+/* The last line of a training log. */
+void herd_job_log_speed(const herd_job *job);
+
+#endif

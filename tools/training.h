@@ -1,0 +1,38 @@
+/* What the programs that train, and those that score, share whatever their objective. */
+#ifndef HERD_TOOLS_TRAINING_H
+#define HERD_TOOLS_TRAINING_H
+
+#include "train/machine.h"
+#include "train/trainer.h"
+
+/* Makes a program's objective once its device is open. */
+typedef struct {
+    herd_objective *(*make)(herd_ctx *cx, herd_dev *dev, const herd_nnet *net, void *arg);
+    void *arg;
+} herd_objective_maker;
+
+typedef struct {
+    herd_machine machine;
+    herd_train_settings settings;
+    bool binary, profile, fuse;
+    const char *model, *egs, *trained;
+    double started;
+} herd_training;
+
+/* Sets the defaults, and returns the options. The caller adds rows for the three files. */
+herd_opt herd_training_options(herd_ctx *cx, herd_training *training);
+void herd_training_run(herd_ctx *cx, herd_training *training, herd_objective_maker maker);
+
+typedef struct {
+    herd_machine machine;
+    bool batchnorm_test_mode, dropout_test_mode;
+    const char *model, *egs;
+    herd_nnet *net; /* Set by herd_scoring_run, as is the objective. */
+    herd_objective *objective;
+} herd_scoring;
+
+herd_opt herd_scoring_options(herd_ctx *cx, herd_scoring *scoring);
+/* Empty on failure. */
+herd_scores herd_scoring_run(herd_ctx *cx, herd_scoring *scoring, herd_objective_maker maker);
+
+#endif
