@@ -1,0 +1,126 @@
+/* The random parts of training, with their coin tosses forced. Expected values are by hand. */
+#include "tests/support/toy.h"
+#include "tests/support/unit.h"
+
+enum { ROWS = 20 };
+
+/* Three units that ignore the input and stand at the given biases, under an objective of zero. So
+ * only self-repair moves them: by rate * ROWS * its term. */
+static herd_toy *stuck_units(herd_ctx *cx, const char *kind, const float biases[3]) {
+    const char *config = herd_format(
+        cx,
+        INPUT LAYER("a", "Affine", "input-dim=5 output-dim=3 param-stddev=0 learning-rate=0.5",
+                    "input") LAYER("f", "%s", "dim=3 self-repair-scale=0.01", "a") OUTPUT("f"),
+        kind);
+    herd_toy *toy = herd_toy_new(cx, config, (herd_toy_shape){4, ROWS / 4, 0},
+                                 (herd_engine_settings){.purpose = HERD_FOR_TRAINING});
+    assert_no_error(cx);
+    memcpy(herd_toy_floats(toy, "a", "<BiasParams>").v, biases, 3 * sizeof *biases);
+    memset(toy->targets.v, 0, sizeof(float) * ROWS * toy->targets.stride);
+    memset(toy->input.v, 0, sizeof(float) * ROWS * toy->input.stride);
+    return toy;
+}
+
+static void expect_biases(herd_toy *toy, herd_coins coins, const float expected[3]) {
+    herd_toy_step(toy, herd_toy_control(coins, 0));
+    assert_no_error(toy->cx);
+    for (int i = 0; i < 3; i++)
+        assert_float_equal(herd_toy_floats(toy, "a", "<BiasParams>").v[i], expected[i], 1e-5);
+}
+
+static void dead_and_always_on_relus_are_pushed_only_on_a_won_toss(void **state) {
+    const float start[] = {-0.5F, -5, 3};
+    herd_toy *toy = stuck_units(*state, "RectifiedLinear", start);
+    expect_biases(toy, HERD_COINS_LOSE, start);
+    expect_biases(toy, HERD_COINS_WIN, (float[]){-0.3F, -4.8F, 2.8F});
+    expect_biases(toy, HERD_COINS_WIN, (float[]){-0.1F, -4.6F, 2.6F});
+    expect_biases(toy, HERD_COINS_WIN, (float[]){0.1F, -4.4F, 2.4F});
+    /* The first has revived: it was on for one of the five minibatches that were counted. */
+    expect_biases(toy, HERD_COINS_WIN, (float[]){0.1F, -4.2F, 2.2F});
+    assert_float_equal(herd_toy_doubles(toy, "f", "<NumDimsProcessed>").v[0], 12, 1e-9);
+    assert_float_equal(herd_toy_doubles(toy, "f", "<NumDimsSelfRepaired>").v[0], 11, 1e-9);
+}
+
+static void saturated_sigmoids_and_tanhs_are_drawn_back(void **state) {
+    /* 1 - 2 sigmoid(4) = -tanh(2) = -0.964028. */
+    expect_biases(stuck_units(*state, "Sigmoid", (float[]){4, 1, -4}), HERD_COINS_WIN,
+                  (float[]){4 - 0.1928055F, 1, -4 + 0.1928055F});
+    expect_biases(stuck_units(*state, "Tanh", (float[]){2, 1, -2}), HERD_COINS_WIN,
+                  (float[]){2 - 0.1928055F, 1, -2 + 0.1928055F});
+}
+
+static void statistics_are_taken_when_empty_and_on_a_won_toss(void **state) {
+    herd_toy *toy = stuck_units(*state, "Tanh", (float[]){0, 0, 0});
+    const herd_coins tosses[] = {HERD_COINS_LOSE, HERD_COINS_LOSE, HERD_COINS_WIN};
+    const double counts[] = {ROWS, ROWS, 2 * ROWS};
+    for (int i = 0; i < HERD_LEN(tosses); i++) {
+        herd_toy_step(toy, herd_toy_control(tosses[i], 0));
+        assert_float_equal(herd_toy_doubles(toy, "f", "<Count>").v[0], counts[i], 0);
+        assert_float_equal(herd_toy_doubles(toy, "f", "<OderivCount>").v[0], counts[i], 0);
+        assert_float_equal(herd_toy_doubles(toy, "f", "<DerivAvg>").v[1], counts[i], 1e-4);
+    }
+}
+
+static void fair_coins_sample_a_half_and_three_quarters(void **state) {
+    enum { STEPS = 1000 };
+    herd_toy *toy = stuck_units(*state, "Tanh", (float[]){0, 0, 0});
+    for (int i = 0; i < STEPS; i++)
+        herd_toy_step(toy, herd_toy_control(HERD_COINS_FAIR, i));
+    assert_float_equal(herd_toy_doubles(toy, "f", "<Count>").v[0] / ROWS / STEPS, 0.5, 0.05);
+    assert_float_equal(herd_toy_doubles(toy, "f", "<OderivCount>").v[0] / ROWS / STEPS, 0.75, 0.05);
+}
+
+/* With no statistics every gate counts as saturated. Gates stand at sigmoid(0) and have no remedy,
+ * but the candidate at tanh(1) gets -0.01 tanh(1), and 0.5 (1 - tanh(1)^2) of the cell's own
+ * -0.01 tanh(tanh(1) / 2). */
+static void a_new_lstm_is_repaired_whatever_the_toss(void **state) {
+    herd_toy *toy = herd_toy_new(
+        *state,
+        INPUT LAYER(
+            "a", "Affine", "input-dim=5 output-dim=5 param-stddev=0 bias-stddev=0 learning-rate=1",
+            "input") LAYER("cell", "LstmNonlinearity",
+                           "cell-dim=1 param-stddev=0 self-repair-scale=0.01", "a") OUTPUT("cell"),
+        (herd_toy_shape){1, 1, 0}, (herd_engine_settings){.purpose = HERD_FOR_TRAINING});
+    float *bias = herd_toy_floats(toy, "a", "<BiasParams>").v;
+    bias[2] = 1;
+    toy->targets.v[0] = toy->targets.v[1] = 0;
+    herd_toy_step(toy, herd_toy_control(HERD_COINS_LOSE, 0));
+    assert_float_equal(bias[2], 1 - 0.01 * 0.761594 - 0.5 * 0.419974 * 0.01 * 0.363399, 1e-6);
+}
+
+static double dropped_share(herd_ctx *cx, const char *settings, int *whole_rows) {
+    const char *config =
+        herd_format(cx, INPUT LAYER("d", "Dropout", "dim=5 %s", "input") OUTPUT("d"), settings);
+    herd_toy *toy = herd_toy_new(cx, config, (herd_toy_shape){40, 50, 0},
+                                 (herd_engine_settings){.purpose = HERD_FOR_OUTPUTS});
+    herd_toy_step(toy, herd_toy_control(HERD_COINS_FAIR, 7));
+    int dropped = *whole_rows = 0;
+    for (int r = 0; r < toy->output.rows; r++) {
+        int zeros = 0;
+        for (int c = 0; c < 5; c++) {
+            float y = *herd_at(toy->output, r, c);
+            assert_true(y == 0 || y == *herd_at(toy->input, r, c));
+            zeros += y == 0;
+        }
+        dropped += zeros;
+        *whole_rows += zeros == 0 || zeros == 5;
+    }
+    return dropped / (5.0 * toy->output.rows);
+}
+
+static void dropout_zeroes_its_share_and_rescales_nothing(void **state) {
+    int whole_rows;
+    assert_float_equal(dropped_share(*state, "dropout-proportion=0.3", &whole_rows), 0.3, 0.02);
+    assert_in_range(whole_rows, 280, 400); /* 2000 (0.7^5 + 0.3^5) = 341. */
+    assert_float_equal(
+        dropped_share(*state, "dropout-proportion=0.3 dropout-per-frame=true", &whole_rows), 0.3,
+        0.04);
+    assert_int_equal(whole_rows, 2000);
+}
+
+RUN_TESTS(TEST(dead_and_always_on_relus_are_pushed_only_on_a_won_toss),
+          TEST(saturated_sigmoids_and_tanhs_are_drawn_back),
+          TEST(statistics_are_taken_when_empty_and_on_a_won_toss),
+          TEST(fair_coins_sample_a_half_and_three_quarters),
+          TEST(a_new_lstm_is_repaired_whatever_the_toss),
+          TEST(dropout_zeroes_its_share_and_rescales_nothing))
