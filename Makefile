@@ -4,6 +4,7 @@
 # make check      the tests, without installing anything (T=word picks those with word in their path)
 # make test-gpu   hold every CUDA op, and whole training runs, against the CPU side and Kaldi
 # make lint       format and static checks (FILES="a.c b.py" picks files)
+# make fuzz       run the fuzzers for FUZZ_SECONDS (T="model fst" picks some)
 # make install    copy Herd under PREFIX (and DESTDIR); make uninstall takes it away
 # make dist, deb  a source tarball or a Debian package, in build/
 #
@@ -22,6 +23,12 @@ ifeq ($(SANITIZE),1)
 OUT := build/sanitize/
 override CUDA := 0
 override CFLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+else ifeq ($(SANITIZE),fuzzer)
+OUT := build/fuzz/
+override CC := $(or $(CLANG),clang)
+override CUDA := 0
+override CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all \
+	-Wno-pass-failed
 endif
 OBJ := $(OUT)build/obj
 
@@ -97,6 +104,20 @@ demo:
 lint:
 	@LINT_CFLAGS="$(HERD_CFLAGS)" LINT_CUDA_INCLUDE=$(if $(NVCC),$(dir $(realpath $(NVCC)))../include) \
 		scripts/lint $(FILES)
+
+.PHONY: fuzz fuzzers
+fuzz:
+	@scripts/setup fuzz
+	@$(MAKE) --no-print-directory $(PARALLEL) all
+	@$(MAKE) --no-print-directory $(PARALLEL) SANITIZE=fuzzer fuzzers
+	@tests/fuzz/run $(or $(FUZZ_SECONDS),600) $(T)
+
+fuzzers: $(patsubst %.c,$(OUT)build/%,$(wildcard tests/fuzz/*_fuzzer.c))
+
+$(OBJ)/tests/fuzz/%.o: TUNING := -Wno-unused-parameter
+$(OUT)build/tests/fuzz/%: $(OBJ)/tests/fuzz/%.o $(OBJ)/tests/fuzz/fuzz.o $(LIBHERD)
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $^ $(HERD_LIBS) -o $@
 
 .PHONY: deb dist install uninstall
 install: all

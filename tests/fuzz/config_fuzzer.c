@@ -1,0 +1,24 @@
+/* A network config and, after a form feed, edit directives for it. */
+#include <string.h>
+
+#include "model/config.h"
+#include "model/edits.h"
+#include "model/files.h"
+#include "model/info.h"
+#include "tests/fuzz/fuzz.h"
+
+void fuzz(herd_ctx *cx, const char *path, const char *bytes, size_t size) {
+    if (fuzz_reaches_out(bytes))
+        return;
+    size_t length = strcspn(bytes, "\f");
+    herd_nnet *net = herd_nnet_new(cx);
+    herd_rng rng = herd_rng_new(0);
+    herd_nnet_configure(net, herd_strndup(cx, bytes, length), path, &rng);
+    if (length < size)
+        herd_nnet_edit(net, bytes + length + 1, "edits");
+    if (herd_error(cx))
+        return;
+    herd_nnet_info(cx, net);
+    herd_nnet_prepare_for_test(net);
+    herd_write_nnet(herd_out_memory(cx, false), net);
+}

@@ -1,0 +1,12 @@
+/* Denominator graphs, in each of OpenFst's forms. */
+#include "io/fst.h"
+#include "tests/fuzz/fuzz.h"
+
+void fuzz(herd_ctx *cx, const char *path, const char *bytes, size_t size) {
+    herd_fst fst = herd_load_fst(cx, path);
+    if (herd_error(cx))
+        return;
+    herd_fst_properties(cx, &fst);
+    herd_write_fst(herd_out_memory(cx, true), &fst);
+    herd_write_fst(herd_out_memory(cx, false), &fst);
+}
