@@ -114,7 +114,6 @@ fuzz:
 
 fuzzers: $(patsubst %.c,$(OUT)build/%,$(wildcard tests/fuzz/*_fuzzer.c))
 
-$(OBJ)/tests/fuzz/%.o: TUNING := -Wno-unused-parameter
 $(OUT)build/tests/fuzz/%: $(OBJ)/tests/fuzz/%.o $(OBJ)/tests/fuzz/fuzz.o $(LIBHERD)
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $^ $(HERD_LIBS) -o $@

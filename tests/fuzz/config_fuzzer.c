@@ -7,15 +7,15 @@
 #include "model/info.h"
 #include "tests/fuzz/fuzz.h"
 
-void fuzz(herd_ctx *cx, const char *path, const char *bytes, size_t size) {
-    if (fuzz_reaches_out(bytes))
+void fuzz(herd_ctx *cx, fuzz_input input) {
+    if (fuzz_reaches_out(input.bytes))
         return;
-    size_t length = strcspn(bytes, "\f");
+    size_t length = strcspn(input.bytes, "\f");
     herd_nnet *net = herd_nnet_new(cx);
     herd_rng rng = herd_rng_new(0);
-    herd_nnet_configure(net, herd_strndup(cx, bytes, length), path, &rng);
-    if (length < size)
-        herd_nnet_edit(net, bytes + length + 1, "edits");
+    herd_nnet_configure(net, herd_strndup(cx, input.bytes, length), input.path, &rng);
+    if (length < input.size)
+        herd_nnet_edit(net, input.bytes + length + 1, "edits");
     if (herd_error(cx))
         return;
     herd_nnet_info(cx, net);

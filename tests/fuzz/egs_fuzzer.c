@@ -32,8 +32,8 @@ static void feed_all(herd_ctx *cx, const char *rspecifier) {
             expand(cx, batch, i);
 }
 
-void fuzz(herd_ctx *cx, const char *path, const char *bytes, size_t size) {
-    const char *archive = herd_format(cx, "ark:%s", path);
+void fuzz(herd_ctx *cx, fuzz_input input) {
+    const char *archive = herd_format(cx, "ark:%s", input.path);
     herd_stage *egs = herd_egs_open(cx, archive, HERD_ANY_EGS);
     herd_eg *first = herd_egs_next(egs);
     if (!first)

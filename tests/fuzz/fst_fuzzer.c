@@ -2,8 +2,8 @@
 #include "io/fst.h"
 #include "tests/fuzz/fuzz.h"
 
-void fuzz(herd_ctx *cx, const char *path, const char *bytes, size_t size) {
-    herd_fst fst = herd_load_fst(cx, path);
+void fuzz(herd_ctx *cx, fuzz_input input) {
+    herd_fst fst = herd_load_fst(cx, input.path);
     if (herd_error(cx))
         return;
     herd_fst_properties(cx, &fst);

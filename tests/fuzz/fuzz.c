@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     herd_ctx *cx = herd_ctx_new(NULL);
     char *bytes = herd_alloc(cx, size + 1, 1);
     memcpy(bytes, data, size);
-    fuzz(cx, herd_format(cx, "/proc/self/fd/%d", file), bytes, size);
+    fuzz(cx, (fuzz_input){bytes, size, herd_format(cx, "/proc/self/fd/%d", file)});
     herd_ctx_free(cx);
     return 0;
 }

@@ -5,8 +5,13 @@
 
 #include "base/ctx.h"
 
-/* The input is given twice: as a file, and as its bytes with a terminator after them. */
-void fuzz(herd_ctx *cx, const char *path, const char *bytes, size_t size);
+typedef struct {
+    const char *bytes; /* With a terminator after them. */
+    size_t size;
+    const char *path; /* Of a file that holds the same. */
+} fuzz_input;
+
+void fuzz(herd_ctx *cx, fuzz_input input);
 
 /* Whether text could make Herd run a command, or open a file outside the working folder. */
 bool fuzz_reaches_out(const char *text);

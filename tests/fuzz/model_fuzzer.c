@@ -5,8 +5,8 @@
 #include "model/info.h"
 #include "tests/fuzz/fuzz.h"
 
-void fuzz(herd_ctx *cx, const char *path, const char *bytes, size_t size) {
-    herd_am am = herd_am_load_any(cx, path);
+void fuzz(herd_ctx *cx, fuzz_input input) {
+    herd_am am = herd_am_load_any(cx, input.path);
     if (herd_error(cx))
         return;
     herd_nnet_info(cx, am.net);
@@ -15,7 +15,8 @@ void fuzz(herd_ctx *cx, const char *path, const char *bytes, size_t size) {
     herd_write_nnet(out, herd_nnet_copy(cx, am.net));
     if (herd_error(cx))
         return;
-    bytes = herd_out_bytes(out, &size);
+    size_t size;
+    const char *bytes = herd_out_bytes(out, &size);
     herd_in *in = herd_in_memory(cx, "copy", bytes, size);
     herd_read_mark(in);
     herd_read_nnet(in);

@@ -22,9 +22,9 @@ def train(herd, config, output, seed=0):
     return [models.read(herd.cwd / name) for name in ("0.raw", "1.raw")]
 
 
-def bias(mean):
-    settings = {"param_stddev": 0, "bias_stddev": 0, "bias_mean": mean}
-    return layer("bias", "Affine", "input", input_dim=3, output_dim=4, **settings)
+def bias(herd, value):
+    (herd.cwd / "bias.mat").write_text("[" + f"\n 0 0 0 {value}" * 4 + " ]\n")
+    return layer("bias", "Affine", "input", matrix="bias.mat")
 
 
 def bias_change(before, after):
@@ -46,7 +46,7 @@ def bias_change(before, after):
 def test_self_repair_pushes_dead_and_saturated_units_back(herd, kind, start, push):
     """Half of the minibatches add twice the scale to each row's derivative."""
     scale = 0.05
-    config = bias(start) + layer("unit", kind, "bias", dim=4, self_repair_scale=scale)
+    config = bias(herd, start) + layer("unit", kind, "bias", dim=4, self_repair_scale=scale)
     config += "output-node name=output input=Scale(1e-9, unit)\n"
     before, after = train(herd, config, Io("output", 4, range(1), labels=True))
     expected = push * scale * RATE * ROWS * MINIBATCHES
@@ -58,7 +58,9 @@ def test_dropout_passes_its_share_of_the_derivative_and_follows_the_seed(herd):
     output = Io("output", 4, range(1), labels=True)
 
     def change(proportion, seed=0):
-        config = bias(0) + layer("drop", "Dropout", "bias", dim=4, dropout_proportion=proportion)
+        config = bias(herd, 0) + layer(
+            "drop", "Dropout", "bias", dim=4, dropout_proportion=proportion
+        )
         return bias_change(
             *train(herd, f"{config}output-node name=output input=drop\n", output, seed)
         )
@@ -66,4 +68,4 @@ def test_dropout_passes_its_share_of_the_derivative_and_follows_the_seed(herd):
     dropped = change(0.3)
     assert dropped.sum() == pytest.approx(0.7 * change(0).sum(), rel=0.06)
     assert np.array_equal(dropped, change(0.3))
-    assert not np.array_equal(dropped, change(0.3, seed=1))
+    assert not np.array_equal(dropped, change(0.3, seed=2))
