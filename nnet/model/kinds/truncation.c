@@ -78,8 +78,8 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
     HERD_EMIT(p, take_tally, .stats = d->stats, .tally = d->tally);
 }
 
-static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,
-                               .backward = backward, .learn = learn};
+static const herd_math math = {sizeof(bound),      HERD_WHOLE,           .bind = bind,
+                               .forward = forward, .backward = backward, .learn = learn};
 
 HERD_KIND(BackpropTruncation, self, fields, .info = "dim scale *", .describe = describe,
           .math = &math);
