@@ -98,6 +98,7 @@ static herd_stage *open_table(herd_ctx *cx, const char *rspecifier, herd_egs_kin
     r->stage.input = herd_strdup(cx, rspecifier);
     r->pool = herd_eg_pool_new(cx);
     r->table = herd_table_open(cx, rspecifier, &herd_eg_values);
+    herd_table_use_cache(r->table);
     return &r->stage;
 }
 

@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
@@ -82,6 +81,11 @@ int herd_open_to_read(const char *path) {
         nanosleep(&(struct timespec){.tv_nsec = pause}, NULL);
         herd_refresh_folder_of(path);
     }
+}
+
+bool herd_same_version(const struct stat *a, const struct stat *b) {
+    return a->st_size == b->st_size && a->st_mtim.tv_sec == b->st_mtim.tv_sec &&
+           a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
 }
 
 /* The temporary names, in a list that only grows so that a signal handler can walk it. */

@@ -2,6 +2,8 @@
 #ifndef HERD_IO_FILE_H
 #define HERD_IO_FILE_H
 
+#include <sys/stat.h>
+
 #include "base/ctx.h"
 
 /* Whether the path, or the nearest folder above it that exists, is on NFS, SMB, FUSE or the like.
@@ -12,6 +14,8 @@ void herd_refresh_folder_of(const char *path);
 /* open(2) for reading. On a network file system a file that seems absent or stale is looked for
  * again for a few seconds, since another PC may have only just written it. */
 int herd_open_to_read(const char *path);
+/* Whether two looks at a file gave the same size and time of change. */
+bool herd_same_version(const struct stat *a, const struct stat *b);
 
 /* A file that is being written. */
 typedef struct {

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "io/cache.h"
 #include "io/command.h"
 #include "io/file.h"
 #include "io/name.h"
@@ -23,6 +24,7 @@ typedef struct {
     bool standard, regular, ended;
     struct stat opened; /* Of a regular file. */
     herd_command command;
+    herd_cached *cached;
     char *buffer;
     size_t capacity, read_size;
     int64_t end_offset; /* Of in.end. */
@@ -130,11 +132,18 @@ herd_in *herd_in_memory(herd_ctx *cx, const char *name, const void *bytes, size_
 bool herd_in_reuse(herd_in *in, const char *rxfilename) {
     source *s = (source *)in;
     herd_name name = herd_parse_name(rxfilename, false);
-    if (!s->regular || s->fd < 0 || name.offset < 0 ||
+    if (!s->regular || s->cached || s->fd < 0 || name.offset < 0 ||
         strncmp(in->name, name.text, name.length) != 0 || in->name[name.length])
         return false;
     seek(s, name.offset);
     return true;
+}
+
+void herd_in_use_cache(herd_in *in) {
+    source *s = (source *)in;
+    if (s->regular && s->end_offset == 0 &&
+        (s->cached = herd_cache_open(s->owner, in->name, s->fd)))
+        fstat(s->fd, &s->opened); /* The cache has just asked for the latest. */
 }
 
 void herd_in_close(herd_in *in) {
@@ -182,9 +191,7 @@ static void reach_end(source *s) {
         close_fd(s);
         herd_command_wait(s->in.cx, &s->command, false);
     } else if (s->regular && fstat(s->fd, &now) == 0 &&
-               (now.st_size != s->opened.st_size || s->end_offset != now.st_size ||
-                now.st_mtim.tv_sec != s->opened.st_mtim.tv_sec ||
-                now.st_mtim.tv_nsec != s->opened.st_mtim.tv_nsec)) {
+               (!herd_same_version(&now, &s->opened) || s->end_offset != now.st_size)) {
         herd_in_fail(&s->in, "the file changed while it was being read");
     }
 }
@@ -202,7 +209,8 @@ static bool await_input(source *s) {
 static size_t read_some(source *s, char *bytes, size_t size) {
     bool wait = cancel_fd >= 0;
     while (!s->ended && !herd_error(s->in.cx) && (!wait || await_input(s))) {
-        ssize_t got = read(s->fd, bytes, size);
+        ssize_t got =
+            s->cached ? herd_cache_read(s->cached, bytes, size) : read(s->fd, bytes, size);
         if (got > 0)
             return (size_t)got;
         if (got == 0)

@@ -27,6 +27,8 @@ herd_in *herd_in_memory(herd_ctx *cx, const char *name, const void *bytes, size_
 void herd_in_close(herd_in *in);
 /* Moves to the start of `path:offset` if that file is the one open; otherwise false. */
 bool herd_in_reuse(herd_in *in, const char *rxfilename);
+/* Reads a file on a network through the local cache. Call it before reading anything. */
+void herd_in_use_cache(herd_in *in);
 /* From now on, this thread's waits for input fail as soon as fd is readable. */
 void herd_in_cancel_by(int fd);
 

@@ -65,6 +65,11 @@ herd_table *herd_table_open(herd_ctx *cx, const char *rspecifier, const herd_val
     return t;
 }
 
+void herd_table_use_cache(herd_table *t) {
+    if (t->data)
+        herd_in_use_cache(t->data);
+}
+
 static void read_value(herd_table *t, void *value) {
     herd_ctx_free(t->value);
     t->data->cx = t->value = herd_ctx_new(t->work);

@@ -15,7 +15,7 @@ typedef struct {
     void (*select)(herd_ctx *cx, void *value, const char *range);
 } herd_value_type;
 
-extern const herd_value_type herd_mat_values;       /* herd_mat */
+extern const herd_value_type herd_mat_values;       /* herd_mat, with contiguous rows */
 extern const herd_value_type herd_vec_values;       /* herd_vec */
 extern const herd_value_type herd_packed_values;    /* herd_packed: a matrix as it is stored */
 extern const herd_value_type herd_posterior_values; /* herd_posterior */
@@ -27,6 +27,8 @@ extern const herd_value_type herd_token_values;     /* const char * */
 typedef struct herd_table herd_table;
 
 herd_table *herd_table_open(herd_ctx *cx, const char *rspecifier, const herd_value_type *type);
+/* As herd_in_use_cache, for an archive. */
+void herd_table_use_cache(herd_table *table);
 /* Reads the next value and returns its key; both are valid until the next call. NULL at the end,
  * where a command's status has been checked, and on failure. */
 const char *herd_table_next(herd_table *table, void *value);

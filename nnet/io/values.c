@@ -11,7 +11,10 @@ static void read_mat(herd_in *in, void *value) {
 }
 
 static void select_mat(herd_ctx *cx, void *value, const char *range) {
-    *(herd_mat *)value = herd_mat_range(cx, *(herd_mat *)value, range);
+    herd_mat *m = value, part = herd_mat_range(cx, *m, range);
+    *m = herd_mat_new(cx, part.rows, part.cols);
+    for (int r = 0; r < m->rows; r++)
+        memcpy(herd_at(*m, r, 0), herd_at(part, r, 0), m->cols * sizeof(float));
 }
 
 static void read_vec(herd_in *in, void *value) {
@@ -27,12 +30,9 @@ static void read_packed(herd_in *in, void *value) {
 }
 
 static void select_packed(herd_ctx *cx, void *value, const char *range) {
-    herd_packed *m = value;
-    herd_mat part = herd_mat_range(cx, herd_expand(cx, m), range);
-    herd_mat copy = herd_mat_new(cx, part.rows, part.cols);
-    for (int r = 0; r < copy.rows; r++)
-        memcpy(herd_at(copy, r, 0), herd_at(part, r, 0), copy.cols * sizeof(float));
-    *m = herd_plain(copy);
+    herd_mat m = herd_expand(cx, value);
+    select_mat(cx, &m, range);
+    *(herd_packed *)value = herd_plain(m);
 }
 
 static void read_posterior(herd_in *in, void *value) {
