@@ -75,5 +75,7 @@ void herd_cuda_take_card(herd_gpu *gpu) {
             return;
         }
     }
-    herd_fail(gpu->dev.cx, "no usable GPU among %d: %s", count, cudaGetErrorString(status));
+    bool busy = status == cudaErrorDevicesUnavailable || status == cudaErrorMemoryAllocation;
+    herd_fail(gpu->dev.cx, "%s: %s", busy ? HERD_GPU_BUSY : "no usable GPU",
+              cudaGetErrorString(status));
 }
