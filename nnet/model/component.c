@@ -160,13 +160,6 @@ static void *duplicate(herd_ctx *cx, const void *items, int count, size_t size) 
     return count ? herd_memdup(cx, items, (size_t)count * size) : NULL;
 }
 
-static herd_mat duplicate_mat(herd_ctx *cx, herd_mat from) {
-    herd_mat m = herd_mat_new(cx, from.rows, from.cols);
-    for (int r = 0; r < m.rows && m.cols; r++)
-        memcpy(herd_at(m, r, 0), herd_at(from, r, 0), (size_t)m.cols * sizeof(float));
-    return m;
-}
-
 /* Gives c its own copy of an array that it shares. */
 static void detach(herd_ctx *cx, herd_component *c, const herd_field *field) {
     if (field->offset < 0)
@@ -180,7 +173,7 @@ static void detach(herd_ctx *cx, herd_component *c, const herd_field *field) {
         herd_vec *vec = at;
         vec->v = duplicate(cx, vec->v, vec->n, sizeof(float));
     } else if (field->type == HERD_FIELD_MAT) {
-        *(herd_mat *)at = duplicate_mat(cx, *(herd_mat *)at);
+        *(herd_mat *)at = herd_mat_copy(cx, *(herd_mat *)at);
     } else if (field->type == HERD_FIELD_DVEC) {
         ((herd_dvec *)at)->v = duplicate(cx, doubles.v, doubles.n, sizeof(double));
     } else if (field->type == HERD_FIELD_DMAT) {

@@ -6,6 +6,7 @@
 
 #include "io/matrix.h"
 #include "model/line.h"
+#include "model/numbers.h"
 
 typedef union {
     double number;
@@ -110,13 +111,6 @@ herd_component *herd_component_read(herd_in *in, const char *name) {
     return c;
 }
 
-static float *narrowed(herd_ctx *cx, herd_dvec wide) {
-    float *narrow = HERD_NEW(cx, float, wide.n);
-    for (int i = 0; i < wide.n; i++)
-        narrow[i] = (float)wide.v[i];
-    return narrow;
-}
-
 static void write_value(herd_ctx *scratch, herd_out *out, const herd_component *c,
                         const herd_field *field) {
     const void *at = herd_field_at(c, field);
@@ -156,14 +150,14 @@ static void write_value(herd_ctx *scratch, herd_out *out, const herd_component *
         if (field->flags & HERD_WIDE)
             herd_write_dvec(out, doubles);
         else
-            herd_write_vec(out, (herd_vec){narrowed(scratch, doubles), doubles.n});
+            herd_write_vec(out, (herd_vec){herd_narrowed(scratch, doubles), doubles.n});
         break;
     case HERD_FIELD_DMAT:
         if (field->flags & HERD_WIDE)
             herd_write_dmat(out, *dmat);
         else
             herd_write_mat(
-                out, (herd_mat){narrowed(scratch, doubles), dmat->rows, dmat->cols, dmat->cols});
+                out, (herd_mat){herd_narrowed(scratch, doubles), dmat->rows, dmat->cols, dmat->cols});
         break;
     }
 }

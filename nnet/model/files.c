@@ -98,7 +98,7 @@ void herd_write_nnet(herd_out *out, const herd_nnet *net) {
     herd_release(nodes.v);
 }
 
-static void check_priors(herd_ctx *cx, const herd_nnet *net, herd_vec priors) {
+void herd_check_priors(herd_ctx *cx, const herd_nnet *net, herd_vec priors) {
     int pdfs = herd_nnet_dim(net, HERD_NODE_OUTPUT, "output");
     if (priors.n != pdfs)
         herd_fail(cx, "there are %d priors, but the network's output has dimension %d", priors.n,
@@ -155,10 +155,7 @@ void herd_nnet_save(herd_ctx *cx, const herd_nnet *net, const char *wxfilename, 
 void herd_am_save(herd_ctx *cx, const herd_am *am, const char *wxfilename, bool binary) {
     int left = 0, right = 0, modulus = 0;
     if (!herd_error(cx) && !herd_nnet_context(cx, am->net, &left, &right, &modulus))
-        herd_fail(cx,
-                  "%s: an acoustic model needs an output node `output` and an input node `input`, "
-                  "and `ivector` among any other inputs",
-                  wxfilename);
+        herd_fail(cx, "%s: " HERD_NOT_SIMPLE, wxfilename);
     if (herd_error(cx))
         return;
     herd_vec priors = am->priors;
@@ -196,7 +193,7 @@ static void log_change(herd_vec before, herd_vec after) {
 }
 
 void herd_am_set_priors(herd_ctx *cx, herd_am *am, herd_vec counts) {
-    check_priors(cx, am->net, counts);
+    herd_check_priors(cx, am->net, counts);
     double total = herd_vec_sum(counts);
     if (!(total > 0))
         herd_fail(cx, "the priors add up to %g", total);

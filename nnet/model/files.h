@@ -22,6 +22,8 @@ herd_am herd_am_load(herd_ctx *cx, const char *rxfilename);
 herd_am herd_am_load_any(herd_ctx *cx, const char *rxfilename);
 /* Works out the net's context, and leaves out priors that no longer fit it, with a warning. */
 void herd_am_save(herd_ctx *cx, const herd_am *am, const char *wxfilename, bool binary);
+/* Fails unless there is one for each pdf, finite and not negative. */
+void herd_check_priors(herd_ctx *cx, const herd_nnet *net, herd_vec priors);
 /* Makes the priors proportional to `counts`, and logs how they changed. */
 void herd_am_set_priors(herd_ctx *cx, herd_am *am, herd_vec counts);
 

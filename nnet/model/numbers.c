@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <math.h>
+#include <string.h>
 
 #include "model/component.h"
 #include "ops/cpu/blas.h"
@@ -39,6 +40,26 @@ herd_vec herd_random_vec(herd_ctx *cx, herd_rng *rng, int n, float mean, float s
 int herd_dim_product(int64_t a, int64_t b) {
     const int64_t too_many = HERD_MAX_DIM + 1;
     return (int)HERD_MIN(HERD_MIN(a, too_many) * HERD_MIN(b, too_many), too_many);
+}
+
+herd_mat herd_mat_copy(herd_ctx *cx, herd_mat from) {
+    herd_mat m = herd_mat_new(cx, from.rows, from.cols);
+    for (int r = 0; r < m.rows && m.cols; r++)
+        memcpy(herd_at(m, r, 0), herd_at(from, r, 0), (size_t)m.cols * sizeof(float));
+    return m;
+}
+
+float *herd_narrowed(herd_ctx *cx, herd_dvec wide) {
+    float *narrow = HERD_NEW(cx, float, wide.n);
+    for (int i = 0; i < wide.n; i++)
+        narrow[i] = (float)wide.v[i];
+    return narrow;
+}
+
+void herd_mat_exp(herd_mat m) {
+    for (int r = 0; r < m.rows; r++)
+        for (int c = 0; c < m.cols; c++)
+            *herd_at(m, r, c) = expf(*herd_at(m, r, c));
 }
 
 double herd_mat_dot(herd_mat a, herd_mat b) {

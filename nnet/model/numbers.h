@@ -12,6 +12,11 @@ herd_vec herd_random_vec(herd_ctx *cx, herd_rng *rng, int n, float mean, float s
 /* a times b, or HERD_MAX_DIM + 1 if that is less. Both must be positive. */
 int herd_dim_product(int64_t a, int64_t b);
 
+herd_mat herd_mat_copy(herd_ctx *cx, herd_mat from);
+float *herd_narrowed(herd_ctx *cx, herd_dvec wide);
+/* In place. */
+void herd_mat_exp(herd_mat m);
+
 /* The sum of the products of the elements of two matrices of one shape. */
 double herd_mat_dot(herd_mat a, herd_mat b);
 double herd_vec_sum(herd_vec v);

@@ -38,5 +38,9 @@ herd_summands herd_reach_summands(herd_reach *r, int node, int t);
  * structure repeats in time. False, with only *modulus set, unless the network has those two nodes
  * and, if it has more inputs, an `ivector`. */
 bool herd_nnet_context(herd_ctx *cx, const herd_nnet *net, int *left, int *right, int *modulus);
+/* What to tell the user when that is false. */
+#define HERD_NOT_SIMPLE \
+    "the network needs an output node `output` and an input node `input`, and `ivector` among " \
+    "any other inputs"
 
 #endif

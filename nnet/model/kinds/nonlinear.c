@@ -172,4 +172,5 @@ static const herd_math log_softmax_math = {sizeof(bound), .bind = bind,
 HERD_KIND(RectifiedLinear, self, fields, NONLINEAR, .math = &math);
 HERD_KIND(Sigmoid, self, fields, NONLINEAR, .math = &math);
 HERD_KIND(Tanh, self, fields, NONLINEAR, .math = &math);
+HERD_KIND(Softmax, self, fields, NONLINEAR);
 HERD_KIND(LogSoftmax, self, fields, NONLINEAR, .math = &log_softmax_math);

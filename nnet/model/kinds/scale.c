@@ -51,12 +51,7 @@ static void settle(herd_ctx *cx, herd_component *c) {
 }
 
 static void describe(herd_text *text, const herd_component *c) {
-    float least = INFINITY, most = -INFINITY;
-    HERD_EACH (scale, ((const self *)c)->scales) {
-        least = fminf(least, *scale);
-        most = fmaxf(most, *scale);
-    }
-    herd_text_printf(text, ", scales-min=%g, scales-max=%g", least, most);
+    herd_describe_range(text, "scales", ((const self *)c)->scales);
 }
 
 typedef struct {

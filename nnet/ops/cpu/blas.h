@@ -8,7 +8,7 @@
 
 #include "base/ctx.h"
 
-#define HERD_BLAS_FUNCTIONS(X) X(cblas_sgemm) X(cblas_dgemm) X(dsyevd_) X(dgesdd_)
+#define HERD_BLAS_FUNCTIONS(X) X(cblas_sgemm) X(cblas_dgemm) X(cblas_dsyrk) X(dsyevd_) X(dgesdd_)
 
 typedef struct {
 #define X(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */

@@ -109,7 +109,7 @@ COMMANDS = {
         "nnet3-am-adjust-priors $M/hmm.mdl 'echo [ 1 2 ] |' out"
     ),
     "the priors add up to 0": "nnet3-am-adjust-priors $M/hmm.mdl 'echo [ 0 0 0 0 0 ] |' out",
-    "an acoustic model needs an output node `output`": (
+    "out: the network needs an output node `output`": (
         "nnet3-am-copy --edits='rename-node old-name=output new-name=o' $M/hmm.mdl out"
     ),
 }

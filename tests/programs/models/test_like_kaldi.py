@@ -35,7 +35,10 @@ def test_kaldi_reads_a_new_network(herd, kaldi, binary):
 
 @pytest.mark.parametrize(
     "program",
-    "init copy info average am-init am-copy am-info am-adjust-priors".split(),
+    [
+        *"init copy info average show-progress am-init am-copy am-info am-adjust-priors".split(),
+        *"combine compute compute-from-egs acc-lda-stats chain-acc-lda-stats".split(),
+    ],
 )
 def test_every_flag_of_kaldis_is_taken(herd, kaldi, program):
     usage = kaldi(f"nnet3-{program} --help").stderr

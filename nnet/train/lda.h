@@ -1,0 +1,29 @@
+/* The statistics from which Kaldi estimates the LDA-like transform of a network's input. */
+#ifndef HERD_TRAIN_LDA_H
+#define HERD_TRAIN_LDA_H
+
+#include "io/out.h"
+#include "train/outputs.h"
+
+typedef struct {
+    int64_t examples;
+    double weight;
+    herd_dvec counts; /* For each class. */
+    herd_dmat sums;   /* Of the network's output, for each class. */
+    herd_dmat within; /* The scatter about the classes' means. */
+} herd_lda_stats;
+
+typedef struct {
+    const char *model, *examples; /* The model's name is for messages. */
+    /* A weight below this is raised to it or dropped, at random, so that its mean stays. */
+    float prune;
+    int seed;
+} herd_lda_settings;
+
+/* Over the net's `output`, for frame-level or chain examples. Fails if they have no weight. */
+herd_lda_stats herd_lda_accumulate(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
+                                   herd_lda_settings settings);
+/* In the form that sum-lda-accs reads. */
+void herd_write_lda_stats(herd_out *out, const herd_lda_stats *stats);
+
+#endif
