@@ -106,7 +106,8 @@ void herd_cmd_egs_info(herd_ctx *cx, char **argv) {
         return;
     herd_specifier specifier;
     const char *prefix = herd_parse_specifier(name, &specifier) ? "" : "ark:";
-    herd_table *table = herd_table_open(cx, herd_format(cx, "%s%s", prefix, name), &herd_eg_values);
+    herd_table_reader *table =
+        herd_table_open(cx, herd_format(cx, "%s%s", prefix, name), &herd_eg_values);
     herd_eg_pool *pool = herd_eg_pool_new(cx);
     summary all = {0};
     herd_eg *eg;

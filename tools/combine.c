@@ -5,7 +5,8 @@
 #include "train/frame_objective.h"
 
 herd_opt herd_combining_options(herd_ctx *cx, herd_combining *c) {
-    *c = (herd_combining){{"yes", ""}, {.max_evaluations = 30, .dropout_test_mode = true}, true, ""};
+    *c =
+        (herd_combining){{"yes", ""}, {.max_evaluations = 30, .dropout_test_mode = true}, true, ""};
     const herd_opt opts[] = {
         HERD_OPT("binary", &c->binary, "write binary rather than text"),
         HERD_OPT("max-objective-evaluations", &c->combination.max_evaluations,

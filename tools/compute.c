@@ -18,7 +18,7 @@ typedef struct {
     herd_ctx *cx;
     const char *model, *features, *dst;
     const char *ivectors, *utt2spk, *online_ivectors;
-    herd_chunking chunking;
+    herd_forward_settings chunking;
     float scale;
     bool apply_exp, use_priors;
 
@@ -59,7 +59,7 @@ static herd_mat find_ivectors(job *j, const char *key) {
 typedef HERD_LIST(herd_utterance) utterances;
 
 /* Empty at the end. */
-static utterances read_group(job *j, herd_ctx *cx, herd_table *table) {
+static utterances read_group(job *j, herd_ctx *cx, herd_table_reader *table) {
     utterances group = {0};
     herd_mat features;
     const char *key;
@@ -92,7 +92,7 @@ static void write_output(job *j, herd_writer *writer, const herd_utterance *u) {
     j->frames += u->features.rows;
 }
 
-static herd_chunker *start(job *j, herd_machine machine) {
+static herd_forwarder *start(job *j, herd_machine machine) {
     herd_ctx *cx = j->cx;
     herd_am am = j->use_priors ? herd_am_load(cx, j->model) : herd_am_load_any(cx, j->model);
     herd_dev *dev = herd_machine_open(cx, machine);
@@ -105,21 +105,21 @@ static herd_chunker *start(job *j, herd_machine machine) {
             *prior = logf(*prior);
     }
     herd_nnet_prepare_for_test(am.net);
-    herd_chunker *chunker = herd_chunker_new(cx, dev, am.net, j->chunking);
+    herd_forwarder *forwarder = herd_forwarder_new(cx, dev, am.net, j->chunking);
     herd_blame(cx, "%s", j->model);
-    return chunker;
+    return forwarder;
 }
 
-static void run(job *j, herd_chunker *chunker) {
+static void run(job *j, herd_forwarder *forwarder) {
     herd_ctx *cx = j->cx;
-    herd_table *table = herd_table_open(cx, j->features, &herd_mat_values);
+    herd_table_reader *table = herd_table_open(cx, j->features, &herd_mat_values);
     herd_writer *writer = herd_writer_open(cx, j->dst);
     for (bool more = true; more && !herd_error(cx);) {
         herd_ctx *scratch = herd_ctx_new(cx);
         utterances group = read_group(j, scratch, table);
         more = group.n && !herd_error(cx);
         if (more) {
-            herd_chunker_run(chunker, scratch, group.v, group.n);
+            herd_forwarder_run(forwarder, scratch, group.v, group.n);
             herd_blame(cx, "%s, with the model %s", j->features, j->model);
         }
         for (int i = 0; i < group.n && !herd_error(cx); i++)
@@ -140,9 +140,11 @@ static void run(job *j, herd_chunker *chunker) {
 void herd_cmd_compute(herd_ctx *cx, char **argv) {
     double started = herd_now();
     herd_machine machine = {"yes", ""};
-    job j = {cx, "", "", "", "", "", "", .scale = 1,
-             .chunking = {50, 1, .extra_left_initial = -1, .extra_right_final = -1}};
-    herd_chunking *k = &j.chunking;
+    job j = {
+        cx, "",         "",
+        "", "",         "",
+        "", .scale = 1, .chunking = {50, 1, .extra_left_initial = -1, .extra_right_final = -1}};
+    herd_forward_settings *k = &j.chunking;
     const herd_opt opts[] = {
         HERD_ABOUT("Writes a network's output for each utterance, with every test mode on."),
         HERD_OPT("use-priors", &j.use_priors, "subtract the logarithms of a .mdl's priors"),
@@ -158,7 +160,8 @@ void herd_cmd_compute(herd_ctx *cx, char **argv) {
                  "unless negative, the value for an utterance's last chunk"),
         HERD_OPT("ivectors", &j.ivectors, "rspecifier of a vector for each utterance or speaker"),
         HERD_OPT("utt2spk", &j.utt2spk, "rspecifier of the speakers, if --ivectors is by speaker"),
-        HERD_OPT("online-ivectors", &j.online_ivectors, "rspecifier of a matrix for each utterance"),
+        HERD_OPT("online-ivectors", &j.online_ivectors,
+                 "rspecifier of a matrix for each utterance"),
         HERD_OPT("online-ivector-period", &k->ivector_period, "frames for each row of those"),
         HERD_IGNORED("debug-computation", bool),
         herd_machine_options(cx, &machine),
@@ -169,9 +172,9 @@ void herd_cmd_compute(herd_ctx *cx, char **argv) {
     if (!herd_parse_args(cx, argv, opts, HERD_LEN(opts)))
         return;
     open_ivectors(&j);
-    herd_chunker *chunker = start(&j, machine);
-    if (chunker)
-        run(&j, chunker);
+    herd_forwarder *forwarder = start(&j, machine);
+    if (forwarder)
+        run(&j, forwarder);
     if (herd_error(cx))
         return;
     double seconds = herd_now() - started;

@@ -75,7 +75,7 @@ herd_eg *herd_stage_take(herd_stage *stage) {
 
 typedef struct {
     herd_stage stage;
-    herd_table *table;
+    herd_table_reader *table;
     herd_eg_pool *pool;
 } reader;
 

@@ -9,7 +9,7 @@
 #include "io/matrix.h"
 #include "io/script.h"
 
-struct herd_table {
+struct herd_table_reader {
     herd_ctx *cx;
     const herd_value_type *type;
     herd_specifier spec;
@@ -23,10 +23,10 @@ struct herd_table {
 };
 
 static void free_work(void *self) {
-    herd_ctx_free(((herd_table *)self)->work);
+    herd_ctx_free(((herd_table_reader *)self)->work);
 }
 
-static void start_work(herd_table *t) {
+static void start_work(herd_table_reader *t) {
     herd_ctx_free(t->work);
     t->work = herd_ctx_new(NULL);
     t->value = NULL;
@@ -34,7 +34,7 @@ static void start_work(herd_table *t) {
 }
 
 /* Passes a failure on, or forgives it. True if there was none. */
-static bool check_work(herd_table *t, const char *where) {
+static bool check_work(herd_table_reader *t, const char *where) {
     const char *error = herd_error(t->work);
     if (error && t->spec.permissive)
         HERD_WARN("Going on, as the modifier p asks, after: %s%s", error, where);
@@ -43,9 +43,10 @@ static bool check_work(herd_table *t, const char *where) {
     return !error;
 }
 
-static herd_table *new_table(herd_ctx *cx, const char *rspecifier, const herd_value_type *type) {
-    herd_table *t = HERD_NEW(cx, herd_table, 1);
-    *t = (herd_table){.cx = cx, .type = type};
+static herd_table_reader *new_table(herd_ctx *cx, const char *rspecifier,
+                                    const herd_value_type *type) {
+    herd_table_reader *t = HERD_NEW(cx, herd_table_reader, 1);
+    *t = (herd_table_reader){.cx = cx, .type = type};
     start_work(t);
     herd_defer(cx, free_work, t);
     if (!herd_parse_specifier(herd_strdup(cx, rspecifier), &t->spec) || t->spec.ark == t->spec.scp)
@@ -58,19 +59,20 @@ static herd_table *new_table(herd_ctx *cx, const char *rspecifier, const herd_va
     return t;
 }
 
-herd_table *herd_table_open(herd_ctx *cx, const char *rspecifier, const herd_value_type *type) {
-    herd_table *t = new_table(cx, rspecifier, type);
+herd_table_reader *herd_table_open(herd_ctx *cx, const char *rspecifier,
+                                   const herd_value_type *type) {
+    herd_table_reader *t = new_table(cx, rspecifier, type);
     if (t->spec.scp)
         t->list = herd_in_open_raw(cx, t->spec.target);
     return t;
 }
 
-void herd_table_use_cache(herd_table *t) {
+void herd_table_use_cache(herd_table_reader *t) {
     if (t->data)
         herd_in_use_cache(t->data);
 }
 
-static void read_value(herd_table *t, void *value) {
+static void read_value(herd_table_reader *t, void *value) {
     herd_ctx_free(t->value);
     t->data->cx = t->value = herd_ctx_new(t->work);
     herd_read_mark(t->data);
@@ -78,7 +80,7 @@ static void read_value(herd_table *t, void *value) {
     t->data->cx = t->work;
 }
 
-static bool read_from_place(herd_table *t, const char *key, const char *place, void *value) {
+static bool read_from_place(herd_table_reader *t, const char *key, const char *place, void *value) {
     char *name = herd_strdup(t->cx, place), *range = herd_split_range(name);
     if (!t->data || herd_error(t->work) || !herd_in_reuse(t->data, name)) {
         start_work(t);
@@ -96,7 +98,7 @@ static bool read_from_place(herd_table *t, const char *key, const char *place, v
            check_work(t, herd_format(t->work, " (for the key %s of %s)", key, t->spec.target));
 }
 
-static const char *next_in_list(herd_table *t, void *value) {
+static const char *next_in_list(herd_table_reader *t, void *value) {
     for (;;) {
         herd_ctx_free(t->line);
         t->list->cx = t->line = herd_ctx_new(t->cx);
@@ -107,7 +109,7 @@ static const char *next_in_list(herd_table *t, void *value) {
     }
 }
 
-static const char *next_in_archive(herd_table *t, void *value) {
+static const char *next_in_archive(herd_table_reader *t, void *value) {
     herd_in *in = t->data;
     in->binary = false;
     herd_skip_bom(in);
@@ -131,7 +133,7 @@ static const char *next_in_archive(herd_table *t, void *value) {
     return NULL;
 }
 
-const char *herd_table_next(herd_table *t, void *value) {
+const char *herd_table_next(herd_table_reader *t, void *value) {
     if (t->ended || herd_error(t->cx))
         return NULL;
     const char *key = t->list ? next_in_list(t, value) : next_in_archive(t, value);
@@ -139,7 +141,7 @@ const char *herd_table_next(herd_table *t, void *value) {
     return key;
 }
 
-void herd_table_close(herd_table *t) {
+void herd_table_close(herd_table_reader *t) {
     t->ended = true;
     if (t->list)
         herd_in_close(t->list);
@@ -155,7 +157,7 @@ typedef struct {
 } entry;
 
 struct herd_lookup {
-    herd_table *table;
+    herd_table_reader *table;
     herd_script script;
     entry last;        /* The last one read. */
     void *earlier;     /* A search tree of all entries read, unless they cannot be wanted again. */
@@ -200,7 +202,7 @@ static const void *find_in_script(herd_lookup *lookup, const char *key) {
 }
 
 static void remember_last(herd_lookup *lookup) {
-    herd_table *t = lookup->table;
+    herd_table_reader *t = lookup->table;
     entry *kept = HERD_NEW(t->value, entry, 1);
     kept->key = herd_strdup(t->value, t->key);
     kept->value = herd_memdup(t->value, lookup->last.value, t->type->size);
@@ -212,7 +214,7 @@ static void remember_last(herd_lookup *lookup) {
 }
 
 static void read_on(herd_lookup *lookup) {
-    herd_table *t = lookup->table;
+    herd_table_reader *t = lookup->table;
     if (!(lookup->last.key = herd_table_next(t, lookup->last.value)))
         return;
     if (t->spec.sorted && strcmp(t->good_key, t->key) >= 0)
@@ -223,7 +225,7 @@ static void read_on(herd_lookup *lookup) {
 }
 
 static const void *find_in_archive(herd_lookup *lookup, const char *key) {
-    herd_table *t = lookup->table;
+    herd_table_reader *t = lookup->table;
     if (t->spec.sorted && t->spec.called_sorted) {
         if (lookup->asked && strcmp(lookup->asked, key) > 0)
             herd_fail(t->cx,

@@ -24,16 +24,17 @@ extern const herd_value_type herd_float_values;     /* float */
 extern const herd_value_type herd_token_values;     /* const char * */
 
 /* Reading in order. Openers never return NULL, and freeing cx closes everything. */
-typedef struct herd_table herd_table;
+typedef struct herd_table_reader herd_table_reader;
 
-herd_table *herd_table_open(herd_ctx *cx, const char *rspecifier, const herd_value_type *type);
+herd_table_reader *herd_table_open(herd_ctx *cx, const char *rspecifier,
+                                   const herd_value_type *type);
 /* As herd_in_use_cache, for an archive. */
-void herd_table_use_cache(herd_table *table);
+void herd_table_use_cache(herd_table_reader *table);
 /* Reads the next value and returns its key; both are valid until the next call. NULL at the end,
  * where a command's status has been checked, and on failure. */
-const char *herd_table_next(herd_table *table, void *value);
+const char *herd_table_next(herd_table_reader *table, void *value);
 /* For stopping before the end: checks a command's status. */
-void herd_table_close(herd_table *table);
+void herd_table_close(herd_table_reader *table);
 
 /* Reading by key. */
 typedef struct herd_lookup herd_lookup;

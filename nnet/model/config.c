@@ -85,8 +85,8 @@ static void sort_lines(builder *b, const char *text, const char *source, bool co
 static herd_names unique_names(herd_ctx *cx, herd_lines lines) {
     herd_names names = {0};
     for (int i = 0; i < lines.n; i++)
-        *HERD_PUSH(cx, names) = (herd_name){herd_line_name(&lines.v[i], "name"), i};
-    const herd_name *twice = herd_names_sort(&names);
+        *HERD_PUSH(cx, names) = (herd_numbered){herd_line_name(&lines.v[i], "name"), i};
+    const herd_numbered *twice = herd_names_sort(&names);
     if (twice)
         herd_fail(cx, "%s: the name %s is used twice", lines.v[twice->number].place, twice->name);
     return names;
@@ -114,8 +114,8 @@ static void number_components(builder *b, const char *source) {
     b->component_numbers.n = 0;
     for (int i = 0; i < b->net->components.n; i++)
         *HERD_PUSH(b->scratch, b->component_numbers) =
-            (herd_name){b->net->components.v[i]->name, i};
-    const herd_name *twice = herd_names_sort(&b->component_numbers);
+            (herd_numbered){b->net->components.v[i]->name, i};
+    const herd_numbered *twice = herd_names_sort(&b->component_numbers);
     if (twice)
         herd_fail(b->scratch, "%s: two components have the name %s", source, twice->name);
 }
@@ -176,7 +176,7 @@ static void make_nodes(builder *b) {
         *node = (herd_node){.type = node_type(&b->nodes.v[i]),
                             .name = herd_strdup(net->cx, herd_line_name(&b->nodes.v[i], "name"))};
         if (node->type != HERD_NODE_OUTPUT)
-            *HERD_PUSH(b->scratch, b->readable) = (herd_name){node->name, i};
+            *HERD_PUSH(b->scratch, b->readable) = (herd_numbered){node->name, i};
     }
     herd_names_sort(&b->readable);
     for (int i = 0; i < b->nodes.n && !herd_error(net->cx); i++)

@@ -156,8 +156,8 @@ static void write_value(herd_ctx *scratch, herd_out *out, const herd_component *
         if (field->flags & HERD_WIDE)
             herd_write_dmat(out, *dmat);
         else
-            herd_write_mat(
-                out, (herd_mat){herd_narrowed(scratch, doubles), dmat->rows, dmat->cols, dmat->cols});
+            herd_write_mat(out, (herd_mat){herd_narrowed(scratch, doubles), dmat->rows, dmat->cols,
+                                           dmat->cols});
         break;
     }
 }

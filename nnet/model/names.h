@@ -7,12 +7,12 @@
 typedef struct {
     const char *name; /* Borrowed. */
     int number;
-} herd_name;
+} herd_numbered;
 
-typedef HERD_LIST(herd_name) herd_names;
+typedef HERD_LIST(herd_numbered) herd_names;
 
 /* Call it after the last push. Returns the later of two entries with one name, or NULL. */
-const herd_name *herd_names_sort(herd_names *names);
+const herd_numbered *herd_names_sort(herd_names *names);
 /* The number, or -1. */
 int herd_names_find(const herd_names *names, const char *name);
 

@@ -47,7 +47,8 @@ static void collect_nothing(herd_objective *self, const herd_program *p, const v
 }
 
 void herd_recompute_stats(herd_dev *dev, herd_nnet *net, herd_batches batches) {
-    observer o = {{.companion = xent_branch, .plan = plan_nothing, .collect = collect_nothing}, net, false};
+    observer o = {
+        {.companion = xent_branch, .plan = plan_nothing, .collect = collect_nothing}, net, false};
     for (int i = 0; batches.n && i < batches.v[0]->count; i++)
         o.chain |= batches.v[0]->streams[i].chain != NULL;
     herd_ctx *scratch = herd_ctx_new(net->cx);
@@ -132,13 +133,15 @@ herd_nnet *herd_combine(herd_ctx *cx, herd_dev *dev, herd_nnet *newest, herd_obj
                         const herd_combination *c) {
     herd_nnet *best = herd_nnet_copy(cx, newest);
     if (c->max_evaluations < 1)
-        herd_fail(cx, "--max-objective-evaluations is %d, but must be positive", c->max_evaluations);
+        herd_fail(cx, "--max-objective-evaluations is %d, but must be positive",
+                  c->max_evaluations);
     if (herd_error(cx))
         return best;
     herd_ctx *scratch = herd_ctx_new(cx);
     judge j = {c, herd_nnet_copy(scratch, newest),
                (c->batchnorm_test_mode ? HERD_BATCH_NORM : 0) |
-                   (c->dropout_test_mode ? HERD_RANDOM : 0), NULL};
+                   (c->dropout_test_mode ? HERD_RANDOM : 0),
+               NULL};
     herd_nnet_set_test_mode(j.net, j.test_modes, true);
     j.evaluator = herd_evaluator_new(scratch, dev, j.net, objective, HERD_FOR_OUTPUTS);
     herd_engine_name_sources(herd_evaluator_engine(j.evaluator), c->models.v[0], c->examples);

@@ -16,7 +16,7 @@ herd_scores herd_evaluate_batches(herd_evaluator *e, herd_ctx *cx, herd_batches 
 void herd_recompute_stats(herd_dev *dev, herd_nnet *net, herd_batches batches);
 
 typedef struct {
-    herd_strings models; /* rxfilenames, newest first. */
+    herd_strings models;  /* rxfilenames, newest first. */
     const char *examples; /* The name of the batches, for messages. */
     herd_batches batches;
     int max_evaluations;
@@ -24,8 +24,8 @@ typedef struct {
 } herd_combination;
 
 /* Scores the running means of the models, logs as nnet3-combine does, and returns the best mean
- * with its batch-norm statistics recomputed. `newest` is the first model, which the caller has read;
- * it becomes the mean of them all. */
+ * with its batch-norm statistics recomputed. `newest` is the first model, which the caller has
+ * read; it becomes the mean of them all. */
 herd_nnet *herd_combine(herd_ctx *cx, herd_dev *dev, herd_nnet *newest, herd_objective *objective,
                         const herd_combination *combination);
 

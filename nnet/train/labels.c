@@ -36,7 +36,8 @@ static int row_of(int position, int frames, int sequences) {
     return position % frames * sequences + position / frames;
 }
 
-static herd_labels aligned_labels(herd_ctx *cx, herd_ints pdfs, const herd_stream *s, int sequences) {
+static herd_labels aligned_labels(herd_ctx *cx, herd_ints pdfs, const herd_stream *s,
+                                  int sequences) {
     herd_labels labels = {0};
     if (pdfs.n != s->frames * sequences)
         herd_fail(cx, "'%s' has no alignment, as in end-to-end examples", s->name);

@@ -102,7 +102,8 @@ static void finish(accumulator *a) {
     stats->within = a->scatter.total;
     for (int r = 0; r < stats->within.rows; r++)
         for (int c = 0; c <= r; c++) {
-            double value = herd_dmat_row(stats->within, c).v[r] = herd_dmat_row(stats->within, r).v[c];
+            double value = herd_dmat_row(stats->within, c).v[r] =
+                herd_dmat_row(stats->within, r).v[c];
             if (!isfinite(value))
                 herd_fail(a->cx, "the statistics are not finite");
         }
@@ -116,8 +117,10 @@ herd_lda_stats herd_lda_accumulate(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
                      .rng = herd_rng_new(settings.seed), .prune = settings.prune};
     int dim = herd_nnet_dim(net, HERD_NODE_OUTPUT, "output");
     a.row = herd_dvec_new(cx, dim);
-    a.scatter = (scatter){herd_blas_load(cx), herd_dmat_new(cx, dim, dim),
-                          {herd_dmat_new(cx, BLOCK_ROWS, dim), herd_dmat_new(cx, BLOCK_ROWS, dim)}, {0}};
+    a.scatter = (scatter){herd_blas_load(cx),
+                          herd_dmat_new(cx, dim, dim),
+                          {herd_dmat_new(cx, BLOCK_ROWS, dim), herd_dmat_new(cx, BLOCK_ROWS, dim)},
+                          {0}};
     if (herd_error(cx))
         return (herd_lda_stats){0};
     herd_engine_name_sources(herd_outputs_engine(a.outputs), settings.model, settings.examples);
@@ -149,8 +152,8 @@ void herd_write_lda_stats(herd_out *out, const herd_lda_stats *stats) {
     herd_write_token(out, "<ZERO_ACCS>");
     herd_write_vec(out, (herd_vec){herd_narrowed(scratch, stats->counts), sums.rows});
     herd_write_token(out, "<FIRST_ACCS>");
-    herd_write_mat(
-        out, (herd_mat){herd_narrowed(scratch, herd_dmat_flat(sums)), sums.rows, sums.cols, sums.cols});
+    herd_write_mat(out, (herd_mat){herd_narrowed(scratch, herd_dmat_flat(sums)), sums.rows,
+                                   sums.cols, sums.cols});
     herd_write_token(out, "<SECOND_ACCS>");
     herd_write_symmetric(out, stats->within, false);
     herd_write_token(out, "</LDAACCS>");

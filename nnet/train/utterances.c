@@ -8,8 +8,8 @@
 /* A step takes about this many input frames. Online i-vectors may end this many frames early. */
 enum { STEP_FRAMES = 2048, IVECTOR_SLACK = 50, MAX_FRAMES = 10000000 };
 
-struct herd_chunker {
-    herd_chunking chunking;
+struct herd_forwarder {
+    herd_forward_settings chunking;
     herd_outputs *outputs;
     int left, right;
     int feature_dim, ivector_dim, output_dim;
@@ -29,13 +29,16 @@ typedef struct {
 
 typedef HERD_LIST(chunk) chunks;
 
-herd_chunker *herd_chunker_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_chunking k) {
-    herd_chunker *c = HERD_NEW(cx, herd_chunker, 1);
+herd_forwarder *herd_forwarder_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
+                                   herd_forward_settings k) {
+    herd_forwarder *c = HERD_NEW(cx, herd_forwarder, 1);
     int modulus = 1, most_extra = HERD_MAX(HERD_MAX(k.extra_left, k.extra_left_initial),
                                            HERD_MAX(k.extra_right, k.extra_right_final));
     if (k.frames < 1 || k.subsampling < 1 || k.subsampling > HERD_MAX_SHIFT)
-        herd_fail(cx, "--frames-per-chunk must be positive, and --frame-subsampling-factor from 1 "
-                      "to %d", HERD_MAX_SHIFT);
+        herd_fail(cx,
+                  "--frames-per-chunk must be positive, and --frame-subsampling-factor from 1 "
+                  "to %d",
+                  HERD_MAX_SHIFT);
     if (k.extra_left < 0 || k.extra_right < 0 || most_extra > HERD_MAX_SHIFT)
         herd_fail(cx, "extra context must be from 0 to %d frames", HERD_MAX_SHIFT);
     if (!herd_error(cx) && !herd_nnet_context(cx, net, &c->left, &c->right, &modulus))
@@ -55,7 +58,7 @@ herd_chunker *herd_chunker_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd
 }
 
 /* The i-vector of the chunk's middle frame. */
-static const float *pick_ivector(herd_ctx *cx, const herd_chunking *k, const chunk *piece) {
+static const float *pick_ivector(herd_ctx *cx, const herd_forward_settings *k, const chunk *piece) {
     herd_mat ivectors = piece->utterance->ivectors;
     if (!ivectors.rows || !k->ivector_period)
         return ivectors.v;
@@ -67,8 +70,8 @@ static const float *pick_ivector(herd_ctx *cx, const herd_chunking *k, const chu
     return herd_at(ivectors, HERD_MIN(row, ivectors.rows - 1), 0);
 }
 
-static void cut(const herd_chunker *c, herd_ctx *cx, herd_utterance *u, chunks *all) {
-    const herd_chunking *k = &c->chunking;
+static void cut(const herd_forwarder *c, herd_ctx *cx, herd_utterance *u, chunks *all) {
+    const herd_forward_settings *k = &c->chunking;
     int ivector_dim = u->ivectors.rows ? u->ivectors.cols : 0;
     if (u->features.cols != c->feature_dim)
         herd_fail(cx, "the features have dimension %d, but the network takes %d", u->features.cols,
@@ -85,7 +88,10 @@ static void cut(const herd_chunker *c, herd_ctx *cx, herd_utterance *u, chunks *
         bool final = row + rows == u->output.rows && k->extra_right_final >= 0;
         chunk piece = {{c->left + (initial ? k->extra_left_initial : k->extra_left),
                         c->right + (final ? k->extra_right_final : k->extra_right), rows},
-                       all->n, u, row, NULL};
+                       all->n,
+                       u,
+                       row,
+                       NULL};
         piece.ivector = pick_ivector(cx, k, &piece);
         *HERD_PUSH(cx, *all) = piece;
     }
@@ -98,11 +104,12 @@ static int by_shape(const void *left, const void *right) {
     return order ? order : a->number - b->number;
 }
 
-static int input_frames(const herd_chunker *c, chunk_shape shape) {
+static int input_frames(const herd_forwarder *c, chunk_shape shape) {
     return shape.left + (shape.rows - 1) * c->chunking.subsampling + 1 + shape.right;
 }
 
-static herd_stream stream(herd_ctx *cx, const char *name, int cols, int first, int count, int step) {
+static herd_stream stream(herd_ctx *cx, const char *name, int cols, int first, int count,
+                          int step) {
     int *times = HERD_NEW(cx, int, count);
     for (int i = 0; i < count; i++)
         times[i] = first + i * step;
@@ -114,7 +121,7 @@ static void copy_row(herd_mat to, int row, const float *from) {
 }
 
 /* An utterance's first and last frames stand in for those beyond its ends. */
-static void fill_features(const herd_chunker *c, herd_mat rows, herd_ints frames,
+static void fill_features(const herd_forwarder *c, herd_mat rows, herd_ints frames,
                           const chunk *group, int count) {
     for (int n = 0; n < count; n++) {
         herd_mat features = group[n].utterance->features;
@@ -126,7 +133,7 @@ static void fill_features(const herd_chunker *c, herd_mat rows, herd_ints frames
     }
 }
 
-static void compute(herd_chunker *c, herd_ctx *cx, const chunk *group, int count) {
+static void compute(herd_forwarder *c, herd_ctx *cx, const chunk *group, int count) {
     enum { OUTPUT, INPUT, IVECTOR };
     chunk_shape shape = group->shape;
     const herd_stream streams[] = {
@@ -151,7 +158,7 @@ static void compute(herd_chunker *c, herd_ctx *cx, const chunk *group, int count
     }
 }
 
-void herd_chunker_run(herd_chunker *c, herd_ctx *cx, herd_utterance *utterances, int count) {
+void herd_forwarder_run(herd_forwarder *c, herd_ctx *cx, herd_utterance *utterances, int count) {
     chunks all = {0};
     for (int i = 0; i < count && !herd_error(cx); i++)
         cut(c, cx, &utterances[i], &all);

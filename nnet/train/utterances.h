@@ -8,10 +8,10 @@
 typedef struct {
     int frames; /* Of input in a chunk. Rounded up to suit the subsampling and the network. */
     int subsampling;
-    int extra_left, extra_right; /* Context beyond what the network needs. */
+    int extra_left, extra_right;               /* Context beyond what the network needs. */
     int extra_left_initial, extra_right_final; /* The same at an utterance's ends; -1 if equal. */
     int ivector_period;                        /* Frames for each row of online i-vectors. */
-} herd_chunking;
+} herd_forward_settings;
 
 typedef struct {
     const char *key;
@@ -20,12 +20,13 @@ typedef struct {
     herd_mat output;   /* The result: a row for each frame that subsampling keeps. */
 } herd_utterance;
 
-typedef struct herd_chunker herd_chunker;
+typedef struct herd_forwarder herd_forwarder;
 
 /* Prepare the net for test first. An ivector_period of 0 takes each utterance's first i-vector.
  * NULL on failure. */
-herd_chunker *herd_chunker_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_chunking chunking);
+herd_forwarder *herd_forwarder_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
+                                   herd_forward_settings chunking);
 /* Sets each utterance's output, in cx. None may be without frames. */
-void herd_chunker_run(herd_chunker *c, herd_ctx *cx, herd_utterance *utterances, int count);
+void herd_forwarder_run(herd_forwarder *c, herd_ctx *cx, herd_utterance *utterances, int count);
 
 #endif

@@ -130,3 +130,56 @@ CASES = {
         "nnet3-am-adjust-priors --binary=false $M/hmm.mdl 'echo [ 3 1 4 1 5 ] |' - | tail -1"
     ),
 }
+
+RECURRENT = '"nnet3-init $M/2.raw $M/recurrent.config - |"'
+ONLINE = "--online-ivectors=ark:$M/ivectors.ark --online-ivector-period=10"
+COMBINE = "nnet3-combine --use-gpu=no --binary=false"
+MODELS = "$M/1.raw $M/2.raw $M/hmm.mdl $M/3.raw ark:$M/egs.ark"
+# Kaldi samples the statistics of nonlinearities at random.
+SAMPLED = "| sed '/<RectifiedLinearComponent>/,/<.RectifiedLinearComponent>/d'"
+SPLICE = (
+    "printf 'input-node name=input dim=%d\\ninput-node name=ivector dim=%d\\noutput-node name=output"
+    " input=Append(Offset(input, -1), input, ReplaceIndex(ivector, t, 0))' {} | nnet3-init - - |"
+)
+
+
+def computed(options, model=RECURRENT):
+    return Close(f"nnet3-compute --use-gpu=no {options} {model} ark:$M/feats.ark ark,t:-", 1e-3)
+
+
+def lda(program, dims, egs):
+    return Close(f"{SPLICE.format(dims)} {program} --binary=false - {egs} -")
+
+
+CASES |= {
+    "compute": computed(ONLINE),
+    "compute-chunks": computed(
+        f"{ONLINE} --frames-per-chunk=7 --frame-subsampling-factor=3 --extra-left-context=4"
+        " --extra-right-context=3 --extra-left-context-initial=0 --extra-right-context-final=1"
+    ),
+    "compute-priors": computed(
+        f"{ONLINE} --frame-subsampling-factor=4 --use-priors --acoustic-scale=0.5 --apply-exp",
+        "$M/hmm.mdl",
+    ),
+    "compute-speakers": computed(
+        "--frame-subsampling-factor=5 --ivectors='ark:echo anna [ 1 -2 ] |'"
+        " --utt2spk='ark:echo long anna,medium bert,short anna | tr , \\\\n |'"
+    ),
+    "compute-from-egs": Close(
+        f"nnet3-compute-from-egs --use-gpu=no --apply-exp {RECURRENT} ark:$M/egs.ark ark,t:-", 1e-3
+    ),
+    "combine": Close(f"{COMBINE} {MODELS} - {SAMPLED}"),
+    "combine-log": Close(
+        "for flag in max-objective-evaluations=2 batchnorm-test-mode; do "
+        + logged(f"{COMBINE} --$flag {MODELS} combined", "objective function")
+        + "; done"
+    ),
+    "progress-egs": Close(
+        logged(
+            "nnet3-show-progress --num-segments=2 $M/1.raw $M/2.raw ark:$M/egs.ark",
+            "Overall|position|Total objf",
+        ),
+        1e-3,
+    ),
+    "lda": lda("nnet3-acc-lda-stats", "3 2", "ark:$M/egs.ark"),
+}

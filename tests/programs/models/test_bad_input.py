@@ -139,3 +139,34 @@ def test_the_seed_alone_decides_the_weights(herd):
         "for run in 1a 1b 2a; do nnet3-init --srand=${run%?} $DATA/models/kinds.config $run; done;"
         "cmp 1a 1b; ! cmp 1a 2a"
     )
+
+
+COMPUTE = "nnet3-compute --use-gpu=no"
+ONLINE = "--online-ivectors=ark:$M/ivectors.ark --online-ivector-period"
+FEATURES = "$M/2.raw ark:$M/feats.ark ark:out"
+COMPUTATIONS = {
+    "utterance long: the i-vectors have dimension 0, but the network takes 2": (
+        f"{COMPUTE} {FEATURES}"
+    ),
+    "utterance long: the features have dimension 2, but the network takes 3": (
+        f"{COMPUTE} {ONLINE}=10 $M/2.raw ark:$M/ivectors.ark ark:out"
+    ),
+    "7 i-vectors at --online-ivector-period=1 do not reach frame 58": (
+        f"{COMPUTE} {ONLINE}=1 {FEATURES}"
+    ),
+    "needs a positive --online-ivector-period": f"{COMPUTE} {ONLINE}=0 {FEATURES}",
+    "no utterance could be computed": f"{COMPUTE} --ivectors='ark:echo x [ 1 2 ] |' {FEATURES}",
+    "2.raw: the network has no output named 'nope'": (
+        "nnet3-compute-from-egs --use-gpu=no --output-name=nope $M/2.raw ark:$M/egs.ark ark:out"
+    ),
+    "kinds.raw does not match": (
+        "nnet3-combine --use-gpu=no $M/1.raw $M/kinds.raw ark:$M/egs.ark out"
+    ),
+    "there are no examples": "nnet3-combine --use-gpu=no $M/1.raw ark:/dev/null out",
+    "there are no labelled frames": "nnet3-acc-lda-stats $M/1.raw ark:/dev/null out",
+}
+
+
+@pytest.mark.parametrize("message", COMPUTATIONS)
+def test_bad_computation(herd, message):
+    assert message in refusal(herd, COMPUTATIONS[message])
