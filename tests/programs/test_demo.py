@@ -5,9 +5,7 @@ import re
 import sys
 
 import pytest
-from conftest import HERD_BIN, KALDI_BIN, ROOT
-
-pytestmark = pytest.mark.skipif(not (HERD_BIN / "nnet3-train").exists(), reason="no trainer")
+from conftest import KALDI_BIN, ROOT
 
 
 def test_the_demo_learns_as_much_as_kaldi_does(herd):

@@ -1,4 +1,8 @@
-"""Every network that is held against Kaldi."""
+"""Every network that is held against Kaldi.
+
+Natural gradient magnifies rounding where a layer has fewer rows than its rank. A case is fit for
+use if Kaldi agrees with itself to 5e-3 under another OPENBLAS_CORETYPE.
+"""
 
 import os
 
@@ -24,7 +28,7 @@ def runs(fast=(), slow=()):
 
 ONE_FRAME = (
     "ark,bg:nnet3-copy-egs --frame=1 ark:{} ark:- | "
-    "nnet3-merge-egs --minibatch-size=24 ark:- ark:- |"
+    "nnet3-merge-egs --minibatch-size=100 ark:- ark:- |"
 )
 
 TDNN = Case(
@@ -42,7 +46,7 @@ LSTM = Case(
 BATCHNORM = Case(
     "batchnorm",
     networks.tdnn("BatchNorm"),
-    frame_egs(chunk(7, 3, 6)),
+    frame_egs(chunk(7, 3, 6), size=13),
     runs(fast=("backstitch",), slow=("deriv-times",)),
 )
 
@@ -53,8 +57,7 @@ STORED = [
     BATCHNORM,
     Case("legacy-lstm", networks.legacy_lstm(), frame_egs(chunk(5, 6, 1))),
     Case("blstm", networks.blstm(), frame_egs(chunk(4, 5, 4)), runs(slow=("deriv-times",))),
-    random_case(0),
-    random_case(2),
+    *map(random_case, (4, 6, 8)),
 ]
 
 # These are recorded as the tests run. The wide ones reach natural gradient's full ranks.
@@ -62,7 +65,7 @@ LIVE = [
     Case(
         "wide-tdnn",
         networks.tdnn(dim=167),
-        frame_egs(chunk(6, 3, 5), size=24, merge=False),
+        frame_egs(chunk(6, 2, 5), size=100, merge=False),
         rspecifier=ONE_FRAME,
     ),
     Case(
@@ -72,5 +75,5 @@ LIVE = [
         runs(slow=("momentum", "deriv-times")),
     ),
     Case("wide-blstm", networks.blstm(cell=32, kept=16), frame_egs(chunk(7, 8, 7), size=16)),
-    *map(random_case, range(3, 3 + int(os.environ.get("HERD_TEST_GRAPHS", 16)))),
+    *map(random_case, range(9, 9 + int(os.environ.get("HERD_TEST_GRAPHS", 16)))),
 ]

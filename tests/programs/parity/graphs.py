@@ -91,7 +91,10 @@ class Graph:
         far = f"Offset({self.node(dim).text}, {rng.choice([-1, 1]) * rng.randint(3, 8)})"
         if form == "if":
             return Value(f"IfDefined({far})", dim)
-        spare = rng.choice([self.node(dim), Value(f"Const(0, {dim})", dim)])
+        if rng.random() < 0.5:
+            return Value(f"Failover({far}, Const(0, {dim}))", dim)
+        # Kaldi loses derivative where both choices reach one row of a node, so one gets its own.
+        spare = self.add("NoOp", self.node(dim), dim=dim)
         return combine(f"Failover({far}, {{}})", spare)
 
     def mixture(self, first, *more):

@@ -100,7 +100,7 @@ def assert_totals(folder, key, log, tolerance):
     assert sorted(actual) == sorted(expected)
     for what, (*values, frames) in expected.items():
         # One near tie may fall the other way.
-        slack = 1.5 / frames if what.startswith("accuracy") else tolerance
+        slack = 1.5 / abs(frames) if what.startswith("accuracy") else tolerance
         assert actual[what][-1] == pytest.approx(frames, rel=1e-5), f"frames of {what}"
         assert actual[what][:-1] == pytest.approx(values, rel=tolerance, abs=slack), what
 

@@ -2,13 +2,11 @@
 
 import numpy as np
 import pytest
-from conftest import HERD_BIN
 
 from parity import harness, models
 from parity.examples import Io, frame_egs
 from parity.networks import layer
 
-pytestmark = pytest.mark.skipif(not (HERD_BIN / "nnet3-train").exists(), reason="no trainer")
 MINIBATCHES, ROWS, RATE = 400, 6, 1e-3
 
 

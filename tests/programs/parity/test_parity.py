@@ -1,12 +1,9 @@
 """Each component's parameter change, and the logged totals, are Kaldi's."""
 
 import pytest
-from conftest import HERD_BIN
 
 from parity import cases, harness, models
 from parity.harness import FAST, HERD_DEVICE, ON_CPU, SLOW
-
-pytestmark = pytest.mark.skipif(not (HERD_BIN / "nnet3-train").exists(), reason="no trainer")
 
 
 def each(*rows):

@@ -5,13 +5,11 @@ import re
 import struct
 
 import pytest
-from conftest import HERD_BIN
 
 from parity import cases, harness
 from parity.examples import Io, frame_egs
 from parity.networks import FEATURES, PDFS
 
-pytestmark = pytest.mark.skipif(not (HERD_BIN / "nnet3-train").exists(), reason="no trainer")
 TRAIN = f"nnet3-train {harness.HERD_DEVICE}"
 
 
@@ -130,7 +128,7 @@ def test_a_model_that_is_not_finite(folder, refusal, value):
     data = (folder / "0.raw").read_bytes()
     at = data.rindex(b"<BiasParams> FV ") + 21
     (folder / "bad.raw").write_bytes(data[:at] + struct.pack("<f", value) + data[at + 4 :])
-    assert "finite" in refusal(model="bad.raw")
+    assert re.search("bad.raw.*final.*NaN or infinity", refusal(model="bad.raw"))
 
 
 def test_an_objective_that_is_not_finite_names_the_minibatch(herd, folder, refusal):

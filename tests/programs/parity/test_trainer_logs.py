@@ -3,12 +3,10 @@
 import re
 
 import pytest
-from conftest import HERD_BIN
 
 from parity import cases, harness, models
 from parity.harness import HERD_DEVICE, SLOW
 
-pytestmark = pytest.mark.skipif(not (HERD_BIN / "nnet3-train").exists(), reason="no trainer")
 NUMBER = r"(-?[\d.]+(?:e[-+]\d+)?)"
 
 
