@@ -1,4 +1,5 @@
 /* nnet3-average. */
+#include <malloc.h>
 #include <math.h>
 
 #include "base/log.h"
@@ -41,6 +42,9 @@ void herd_cmd_average(herd_ctx *cx, char **argv) {
     };
     if (!herd_parse_args(cx, argv, opts, HERD_LEN(opts)))
         return;
+    /* Each model then takes over the pages of the one before, and none are mapped afresh. */
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, -1);
     const float *weights = parse_weights(cx, weights_text, models.n);
     herd_nnet *sum = herd_nnet_load(cx, models.v[0]);
     herd_nnet_scale(sum, weights[0]);
