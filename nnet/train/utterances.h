@@ -25,7 +25,7 @@ typedef struct herd_forwarder herd_forwarder;
 /* Prepare the net for test first. An ivector_period of 0 takes each utterance's first i-vector.
  * NULL on failure. */
 herd_forwarder *herd_forwarder_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
-                                   herd_forward_settings chunking);
+                                   herd_forward_settings k);
 /* Sets each utterance's output, in cx. None may be without frames. */
 void herd_forwarder_run(herd_forwarder *c, herd_ctx *cx, herd_utterance *utterances, int count);
 
