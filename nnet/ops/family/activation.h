@@ -83,7 +83,8 @@ HERD_INLINE void herd_diagnose_unit(const herd_diagnose_op *op, int r, int c) {
     double slope = 0;
     for (int k = c % op->block; k < cols; k += op->block)
         slope += share * herd_doubles(op->slopes, r)[k];
-    float verdict = slope < op->low[r] * count ? 1.0F : slope > op->high * count ? -1.0F : 0.0F;
+    double mean = count != 0 ? slope / count : 0; /* Backstitch can make both negative. */
+    float verdict = mean < op->low[r] ? 1.0F : mean > op->high ? -1.0F : 0.0F;
     herd_floats(op->ailing, r)[c] = examined ? verdict : 0;
     if (op->tally.v) {
         herd_doubles(op->tally, 0)[c] += examined || op->tally_always ? share : 0;

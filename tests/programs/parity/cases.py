@@ -74,6 +74,12 @@ LIVE = [
         frame_egs(chunk(11, 13, 3), size=9, compress=False),
         runs(slow=("momentum", "deriv-times")),
     ),
+    Case(
+        "repaired-lstm",
+        networks.lstm().replace("cell-dim=", "self-repair-scale=1e-3 cell-dim="),
+        LSTM.make_egs,
+        runs(fast=("momentum", "backstitch")),
+    ),
     Case("wide-blstm", networks.blstm(cell=32, kept=16), frame_egs(chunk(7, 8, 7), size=16)),
     *map(random_case, range(9, 9 + int(os.environ.get("HERD_TEST_GRAPHS", 16)))),
 ]
