@@ -1,0 +1,274 @@
+/* The agent: one on each PC, on the end of the broker's one connection. It starts a keeper for each
+ * job, and never touches a shared folder, so its heartbeat goes on when NFS hangs. */
+#include <fcntl.h>
+#include <math.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/cards.h"
+#include "cmd/keeper.h"
+#include "cmd/process.h"
+#include "cmd/protocol.h"
+#include "cmd/wire.h"
+
+#define FIRST_LEASE 60.0 /* Seconds. No job starts under it. */
+#define CARD_PERIOD 2    /* Seconds between questions to nvidia-smi. */
+enum { REPLY_FD = 3 };
+
+typedef struct {
+    herd_ctx *cx;
+    pid_t pid;
+    int id;
+    herd_wire *wire;
+    herd_msg *reply;
+    double kill_at; /* When to stop waiting for a keeper that was told to end. */
+} keeper;
+
+typedef struct {
+    herd_ctx *cx;
+    herd_wire *broker, *cards;
+    pid_t card_watcher;
+    int signals;
+    _Atomic double *lease; /* Shared with the keepers, which enforce it even if the agent hangs. */
+    HERD_LIST(keeper) keepers;
+    bool greeted, leaving;
+    double next_beat;
+} agent;
+
+/* Forks. The child's only descriptor above 2 is REPLY_FD, which the parent reads through *wire. */
+static pid_t fork_helper(herd_ctx *cx, const char *name, int death_signal, herd_wire **wire) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return -1;
+    pid_t parent = getpid(), pid = fork();
+    if (pid == 0) {
+        prctl(PR_SET_NAME, name);
+        prctl(PR_SET_PDEATHSIG, death_signal);
+        if (getppid() != parent)
+            _exit(1);
+        setpgid(0, 0);
+        dup3(ends[1], REPLY_FD, O_CLOEXEC);
+        herd_close_from(REPLY_FD + 1);
+        return 0;
+    }
+    close(ends[1]);
+    *wire = herd_wire_new(cx, ends[0], ends[0]);
+    return pid;
+}
+
+static void describe_pc(herd_msg *hello, herd_cards cards) {
+    cpu_set_t allowed;
+    bool limited = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+    herd_msg_put_number(hello, "cores",
+                        limited ? CPU_COUNT(&allowed) : (int)sysconf(_SC_NPROCESSORS_ONLN));
+    herd_msg_put_number(hello, "memory", (double)sysconf(_SC_PHYS_PAGES) * getpagesize());
+    HERD_EACH (card, cards) {
+        herd_msg_put(hello, "card", card->id);
+        herd_msg_put(hello, "uuid", card->uuid);
+        herd_msg_put(hello, "name", card->name);
+        herd_msg_put_number(hello, "size", card->memory);
+    }
+}
+
+/* nvidia-smi can take seconds, so a process of its own asks it. */
+static _Noreturn void watch_cards(herd_ctx *cx) {
+    herd_reset_signals();
+    double asked = herd_now();
+    herd_cards cards = herd_cards_find(cx);
+    for (bool first = true;; first = false) {
+        herd_ctx *round = herd_ctx_new(cx);
+        herd_msg *m = herd_msg_new(round, first ? "hello" : "busy");
+        if (first)
+            describe_pc(m, cards);
+        HERD_EACH (card, cards)
+            if (card->busy)
+                herd_msg_put(m, "busy", card->id);
+        herd_msg_put_number(m, "age", herd_now() - asked);
+        if (!herd_msg_write(m, REPLY_FD) || !cards.n)
+            _exit(0);
+        herd_ctx_free(round);
+        sleep(CARD_PERIOD);
+        asked = herd_now();
+        herd_cards_update(cards);
+    }
+}
+
+static void send_with_clock(agent *a, herd_msg *m) {
+    herd_msg_put_number(m, "clock", herd_lease_clock());
+    herd_wire_send(a->broker, m);
+    a->greeted = true;
+    a->next_beat = herd_now() + HERD_BEAT_PERIOD;
+}
+
+static void report(agent *a, int id, herd_msg *reply) {
+    herd_msg_put_number(reply, "id", id);
+    if (!a->leaving) /* Jobs that the agent's own end cuts short are lost, not failed. */
+        herd_wire_send(a->broker, reply);
+}
+
+static herd_msg *failure(herd_ctx *cx, const char *problem) {
+    herd_msg *reply = herd_msg_new(cx, "ended");
+    herd_msg_put(reply, "problem", problem);
+    herd_msg_put_number(reply, "status", 1);
+    return reply;
+}
+
+static void start(agent *a, const herd_msg *order) {
+    keeper k = {.cx = herd_ctx_new(a->cx), .id = herd_msg_int(order, "id"), .kill_at = INFINITY};
+    /* Its name lacks "herd" so that killing every herd process by name leaves it to end the job. */
+    k.pid = fork_helper(k.cx, "job-keeper", SIGTERM, &k.wire);
+    if (k.pid == 0)
+        _exit(!herd_msg_write(herd_keep_job(k.cx, order, a->lease), REPLY_FD));
+    if (k.pid > 0) {
+        *HERD_PUSH(a->cx, a->keepers) = k;
+        return;
+    }
+    report(a, k.id, failure(k.cx, herd_format(k.cx, "cannot start a process: %m")));
+    herd_ctx_free(k.cx);
+}
+
+static void cancel(keeper *k) {
+    kill(k->pid, SIGTERM);
+    k->kill_at = HERD_MIN(k->kill_at, herd_now() + (HERD_TERM_GRACE + HERD_KILL_TIME) / 2);
+}
+
+static void obey(agent *a, const herd_msg *order) {
+    if (herd_msg_is(order, "lease"))
+        *a->lease = HERD_MAX(0, herd_msg_number(order, "until"));
+    else if (herd_msg_is(order, "start"))
+        start(a, order);
+    else if (herd_msg_is(order, "kill"))
+        HERD_EACH (k, a->keepers)
+            if (k->id == herd_msg_int(order, "id"))
+                cancel(k);
+}
+
+static keeper *keeper_of(agent *a, pid_t pid) {
+    HERD_EACH (k, a->keepers)
+        if (k->pid == pid)
+            return k;
+    return NULL;
+}
+
+/* The processes of a job whose keeper was killed become the agent's children. */
+static void kill_orphans(agent *a, herd_ctx *cx) {
+    double deadline = herd_now() + HERD_BEAT_PERIOD;
+    for (bool found = true; found && herd_now() < deadline; usleep(2000)) {
+        herd_ints children = herd_children(cx);
+        found = false;
+        HERD_EACH (child, children)
+            if (*child != a->card_watcher && !keeper_of(a, *child)) {
+                herd_signal_child(*child, SIGKILL);
+                waitpid(*child, NULL, WNOHANG);
+                found = true;
+            }
+    }
+}
+
+static void listen_to(keeper *k) {
+    herd_wire_pump(k->wire);
+    if (!k->reply)
+        k->reply = herd_wire_next(k->cx, k->wire);
+}
+
+static void reap(agent *a) {
+    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;) {
+        keeper *found = keeper_of(a, pid);
+        if (pid == a->card_watcher)
+            a->card_watcher = 0;
+        if (!found)
+            continue;
+        keeper k = *found;
+        *found = a->keepers.v[--a->keepers.n];
+        listen_to(&k);
+        a->leaving |= herd_lease_clock() > *a->lease;
+        if (!k.reply)
+            kill_orphans(a, k.cx);
+        report(a, k.id, k.reply ? k.reply : failure(k.cx, "the job's keeper process was killed"));
+        herd_ctx_free(k.cx);
+    }
+}
+
+static void await_events(agent *a, herd_ctx *cx) {
+    herd_polls polls = {0};
+    *HERD_PUSH(cx, polls) = (struct pollfd){.fd = a->signals, .events = POLLIN};
+    herd_wire_watch(cx, a->broker, &polls);
+    herd_wire_watch(cx, a->cards, &polls);
+    HERD_EACH (k, a->keepers)
+        herd_wire_watch(cx, k->wire, &polls);
+    poll(polls.v, polls.n, a->keepers.n ? 100 : 250);
+    for (struct signalfd_siginfo info; read(a->signals, &info, sizeof info) > 0;)
+        a->leaving |= info.ssi_signo != SIGCHLD;
+}
+
+static void turn(agent *a, herd_ctx *cx) {
+    await_events(a, cx);
+    a->leaving |= herd_lease_clock() > *a->lease;
+    herd_wire_pump(a->broker);
+    for (herd_msg *order; (order = herd_wire_next(cx, a->broker));)
+        if (!a->leaving && !a->broker->closed)
+            obey(a, order);
+    a->leaving |= a->broker->closed;
+    herd_wire_pump(a->cards);
+    for (herd_msg *news; (news = herd_wire_next(cx, a->cards));)
+        send_with_clock(a, news);
+    if (a->greeted && !a->leaving && herd_now() >= a->next_beat)
+        send_with_clock(a, herd_msg_new(cx, "beat"));
+    HERD_EACH (k, a->keepers) {
+        listen_to(k);
+        if (a->leaving && k->kill_at == INFINITY)
+            cancel(k);
+        if (herd_now() > k->kill_at)
+            kill(k->pid, SIGKILL);
+    }
+    reap(a);
+}
+
+static int take_signals(void) {
+    static const int numbers[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP};
+    sigset_t set;
+    sigemptyset(&set);
+    for (int i = 0; i < HERD_LEN(numbers); i++)
+        sigaddset(&set, numbers[i]);
+    herd_reset_signals();
+    signal(SIGPIPE, SIG_IGN);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    return signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+void herd_serve_agent(herd_ctx *cx, bool remote) {
+    static const char greeting[] = "\n" HERD_AGENT_GREETING HERD_RUNNER_VERSION "\n";
+    agent a = {.cx = cx, .signals = take_signals()};
+    a.lease =
+        mmap(NULL, sizeof *a.lease, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (a.signals < 0 || a.lease == MAP_FAILED || chdir("/") != 0 ||
+        (remote && !herd_write_fully(STDOUT_FILENO, greeting, strlen(greeting)))) {
+        herd_fail(cx, "cannot start the agent: %m");
+        return;
+    }
+    *a.lease = herd_lease_clock() + FIRST_LEASE;
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    a.broker = herd_wire_new(cx, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, REPLY_FD),
+                             fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, REPLY_FD));
+    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC); /* What jobs get as their input. */
+    dup2(nothing, STDIN_FILENO);
+    dup2(nothing, STDOUT_FILENO);
+    a.card_watcher = fork_helper(cx, "herd-cards", SIGKILL, &a.cards);
+    if (a.card_watcher == 0)
+        watch_cards(cx);
+    if (a.card_watcher < 0) {
+        herd_fail(cx, "cannot start a process: %m");
+        return;
+    }
+    while (!a.leaving || a.keepers.n) {
+        herd_ctx *scratch = herd_ctx_new(cx);
+        turn(&a, scratch);
+        herd_ctx_free(scratch);
+    }
+}

@@ -1,0 +1,188 @@
+/* The broker: one for each user on the calling PC. It counts cores, memory and cards across all
+ * calls, and decides where each job runs. It has one thread, and never blocks.
+ *
+ *     loop.c     events, idleness and `herd stop`
+ *     calls.c    the callers: what they ask and what they are told
+ *     pcs.c      connections to PCs, and giving a PC up
+ *     place.c    which job starts next, and where
+ *     jobs.c     a job's life, from its start to its end or loss
+ *     report.c   the answer to a survey */
+#ifndef HERD_CMD_BROKER_H
+#define HERD_CMD_BROKER_H
+
+#include <sys/types.h>
+
+#include "base/cards.h"
+#include "cmd/machines.h"
+#include "cmd/wire.h"
+
+typedef struct herd_call herd_call;
+typedef struct herd_job herd_job;
+
+/* What jobs take from a PC. A GPU job's first core is not among the `cores`: see place.c. */
+typedef struct {
+    int jobs, gpu_jobs, cards, cores;
+    double memory;
+} herd_load;
+
+typedef struct {
+    herd_card card;
+    bool discovered;
+    herd_job *job;
+    int last_job; /* The id of the last job that it was given. */
+    double freed_at;
+    double held_until; /* Another runner had it; try again then. */
+} herd_slot;
+
+typedef HERD_LIST(herd_slot *) herd_slots;
+
+typedef enum { HERD_PC_DOWN, HERD_PC_CONNECTING, HERD_PC_UP } herd_pc_state;
+
+typedef struct {
+    herd_ctx *cx;
+    const char *name;
+    bool local;
+
+    herd_pc_state state;
+    herd_ctx *link_cx; /* Owns the wire, while there is one. */
+    herd_wire *wire;
+    pid_t link;
+    double silence;
+    double tried_at, heard_at, failed_at;
+    double awaited_until;  /* Jobs wait this long for a login, so that they spread. */
+    double expected_until; /* Jobs that no other PC can run wait this long for a lost one. */
+    char *problem;         /* Why it is not up, as words that follow its name; or NULL. */
+    bool refused;          /* The problem will not go away by itself. */
+    herd_ints warned;      /* The process groups that have been told of it. */
+
+    int cores; /* 0 until it has answered once. */
+    double memory;
+    herd_slots slots;
+    herd_load load;
+    herd_load reserved[2]; /* For the first CPU job and the first GPU job that wait for this PC. */
+    int last_job;          /* The id of the last job that it was given. */
+    long refreshed;        /* The newest change whose folder it has renewed. */
+} herd_pc;
+
+/* A PC as one call's machines file describes it. */
+typedef struct {
+    herd_pc *pc;
+    const herd_machine *line;
+    const char *unfit; /* Why it cannot run this call's jobs, or NULL. */
+} herd_seat;
+
+/* A job that has not started. */
+typedef struct {
+    int number, losses;
+    const char *lost_on;
+} herd_task;
+
+struct herd_call {
+    herd_ctx *cx;
+    herd_wire *wire;
+    const herd_msg *request; /* NULL until it has arrived. */
+    double arrived;
+    int group; /* The caller's process group, which all the calls of one script share. */
+    HERD_LIST(herd_seat) seats;
+    bool has_remote_pc;
+
+    int gpus, threads, max_running;
+    double memory;
+    bool rerun;
+    bool nested;                  /* Made by a job of the runner. */
+    HERD_LIST(herd_task) waiting; /* The next is last. */
+    int running;
+    herd_pc *reserved_on;
+    bool told_of_wait, cancelled, answered;
+};
+
+struct herd_job {
+    herd_ctx *cx;
+    int id;
+    herd_call *call;
+    herd_task task;
+    herd_seat *seat;
+    herd_load load;
+    double started;
+    double dead_at; /* Not 0 once its PC is lost: when it can no longer be running there. */
+    long refreshes; /* The newest change whose folder it renews before it runs. */
+};
+
+/* A folder in which a job may have written. */
+typedef struct {
+    char *folder;
+    long serial;
+    double at;
+} herd_change;
+
+/* The last job that named an archive on a PC. */
+typedef struct {
+    uint64_t archive;
+    herd_pc *pc;
+    int job;
+} herd_visit;
+
+typedef struct {
+    herd_ctx *cx;
+    herd_ctx *turn; /* Freed after each round of events. */
+    double now;
+    HERD_LIST(herd_pc *) pcs;
+    HERD_LIST(herd_call *) calls; /* In order of arrival. */
+    HERD_LIST(herd_job *) jobs;
+    HERD_LIST(herd_change) changes;
+    HERD_LIST(herd_visit) visits;
+    int last_job;
+    long last_change;
+    bool stopping;
+} herd_broker;
+
+/* calls.c */
+void herd_call_accept(herd_broker *b, int fd);
+/* Reads what callers have sent. */
+void herd_calls_listen(herd_broker *b);
+/* Connects, warns, refuses what cannot be met, and lets finished callers go. */
+void herd_calls_tend(herd_broker *b);
+void herd_call_warn(herd_broker *b, herd_call *call, const char *format, ...) HERD_PRINTF(3, 4);
+/* Warns of a PC's problem, unless another call of the same script has. */
+void herd_call_warn_of(herd_broker *b, herd_call *call, herd_pc *pc, const char *problem);
+void herd_call_cancel(herd_broker *b, herd_call *call);
+
+/* pcs.c */
+herd_pc *herd_pc_find(herd_broker *b, const herd_machine *line);
+/* Starts a login with the caller's environment. */
+void herd_pc_connect(herd_broker *b, const herd_call *call, const herd_seat *seat);
+/* Reads what the agents have sent, and gives up the silent ones. */
+void herd_pcs_listen(herd_broker *b);
+/* Whether a job sent now is likely to arrive. */
+bool herd_pc_is_answering(const herd_broker *b, const herd_pc *pc);
+bool herd_pc_has_warned(const herd_pc *pc, int group);
+/* The cards that the seat's line allows, made in cx. */
+herd_slots herd_seat_slots(herd_ctx *cx, const herd_seat *seat);
+
+/* place.c */
+int herd_seat_cores(const herd_seat *seat);
+double herd_seat_memory(const herd_seat *seat);
+/* Whether another program or another runner has the card. */
+bool herd_slot_is_taken(const herd_broker *b, const herd_seat *seat, const herd_slot *slot);
+/* Why even an empty PC could not run the call's jobs, as far as is known; or NULL. */
+const char *herd_seat_shortfall(herd_broker *b, const herd_call *call, const herd_seat *seat);
+/* Whether the call is still waiting for its PCs' first answers. */
+bool herd_call_awaits_logins(const herd_broker *b, const herd_call *call);
+void herd_load_add(herd_load *sum, herd_load load, int sign);
+/* Starts every job that may start now. */
+void herd_place_jobs(herd_broker *b);
+
+/* jobs.c */
+/* Starts the call's next job. */
+void herd_job_start(herd_broker *b, herd_call *call, herd_seat *seat, herd_load load,
+                    herd_slots slots);
+void herd_job_kill(herd_broker *b, const herd_job *job);
+/* Takes an agent's `ended`, `held` or `unfit`. */
+void herd_job_hear(herd_broker *b, const herd_pc *pc, const herd_msg *news);
+/* Queues again, or fails, the jobs of lost PCs that can no longer be running. */
+void herd_jobs_recover(herd_broker *b);
+
+/* report.c */
+void herd_broker_report(herd_broker *b, herd_call *call);
+
+#endif

@@ -1,0 +1,227 @@
+#include <string.h>
+#include <strings.h>
+
+#include "cmd/broker/broker.h"
+#include "cmd/protocol.h"
+#include "cmd/request.h"
+
+/* Seconds. */
+#define LOGIN_WAIT 2.0
+#define RETRY_PERIOD 2.0
+#define REFUSED_RETRY_PERIOD 60.0 /* Frequent failed logins get a PC banned. */
+
+void herd_call_accept(herd_broker *b, int fd) {
+    herd_ctx *cx = herd_ctx_new(b->cx);
+    herd_call *call = HERD_NEW(cx, herd_call, 1);
+    *call = (herd_call){.cx = cx, .wire = herd_wire_new(cx, fd, fd)};
+    *HERD_PUSH(b->cx, b->calls) = call;
+}
+
+static void tell(herd_broker *b, herd_call *call, const char *type, const char *text) {
+    herd_msg *m = herd_msg_new(b->turn, type);
+    herd_msg_put(m, "text", text);
+    herd_wire_send(call->wire, m);
+}
+
+void herd_call_warn(herd_broker *b, herd_call *call, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    tell(b, call, "warning", herd_vformat(b->turn, format, args));
+    va_end(args);
+}
+
+void herd_call_warn_of(herd_broker *b, herd_call *call, herd_pc *pc, const char *problem) {
+    if (herd_pc_has_warned(pc, call->group))
+        return;
+    *HERD_PUSH(pc->cx, pc->warned) = call->group;
+    herd_call_warn(b, call, "going on without %s, which %s", pc->name, problem);
+}
+
+void herd_call_cancel(herd_broker *b, herd_call *call) {
+    if (call->cancelled)
+        return;
+    call->cancelled = true;
+    call->waiting.n = 0;
+    HERD_EACH (job, b->jobs)
+        if ((*job)->call == call)
+            herd_job_kill(b, *job);
+}
+
+static void refuse(herd_broker *b, herd_call *call, const char *reason) {
+    call->waiting.n = 0;
+    tell(b, call, "refused", reason);
+}
+
+static void free_ctx(void *cx) {
+    herd_ctx_free(cx);
+}
+
+static void add_seat(herd_broker *b, herd_call *call, const herd_machine *line) {
+    const char *only = herd_msg_text(call->request, "pc");
+    herd_pc *pc = herd_pc_find(b, line);
+    call->has_remote_pc |= !pc->local;
+    if (*only && strcasecmp(only, line->address) && strcasecmp(only, pc->name))
+        return;
+    HERD_EACH (seat, call->seats)
+        if (seat->pc == pc)
+            return;
+    herd_seat *seat = HERD_PUSH(call->cx, call->seats);
+    *seat = (herd_seat){.pc = pc, .line = line};
+    /* A new script tries at once, for its user may have just put things right. */
+    if (pc->state == HERD_PC_DOWN && !herd_pc_has_warned(pc, call->group)) {
+        herd_pc_connect(b, call, seat);
+        pc->awaited_until = b->now + LOGIN_WAIT;
+    }
+}
+
+static void take_seats(herd_broker *b, herd_call *call) {
+    herd_ctx *parsing = herd_ctx_new(NULL); /* A bad file must not fail the broker. */
+    herd_defer(call->cx, free_ctx, parsing);
+    herd_machines lines = herd_machines_parse(parsing, herd_msg_text(call->request, "machines"));
+    HERD_EACH (line, lines)
+        add_seat(b, call, line);
+}
+
+static void take_jobs(herd_broker *b, herd_call *call) {
+    const herd_msg *m = call->request;
+    call->gpus = HERD_MAX(herd_msg_int(m, "gpus"), 0);
+    call->threads = HERD_MAX(herd_msg_int(m, "threads"), 1);
+    call->memory = HERD_MAX(herd_msg_number(m, "memory"), 0);
+    call->max_running = herd_msg_int(m, "max-running");
+    call->rerun = herd_msg_int(m, "rerun");
+    call->nested = herd_msg_int(m, "nested");
+    int first = HERD_MAX(herd_msg_int(m, "first"), 1), last = herd_msg_int(m, "last");
+    herd_strings skipped = herd_msg_all(b->turn, m, "skip"); /* In rising order. */
+    for (int number = last; number >= first && last - number < HERD_MAX_JOBS; number--) {
+        int skip = 0;
+        if (skipped.n && herd_parse_int(skipped.v[skipped.n - 1], &skip) && skip == number)
+            skipped.n--;
+        else
+            HERD_PUSH(call->cx, call->waiting)->number = number;
+    }
+}
+
+static void take_request(herd_broker *b, herd_call *call) {
+    call->arrived = b->now;
+    call->group = herd_msg_int(call->request, "group");
+    tell(b, call, "accepted", "");
+    b->stopping |= herd_msg_is(call->request, "stop");
+    if (b->stopping)
+        return;
+    take_seats(b, call);
+    if (herd_msg_is(call->request, "call"))
+        take_jobs(b, call);
+}
+
+void herd_calls_listen(herd_broker *b) {
+    HERD_EACH (each, b->calls) {
+        herd_call *call = *each;
+        herd_wire_pump(call->wire);
+        if (!call->request && (call->request = herd_wire_next(call->cx, call->wire)))
+            take_request(b, call);
+        if (call->wire->closed)
+            herd_call_cancel(b, call);
+    }
+}
+
+static bool tried_for(const herd_call *call, const herd_pc *pc) {
+    return pc->failed_at >= call->arrived;
+}
+
+/* Whether some PC can run the call's jobs, or may yet turn out to. */
+static bool has_hope(herd_broker *b, herd_call *call) {
+    HERD_EACH (seat, call->seats)
+        if (seat->pc->state == HERD_PC_UP && !herd_seat_shortfall(b, call, seat))
+            return true;
+    bool hope = false;
+    HERD_EACH (seat, call->seats) {
+        herd_pc *pc = seat->pc;
+        if (herd_seat_shortfall(b, call, seat))
+            continue;
+        if (!tried_for(call, pc) && pc->state == HERD_PC_DOWN)
+            herd_pc_connect(b, call, seat);
+        hope |= !tried_for(call, pc) || (b->now < pc->expected_until && !pc->refused);
+    }
+    return hope;
+}
+
+static const char *why_hopeless(herd_broker *b, herd_call *call) {
+    if (!call->seats.n)
+        return herd_format(b->turn, "the PC %s is not in the machines file",
+                           herd_msg_text(call->request, "pc"));
+    herd_text text = herd_text_new(b->turn);
+    herd_text_printf(&text, "no PC can run this job:");
+    HERD_EACH (seat, call->seats) {
+        const char *shortfall = herd_seat_shortfall(b, call, seat);
+        herd_text_printf(&text, "\n  %s %s", seat->pc->name,
+                         shortfall ? shortfall : seat->pc->problem);
+    }
+    return text.v;
+}
+
+static void reconnect(herd_broker *b, herd_call *call) {
+    HERD_EACH (seat, call->seats) {
+        herd_pc *pc = seat->pc;
+        if (pc->state == HERD_PC_DOWN &&
+            b->now > pc->tried_at + (pc->refused ? REFUSED_RETRY_PERIOD : RETRY_PERIOD))
+            herd_pc_connect(b, call, seat);
+    }
+}
+
+/* A call that no PC has taken up yet may still be refused, and that names the same problems. */
+static void warn_of_absent_pcs(herd_broker *b, herd_call *call) {
+    bool goes_on = false;
+    HERD_EACH (seat, call->seats)
+        goes_on |= seat->pc->state == HERD_PC_UP && !herd_seat_shortfall(b, call, seat);
+    HERD_EACH (seat, call->seats)
+        if (goes_on && seat->pc->state != HERD_PC_UP)
+            herd_call_warn_of(b, call, seat->pc,
+                              seat->pc->problem ? seat->pc->problem : "has not answered yet");
+}
+
+static bool every_pc_is_known(herd_broker *b, herd_call *call) {
+    HERD_EACH (seat, call->seats)
+        if (seat->pc->state != HERD_PC_UP && !seat->pc->problem)
+            return false;
+    return !herd_call_awaits_logins(b, call);
+}
+
+static void tend(herd_broker *b, herd_call *call) {
+    if (b->stopping) {
+        if (!call->cancelled && !herd_msg_is(call->request, "stop"))
+            tell(b, call, "stopped", "");
+        herd_call_cancel(b, call);
+        return;
+    }
+    if (call->cancelled || call->answered)
+        return;
+    if (herd_msg_is(call->request, "survey")) {
+        if (!every_pc_is_known(b, call))
+            return;
+        herd_broker_report(b, call);
+    }
+    if (call->waiting.n && !has_hope(b, call))
+        refuse(b, call, why_hopeless(b, call));
+    if (call->waiting.n || call->running) {
+        reconnect(b, call);
+        if (!herd_call_awaits_logins(b, call))
+            warn_of_absent_pcs(b, call);
+    } else {
+        call->answered = true;
+        tell(b, call, "finished", "");
+    }
+}
+
+void herd_calls_tend(herd_broker *b) {
+    /* Newest first, so that a login uses the newest SSH_AUTH_SOCK. */
+    for (int i = b->calls.n - 1; i >= 0; i--)
+        if (b->calls.v[i]->request)
+            tend(b, b->calls.v[i]);
+    int kept = 0;
+    HERD_EACH (call, b->calls)
+        if ((*call)->wire->closed && !(*call)->running)
+            herd_ctx_free((*call)->cx);
+        else
+            b->calls.v[kept++] = *call;
+    b->calls.n = kept;
+}

@@ -1,0 +1,175 @@
+#include <string.h>
+
+#include "cmd/broker/broker.h"
+#include "cmd/protocol.h"
+#include "cmd/request.h"
+
+/* Seconds. */
+#define HELD_RETRY_PERIOD 0.5
+#define LONGEST_CACHING 60.0
+enum {
+    MAX_LOSSES = 3, /* The job itself may be what brings PCs down. */
+    MAX_CHANGES = 64,
+};
+
+static void note_change(herd_broker *b, const char *folder) {
+    herd_change *place = NULL, *oldest = b->changes.v;
+    HERD_EACH (change, b->changes) {
+        if (!strcmp(change->folder, folder))
+            place = change;
+        if (change->serial < oldest->serial)
+            oldest = change;
+    }
+    if (!place)
+        place = b->changes.n < MAX_CHANGES ? HERD_PUSH(b->cx, b->changes) : oldest;
+    herd_release(place->folder);
+    *place = (herd_change){herd_strdup(b->cx, folder), ++b->last_change, b->now};
+}
+
+static herd_msg *start_order(herd_broker *b, const herd_job *job) {
+    static const char *const from_caller[] = {"dir",     "log",   "command", "name",
+                                              "threads", "umask", "nice",    "env"};
+    const herd_pc *pc = job->seat->pc;
+    herd_msg *m = herd_msg_new(b->turn, "start");
+    herd_msg_put_number(m, "id", job->id);
+    herd_msg_put_number(m, "job", job->task.number);
+    herd_msg_put_number(m, "remote", !pc->local);
+    herd_msg_put_number(m, "refresh", job->call->has_remote_pc);
+    if (job->task.lost_on)
+        herd_msg_put(m, "rerun-of", job->task.lost_on);
+    for (int i = 0; i < HERD_LEN(from_caller); i++)
+        herd_msg_pass_on(m, job->call->request, from_caller[i]);
+    HERD_EACH (change, b->changes)
+        if (change->serial > pc->refreshed && b->now < change->at + LONGEST_CACHING)
+            herd_msg_put(m, "folder", change->folder);
+    return m;
+}
+
+void herd_job_start(herd_broker *b, herd_call *call, herd_seat *seat, herd_load load,
+                    herd_slots slots) {
+    herd_ctx *cx = herd_ctx_new(b->cx);
+    herd_job *job = HERD_NEW(cx, herd_job, 1);
+    *job = (herd_job){cx,   ++b->last_job, call,   call->waiting.v[--call->waiting.n],
+                      seat, load,          b->now, .refreshes = b->last_change};
+    *HERD_PUSH(b->cx, b->jobs) = job;
+    call->running++;
+    herd_load_add(&seat->pc->load, load, 1);
+    seat->pc->last_job = job->id;
+    herd_msg *order = start_order(b, job);
+    HERD_EACH (slot, slots) {
+        (*slot)->job = job;
+        (*slot)->last_job = job->id;
+        herd_msg_put(order, "card", (*slot)->card.id);
+        herd_msg_put(order, "uuid", (*slot)->card.uuid);
+    }
+    herd_wire_send(seat->pc->wire, order);
+}
+
+void herd_job_kill(herd_broker *b, const herd_job *job) {
+    if (job->dead_at)
+        return;
+    herd_msg *order = herd_msg_new(b->turn, "kill");
+    herd_msg_put_number(order, "id", job->id);
+    herd_wire_send(job->seat->pc->wire, order);
+}
+
+/* Takes the job at `index` off the books. */
+static void forget(herd_broker *b, int index) {
+    herd_job *job = b->jobs.v[index];
+    herd_pc *pc = job->seat->pc;
+    HERD_EACH (slot, pc->slots)
+        if ((*slot)->job == job) {
+            (*slot)->job = NULL;
+            (*slot)->freed_at = b->now;
+        }
+    herd_load_add(&pc->load, job->load, -1);
+    job->call->running--;
+    memmove(b->jobs.v + index, b->jobs.v + index + 1, (--b->jobs.n - index) * sizeof *b->jobs.v);
+    herd_ctx_free(job->cx);
+}
+
+static void queue_again(const herd_job *job) {
+    if (!job->call->cancelled)
+        *HERD_PUSH(job->call->cx, job->call->waiting) = job->task;
+}
+
+static herd_msg *outcome(herd_broker *b, const herd_job *job, int status, const char *problem) {
+    herd_msg *m = herd_msg_new(b->turn, "ended");
+    herd_msg_put_number(m, "job", job->task.number);
+    herd_msg_put(m, "pc", job->seat->pc->name);
+    herd_msg_put_number(m, "local", job->seat->pc->local);
+    herd_msg_put_number(m, "status", status);
+    herd_msg_put(m, "problem", problem);
+    return m;
+}
+
+static void hear_ended(herd_broker *b, const herd_job *job, const herd_msg *news) {
+    herd_pc *pc = job->seat->pc;
+    if (job->call->has_remote_pc)
+        pc->refreshed = HERD_MAX(pc->refreshed, job->refreshes);
+    herd_strings folders = herd_msg_all(b->turn, news, "folder");
+    HERD_EACH (folder, folders)
+        note_change(b, *folder);
+    herd_msg *m = outcome(b, job, herd_msg_int(news, "status"), herd_msg_text(news, "problem"));
+    herd_msg_pass_on(m, news, "logged");
+    herd_wire_send(job->call->wire, m);
+}
+
+static void hear_unfit(herd_broker *b, const herd_job *job, const herd_msg *news) {
+    herd_call *call = job->call;
+    queue_again(job);
+    if (job->seat->unfit)
+        return;
+    job->seat->unfit = herd_strdup(call->cx, herd_msg_text(news, "problem"));
+    if (call->seats.n > 1)
+        herd_call_warn_of(b, call, job->seat->pc, job->seat->unfit);
+}
+
+static void hear_held(herd_broker *b, const herd_job *job, const herd_msg *news) {
+    queue_again(job);
+    HERD_EACH (slot, job->seat->pc->slots)
+        if (!strcmp((*slot)->card.id, herd_msg_text(news, "card")))
+            (*slot)->held_until = b->now + HELD_RETRY_PERIOD;
+}
+
+void herd_job_hear(herd_broker *b, const herd_pc *pc, const herd_msg *news) {
+    int id = herd_msg_int(news, "id");
+    for (int i = 0; i < b->jobs.n; i++) {
+        const herd_job *job = b->jobs.v[i];
+        if (job->id != id || job->seat->pc != pc)
+            continue;
+        if (herd_msg_is(news, "held"))
+            hear_held(b, job, news);
+        else if (herd_msg_is(news, "unfit"))
+            hear_unfit(b, job, news);
+        else
+            hear_ended(b, job, news);
+        forget(b, i);
+        return;
+    }
+}
+
+static void recover(herd_broker *b, herd_job *job) {
+    herd_call *call = job->call;
+    job->task.lost_on = job->seat->pc->name;
+    if (call->rerun && ++job->task.losses < MAX_LOSSES) {
+        const char *log = herd_for_job(b->turn, herd_msg_text(call->request, "log"),
+                                       herd_msg_text(call->request, "name"), job->task.number);
+        if (!call->cancelled)
+            herd_call_warn(b, call, "%s was lost; running %s again", job->task.lost_on, log);
+        queue_again(job);
+        return;
+    }
+    const char *problem = call->rerun
+                              ? herd_format(b->turn, "the job has lost its PC %d times", MAX_LOSSES)
+                              : "the PC was lost";
+    herd_wire_send(call->wire, outcome(b, job, 1, problem));
+}
+
+void herd_jobs_recover(herd_broker *b) {
+    for (int i = b->jobs.n - 1; i >= 0; i--)
+        if (b->jobs.v[i]->dead_at && b->now > b->jobs.v[i]->dead_at) {
+            recover(b, b->jobs.v[i]);
+            forget(b, i);
+        }
+}

@@ -1,0 +1,189 @@
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "cmd/broker/broker.h"
+#include "cmd/process.h"
+#include "cmd/protocol.h"
+
+/* Seconds. */
+#define LOGIN_LIMIT 45.0 /* With the first answers of nvidia-smi. */
+#define DOUBT_AFTER (4 * HERD_BEAT_PERIOD)
+#define CARD_NEWS_DELAY 0.5
+#define FOR_EVER 1e18
+/* A lost PC is expected back for this many times its `silence`. */
+enum { PATIENCE = 10 };
+
+herd_pc *herd_pc_find(herd_broker *b, const herd_machine *line) {
+    bool local = herd_machine_is_here(line);
+    HERD_EACH (pc, b->pcs)
+        if (local ? (*pc)->local : !(*pc)->local && !strcasecmp((*pc)->name, line->address))
+            return *pc;
+    char own[HOST_NAME_MAX + 1] = "";
+    gethostname(own, HOST_NAME_MAX);
+    herd_pc *pc = HERD_NEW(b->cx, herd_pc, 1);
+    *pc = (herd_pc){
+        .cx = b->cx, .name = herd_strdup(b->cx, local ? own : line->address), .local = local};
+    *HERD_PUSH(b->cx, b->pcs) = pc;
+    return pc;
+}
+
+bool herd_pc_has_warned(const herd_pc *pc, int group) {
+    HERD_EACH (warned, pc->warned)
+        if (*warned == group)
+            return true;
+    return false;
+}
+
+bool herd_pc_is_answering(const herd_broker *b, const herd_pc *pc) {
+    return pc->state == HERD_PC_UP && (pc->local || b->now < pc->heard_at + DOUBT_AFTER);
+}
+
+static void set_problem(herd_pc *pc, const char *problem) {
+    if (!problem || !pc->problem || strcmp(problem, pc->problem))
+        HERD_LOG("%s %s", pc->name, problem ? problem : "is up");
+    herd_release(pc->problem);
+    pc->problem = problem ? herd_strdup(pc->cx, problem) : NULL;
+}
+
+/* The agent's lease ends at most `silence` after the broker last heard from it. An agent on this PC
+ * has no lease, because it and its keepers cannot miss the end of the connection. */
+static void give_up(herd_broker *b, herd_pc *pc, const char *problem, bool refused) {
+    HERD_EACH (job, b->jobs)
+        if ((*job)->seat->pc == pc && !(*job)->dead_at)
+            (*job)->dead_at = (pc->local ? b->now : pc->heard_at + pc->silence) + HERD_KILL_TIME;
+    if (pc->state == HERD_PC_UP)
+        pc->expected_until = b->now + PATIENCE * pc->silence;
+    if (pc->link > 0 && pc->wire && !pc->local && !pc->wire->closed)
+        herd_signal_child(pc->link, SIGKILL); /* With any ProxyCommand. */
+    herd_ctx_free(pc->link_cx);
+    pc->link_cx = NULL;
+    pc->wire = NULL;
+    pc->state = HERD_PC_DOWN;
+    pc->failed_at = b->now;
+    pc->refused = refused;
+    set_problem(pc, problem);
+}
+
+void herd_pc_connect(herd_broker *b, const herd_call *call, const herd_seat *seat) {
+    herd_pc *pc = seat->pc;
+    const char *herd = seat->line->herd ? seat->line->herd : herd_msg_text(call->request, "herd");
+    const char *agent[] = {"agent", NULL}, *link[] = {"link", pc->name, herd, NULL};
+    herd_strings env = herd_msg_all(b->turn, call->request, "env");
+    *HERD_PUSH(b->turn, env) = NULL;
+    pc->tried_at = b->now;
+    pc->silence = seat->line->silence;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+        give_up(b, pc, herd_format(b->turn, "cannot be called for want of a socket: %m"), false);
+        return;
+    }
+    pc->link = fork();
+    if (pc->link == 0)
+        herd_become_server((int[]){ends[1], ends[1], STDERR_FILENO}, pc->local ? agent : link,
+                           (char *const *)env.v);
+    close(ends[1]); /* If there is no child, the wire is closed from the start. */
+    pc->link_cx = herd_ctx_new(pc->cx);
+    pc->wire = herd_wire_new(pc->link_cx, ends[0], ends[0]);
+    pc->state = HERD_PC_CONNECTING;
+}
+
+static herd_slot *slot_named(herd_pc *pc, const char *id) {
+    HERD_EACH (slot, pc->slots)
+        if (herd_card_is(&(*slot)->card, id))
+            return *slot;
+    herd_slot *slot = HERD_NEW(pc->cx, herd_slot, 1);
+    slot->card = (herd_card){.id = herd_strdup(pc->cx, id), .uuid = "", .name = ""};
+    *HERD_PUSH(pc->cx, pc->slots) = slot;
+    return slot;
+}
+
+herd_slots herd_seat_slots(herd_ctx *cx, const herd_seat *seat) {
+    herd_slots slots = {0};
+    HERD_EACH (slot, seat->pc->slots)
+        if ((*slot)->discovered && !seat->line->gpus_declared)
+            *HERD_PUSH(cx, slots) = *slot;
+    for (int i = 0; i < seat->line->gpus.n && seat->pc->cores; i++)
+        *HERD_PUSH(cx, slots) = slot_named(seat->pc, seat->line->gpus.v[i]);
+    return slots;
+}
+
+static void take_hello(herd_broker *b, herd_pc *pc, const herd_msg *m) {
+    pc->state = HERD_PC_UP;
+    pc->warned.n = 0;
+    pc->cores = HERD_MIN(HERD_MAX(herd_msg_int(m, "cores"), 1), HERD_MAX_CORES);
+    pc->memory = herd_msg_number(m, "memory");
+    set_problem(pc, NULL);
+    HERD_EACH (slot, pc->slots)
+        (*slot)->discovered = false;
+    herd_strings ids = herd_msg_all(b->turn, m, "card"), uuids = herd_msg_all(b->turn, m, "uuid");
+    herd_strings names = herd_msg_all(b->turn, m, "name"), sizes = herd_msg_all(b->turn, m, "size");
+    if (uuids.n != ids.n || names.n != ids.n || sizes.n != ids.n)
+        return;
+    for (int i = 0; i < HERD_MIN(ids.n, HERD_MAX_CARDS); i++) {
+        herd_slot *slot = slot_named(pc, ids.v[i]);
+        slot->discovered = true;
+        slot->card.uuid = herd_strdup(pc->cx, uuids.v[i]);
+        slot->card.name = herd_strdup(pc->cx, names.v[i]);
+        herd_parse_double(sizes.v[i], &slot->card.memory);
+    }
+}
+
+/* What nvidia-smi saw on a card that has had a job of ours since it was asked may be that job. */
+static void take_busy_cards(herd_broker *b, herd_pc *pc, const herd_msg *m) {
+    herd_strings busy = herd_msg_all(b->turn, m, "busy");
+    double asked = b->now - herd_msg_number(m, "age") - CARD_NEWS_DELAY;
+    HERD_EACH (each, pc->slots) {
+        herd_slot *slot = *each;
+        slot->card.busy = false;
+        HERD_EACH (id, busy)
+            slot->card.busy |= !strcmp(*id, slot->card.id) && !slot->job && slot->freed_at < asked;
+    }
+}
+
+/* The lease counts from the agent's own reading of its clock, which was earlier than `heard_at`. So
+ * no delay on the way can stretch it past the moment at which the broker reruns the jobs. */
+static void renew_lease(herd_broker *b, herd_pc *pc, const herd_msg *m) {
+    herd_msg *lease = herd_msg_new(b->turn, "lease");
+    herd_msg_put_number(lease, "until",
+                        pc->local ? FOR_EVER : herd_msg_number(m, "clock") + pc->silence);
+    herd_wire_send(pc->wire, lease);
+    pc->heard_at = herd_now();
+}
+
+static void hear(herd_broker *b, herd_pc *pc, const herd_msg *m) {
+    bool hello = herd_msg_is(m, "hello");
+    if (hello)
+        take_hello(b, pc, m);
+    if (hello || herd_msg_is(m, "busy"))
+        take_busy_cards(b, pc, m);
+    if (*herd_msg_text(m, "clock"))
+        renew_lease(b, pc, m);
+    else if (herd_msg_is(m, "down"))
+        give_up(b, pc, herd_msg_text(m, "problem"), herd_msg_int(m, "refused"));
+    else
+        herd_job_hear(b, pc, m);
+}
+
+static void listen_to(herd_broker *b, herd_pc *pc) {
+    herd_wire_pump(pc->wire);
+    for (herd_msg *m; pc->wire && (m = herd_wire_next(b->turn, pc->wire));)
+        hear(b, pc, m);
+    if (!pc->wire)
+        return;
+    if (pc->wire->closed)
+        give_up(b, pc, pc->local ? "lost its agent" : "closed the connection", false);
+    else if (pc->state == HERD_PC_CONNECTING && b->now > pc->tried_at + LOGIN_LIMIT)
+        give_up(b, pc, "hangs during login or in nvidia-smi", false);
+    else if (pc->state == HERD_PC_UP && !pc->local && b->now > pc->heard_at + pc->silence)
+        give_up(b, pc, herd_format(b->turn, "has been silent for %g s", pc->silence), false);
+}
+
+void herd_pcs_listen(herd_broker *b) {
+    HERD_EACH (pc, b->pcs)
+        if ((*pc)->wire)
+            listen_to(b, *pc);
+}
