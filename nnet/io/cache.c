@@ -62,7 +62,10 @@ herd_cached *herd_cache_open(herd_ctx *cx, const char *path, int fd) {
 /* Call it with the lock. Bytes go in only while the original is unchanged, and in order, so a copy
  * is always a true beginning of its version. */
 static bool append_piece(herd_cached *c) {
-    c->piece = c->piece ? c->piece : herd_alloc(c->cx, PIECE, 1);
+    if (!c->piece) {
+        c->piece = herd_alloc(c->cx, PIECE, 1);
+        herd_survive_size_limit();
+    }
     ssize_t size = pread(c->original, c->piece, PIECE, c->copied);
     struct stat now;
     if (size <= 0 || fstat(c->original, &now) != 0 || !herd_same_version(&now, &c->version))

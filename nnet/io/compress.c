@@ -19,7 +19,7 @@ static int quantize(const herd_packed *m, float value, int top) {
 static void select_rank(float *v, int count, int rank) {
     for (int first = 0, last = count - 1; first < last;) {
         float pivot = v[first + (last - first) / 2];
-        int below = first, equal = first;
+        int below = first;
         for (int i = first; i <= last; i++) {
             float x = v[i];
             v[i] = v[below];
@@ -30,7 +30,8 @@ static void select_rank(float *v, int count, int rank) {
             last = below - 1;
             continue;
         }
-        for (int i = equal = below; i <= last; i++) {
+        int equal = below;
+        for (int i = below; i <= last; i++) {
             float x = v[i];
             v[i] = v[equal];
             v[equal] = x;

@@ -116,11 +116,15 @@ static void replace_default(int number, void (*handler)(int)) {
         sigaction(number, &(struct sigaction){.sa_handler = handler}, NULL);
 }
 
+void herd_survive_size_limit(void) {
+    replace_default(SIGXFSZ, SIG_IGN);
+}
+
 static void catch_signals(void) {
     static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGPIPE, SIGTERM, SIGXCPU};
     for (int i = 0; i < HERD_LEN(fatal); i++)
         replace_default(fatal[i], die_tidily);
-    replace_default(SIGXFSZ, SIG_IGN); /* So that a size limit is a failed write. */
+    herd_survive_size_limit();
 }
 
 static temporary *take_temporary(void) {

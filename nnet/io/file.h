@@ -17,6 +17,9 @@ int herd_open_to_read(const char *path);
 /* Whether two looks at a file gave the same size and time of change. */
 bool herd_same_version(const struct stat *a, const struct stat *b);
 
+/* Makes a write past `ulimit -f` fail, where it would kill the process. */
+void herd_survive_size_limit(void);
+
 /* A file that is being written. */
 typedef struct {
     int fd;

@@ -1,0 +1,44 @@
+#include "tests/support/files.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "io/in.h"
+#include "tests/support/unit.h"
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
+    (void)status;
+    (void)type;
+    (void)place;
+    return remove(path);
+}
+
+static void remove_folder(void *path) {
+    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+const char *herd_test_folder(herd_ctx *cx) {
+    char *path =
+        herd_format(cx, "%s/herd-test-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+    assert_non_null(mkdtemp(path));
+    herd_defer(cx, remove_folder, path);
+    return path;
+}
+
+const char *herd_test_file(herd_ctx *cx, const char *folder, const char *name, const void *bytes,
+                           size_t size) {
+    const char *path = herd_format(cx, "%s/%s", folder, name);
+    (void)remove(path);
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    assert_int_equal(fwrite(bytes, 1, size, file), size);
+    assert_int_equal(fclose(file), 0);
+    return path;
+}
+
+char *herd_test_bytes(herd_ctx *cx, const char *path, size_t *size) {
+    char *bytes = herd_read_rest(herd_in_open_raw(cx, path), size);
+    assert_no_error(cx);
+    return bytes;
+}
