@@ -183,4 +183,7 @@ CASES |= {
         1e-3,
     ),
     "lda": lda("nnet3-acc-lda-stats", "3 2", "ark:$M/egs.ark"),
+    "lda-dense": lda("nnet3-acc-lda-stats", "11 3", "ark:$DATA/egs/dense.egs"),
+    "lda-chain": lda("nnet3-chain-acc-lda-stats", "2 3", "ark:$DATA/egs/chain.cegs"),
+    "lda-aligned": lda("nnet3-chain-acc-lda-stats", "2 3", "ark:$DATA/egs/generic.cegs"),
 }

@@ -1,10 +1,10 @@
-"""Random pruning of LDA statistics."""
+"""What the LDA statistics do that cannot be compared with Kaldi's."""
 
 import re
 
 import numpy as np
 
-from .cases import PREAMBLE
+from .cases import CASES, PREAMBLE, lda
 
 COPIES = 100
 
@@ -22,3 +22,9 @@ def test_pruning_keeps_the_expected_counts_and_follows_the_seed(herd):
     assert not any(first % 4)
     # A weight of 1 becomes 4 with probability 1/4, which has variance 3.
     assert all(abs(first - exact) < 4 * np.sqrt(3 * exact))
+
+
+def test_merged_chain_examples_give_the_same_statistics(herd):
+    egs = '"ark:nnet3-chain-merge-egs --minibatch-size=3 ark:$DATA/egs/chain.cegs ark:- |"'
+    merged = lda("nnet3-chain-acc-lda-stats", "2 3", egs)
+    merged.check(merged.result(herd), CASES["lda-chain"].result(herd))
