@@ -140,7 +140,8 @@ MODELS = "$M/1.raw $M/2.raw $M/hmm.mdl $M/3.raw ark:$M/egs.ark"
 SAMPLED = "| sed '/<RectifiedLinearComponent>/,/<.RectifiedLinearComponent>/d'"
 SPLICE = (
     "printf 'input-node name=input dim=%d\\ninput-node name=ivector dim=%d\\n"
-    "output-node name=output input=Append(Offset(input, -1), input, ReplaceIndex(ivector, t, 0))' {} | nnet3-init - - |"
+    "output-node name=output input=Append(Offset(input, -1), input, ReplaceIndex(ivector, t, 0))'"
+    " {} | nnet3-init - - |"
 )
 
 
