@@ -178,7 +178,7 @@ static bool take_original(copier *c) {
 static herd_eg *next(herd_stage *stage) {
     copier *c = (copier *)stage;
     while (!herd_error(stage->cx) && (c->copies || take_original(c))) {
-        herd_eg *eg = --c->copies ? herd_eg_copy(c->original) : c->original;
+        herd_eg *eg = --c->copies ? herd_eg_copy(stage->cx, c->original) : c->original;
         if (!herd_error(stage->cx) && change(c, eg))
             return eg;
         herd_eg_return(eg);

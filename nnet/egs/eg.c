@@ -66,8 +66,8 @@ const char *herd_eg_text(herd_ctx *cx, herd_eg *eg, const char *text) {
     return copy ? copy : "";
 }
 
-herd_eg *herd_eg_copy(const herd_eg *eg) {
-    herd_ctx *scratch = herd_ctx_new(eg->pool->cx);
+herd_eg *herd_eg_copy(herd_ctx *cx, const herd_eg *eg) {
+    herd_ctx *scratch = herd_ctx_new(cx);
     herd_out *out = herd_out_memory(scratch, true);
     herd_write_eg(out, eg);
     size_t size;

@@ -44,7 +44,7 @@ herd_eg_pool *herd_eg_pool_new(herd_ctx *cx);
 herd_eg *herd_eg_take(herd_eg_pool *pool);
 /* Gives an example back to its pool, with its parts. NULL is allowed. */
 void herd_eg_return(herd_eg *eg);
-herd_eg *herd_eg_copy(const herd_eg *eg);
+herd_eg *herd_eg_copy(herd_ctx *cx, const herd_eg *eg);
 /* Compresses its plain matrices. */
 void herd_eg_compress(herd_ctx *cx, herd_eg *eg);
 

@@ -10,7 +10,7 @@
 #include "egs/batch.h"
 #include "egs/stage.h"
 
-enum { RING = 8, MAX_HELPERS = 3 };
+enum { RING = 24, RING_BYTES = 64 << 20, MAX_HELPERS = 5 };
 
 struct herd_feed {
     herd_ctx *cx;
@@ -24,26 +24,39 @@ struct herd_feed {
     pthread_cond_t filled, drained;
     const herd_batch *ring[RING];
     long made, lent, returned; /* Minibatches so far. */
+    int depth;                 /* How much of the ring to fill. */
     bool ended, stopping;
 };
 
-/* Once the ring is full it waits for half of it, so that the reader seldom has to wake it. */
-static bool await_room(herd_feed *feed) {
+static bool is_half_empty(const herd_feed *feed) {
+    return feed->made - feed->returned <= feed->depth / 2;
+}
+
+/* Once the ring is full it waits for half of it, so that the reader seldom has to wake it. Returns
+ * how many minibatches the reader is done with, or -1 to stop. */
+static long await_room(herd_feed *feed) {
     pthread_mutex_lock(&feed->lock);
-    if (feed->made - feed->returned == RING)
-        while (feed->made - feed->returned > RING / 2 && !feed->stopping)
+    if (feed->made - feed->returned >= feed->depth)
+        while (!is_half_empty(feed) && !feed->stopping)
             pthread_cond_wait(&feed->drained, &feed->lock);
-    bool go_on = !feed->stopping;
+    long returned = feed->stopping ? -1 : feed->returned;
     pthread_mutex_unlock(&feed->lock);
-    return go_on;
+    return returned;
+}
+
+static int depth_for(const herd_eg *eg) {
+    const herd_eg *part = eg->parts.n ? eg->parts.v[0] : eg;
+    size_t bytes = (part->arena.used + part->bulk.used) * HERD_MAX(eg->parts.n, 1);
+    return (int)HERD_MIN(2 + RING_BYTES / bytes, RING);
 }
 
 /* NULL marks the end. */
-static void publish(herd_feed *feed, const herd_batch *batch) {
+static void publish(herd_feed *feed, const herd_batch *batch, int depth) {
     pthread_mutex_lock(&feed->lock);
     if (batch)
         feed->ring[feed->made++ % RING] = batch;
     feed->ended = !batch;
+    feed->depth = depth;
     pthread_mutex_unlock(&feed->lock);
     pthread_cond_signal(&feed->filled);
 }
@@ -53,18 +66,19 @@ static void *produce(void *self) {
     herd_in_cancel_by(feed->cancel);
     herd_stage *egs = herd_egs_open(feed->work, feed->rspecifier, HERD_ANY_EGS);
     herd_eg *held[RING] = {0};
-    while (await_room(feed)) {
+    for (long recycled = 0, returned; (returned = await_room(feed)) >= 0;) {
+        while (recycled < returned)
+            herd_eg_return(held[recycled++ % RING]);
         herd_eg **eg = &held[feed->made % RING];
-        herd_eg_return(*eg);
         *eg = herd_egs_next_unjoined(egs);
         const herd_batch *batch = *eg ? herd_batch_of(feed->work, *eg, feed->crew) : NULL;
         if (*eg && !batch)
             herd_blame(feed->work, "%s", feed->rspecifier);
         if (!batch)
             break;
-        publish(feed, batch);
+        publish(feed, batch, depth_for(*eg));
     }
-    publish(feed, NULL);
+    publish(feed, NULL, RING);
     return NULL;
 }
 
@@ -84,6 +98,7 @@ herd_feed *herd_feed_open(herd_ctx *cx, const char *rspecifier) {
     herd_feed *feed = HERD_NEW(cx, herd_feed, 1);
     *feed = (herd_feed){.cx = cx,
                         .rspecifier = herd_strdup(cx, rspecifier),
+                        .depth = RING,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .filled = PTHREAD_COND_INITIALIZER,
                         .drained = PTHREAD_COND_INITIALIZER};
@@ -111,7 +126,7 @@ const herd_batch *herd_feed_next(herd_feed *feed) {
         return NULL;
     pthread_mutex_lock(&feed->lock);
     feed->returned = feed->lent;
-    if (feed->made - feed->returned <= RING / 2)
+    if (is_half_empty(feed))
         pthread_cond_signal(&feed->drained);
     while (feed->lent == feed->made && !feed->ended)
         pthread_cond_wait(&feed->filled, &feed->lock);

@@ -4,9 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/crew.h"
 #include "base/log.h"
 #include "egs/join.h"
+#include "egs/sweep.h"
 #include "io/pipeline.h"
+
+enum { SWEEP_THREADS = 8, SWEEP_STRETCH = 768 << 10 };
 
 static const struct {
     const char *name;
@@ -77,18 +81,31 @@ typedef struct {
     herd_stage stage;
     herd_table_reader *table;
     herd_eg_pool *pool;
+    herd_sweep *sweep;
 } reader;
 
-static herd_eg *read_next(herd_stage *stage) {
-    herd_eg *eg = herd_eg_take(((reader *)stage)->pool);
-    const char *key = herd_table_next(((reader *)stage)->table, eg);
+static herd_eg *read_from_table(reader *r) {
+    herd_eg *eg = herd_eg_take(r->pool);
+    const char *key = herd_table_next(r->table, eg);
     if (!key)
         return NULL;
-    eg->key = herd_eg_text(stage->cx, eg, key);
+    eg->key = herd_eg_text(r->stage.cx, eg, key);
+    int threads = r->stage.given ? 0 : HERD_MIN(herd_cpu_count() / 2, SWEEP_THREADS);
+    if (threads > 1)
+        r->sweep = herd_sweep_open(r->stage.cx, r->table, threads, SWEEP_STRETCH);
+    return eg;
+}
+
+static herd_eg *read_next(herd_stage *stage) {
+    reader *r = (reader *)stage;
+    herd_eg *eg = r->sweep ? herd_sweep_next(r->sweep) : NULL;
+    if (!eg && !(eg = read_from_table(r)))
+        return NULL;
     bool chain = herd_is_chain(eg);
     if (stage->kind == (chain ? HERD_FRAME_EGS : HERD_CHAIN_EGS))
         herd_fail(stage->cx, "%s: %s is a %s example, for the programs %s chain in their names",
-                  stage->input, key, chain ? "chain" : "frame-level", chain ? "with" : "without");
+                  stage->input, eg->key, chain ? "chain" : "frame-level",
+                  chain ? "with" : "without");
     return eg;
 }
 

@@ -17,7 +17,7 @@ struct herd_cached {
     int original;
     struct stat version;
     herd_shelved copy;
-    off_t position, copied; /* The copy is known to have `copied` bytes. */
+    off_t copied; /* The copy is known to have this many bytes. */
     char *piece;
 };
 
@@ -96,18 +96,20 @@ static bool reach(herd_cached *c, off_t position) {
     return c->copy.fd >= 0;
 }
 
-ssize_t herd_cache_read(herd_cached *c, void *bytes, size_t size) {
+ssize_t herd_cache_read(herd_cached *c, void *bytes, size_t size, off_t position) {
     ssize_t got = 0;
-    if (c->position < c->version.st_size && reach(c, c->position)) {
-        got = pread(c->copy.fd, bytes, HERD_MIN(size, (size_t)(c->copied - c->position)),
-                    c->position);
+    if (position < c->version.st_size && reach(c, position)) {
+        got = pread(c->copy.fd, bytes, HERD_MIN(size, (size_t)(c->copied - position)), position);
         if (got <= 0)
             close_copy(c);
     }
     if (got <= 0)
-        got = pread(c->original, bytes, size, c->position);
-    c->position += HERD_MAX(got, 0);
+        got = pread(c->original, bytes, size, position);
     return got;
+}
+
+int herd_cache_whole_copy(const herd_cached *c) {
+    return c->copied == c->version.st_size ? c->copy.fd : -1;
 }
 
 static bool complete(const char *path, bool fetch, const atomic_bool *stop) {

@@ -22,12 +22,14 @@ typedef struct {
     herd_ctx *owner;
     int fd; /* -1 in memory, and when closed. */
     bool standard, regular, ended;
+    bool shared;        /* The fd is another input's, which also checks the file at its end. */
     struct stat opened; /* Of a regular file. */
     herd_command command;
     herd_cached *cached;
     char *buffer;
     size_t capacity, read_size;
     int64_t end_offset; /* Of in.end. */
+    int64_t position;   /* Of the next read from a regular file. */
     const char *start;  /* Of the bytes in memory. */
     int64_t lines;      /* Line breaks before `start`; -1 where they mean nothing. */
     int64_t recording;  /* The offset of the first byte that is not yet in `record`, or -1. */
@@ -41,7 +43,7 @@ void herd_in_cancel_by(int fd) {
 }
 
 static void close_fd(source *s) {
-    if (s->fd >= 0 && !s->standard)
+    if (s->fd >= 0 && !s->standard && !s->shared)
         close(s->fd);
     s->fd = -1;
     s->ended = true;
@@ -61,22 +63,27 @@ static source *new_source(herd_ctx *cx, const char *name) {
     return s;
 }
 
-static void seek(source *s, int64_t offset) {
+void herd_in_seek(herd_in *in, int64_t offset, size_t wanted) {
+    source *s = (source *)in;
+    if (s->regular && offset > s->opened.st_size && !s->shared)
+        herd_fail(in->cx, "%s: offset %lld is past the end, at %lld", in->name, (long long)offset,
+                  (long long)s->opened.st_size);
+    else if (!s->regular && lseek(s->fd, offset, SEEK_SET) < 0)
+        herd_fail(in->cx, "%s: cannot seek to %lld: %m", in->name, (long long)offset);
     s->lines = offset ? -1 : 0;
-    if (offset <= s->end_offset && s->end_offset - offset <= s->in.end - s->start) {
-        s->in.at = s->in.end - (s->end_offset - offset);
-        s->lines = -1;
+    in->at = in->end = s->start;
+    s->end_offset = s->position = offset;
+    s->read_size = wanted;
+    s->ended = false;
+}
+
+static void seek(source *s, int64_t offset) {
+    if (offset > s->end_offset || s->end_offset - offset > s->in.end - s->start) {
+        herd_in_seek(&s->in, offset, FIRST_READ);
         return;
     }
-    if (s->regular && offset > s->opened.st_size)
-        herd_fail(s->in.cx, "%s: offset %lld is past the end, at %lld", s->in.name,
-                  (long long)offset, (long long)s->opened.st_size);
-    else if (lseek(s->fd, offset, SEEK_SET) < 0)
-        herd_fail(s->in.cx, "%s: cannot seek to %lld: %m", s->in.name, (long long)offset);
-    s->in.at = s->in.end = s->start;
-    s->end_offset = offset;
-    s->read_size = FIRST_READ;
-    s->ended = false;
+    s->in.at = s->in.end - (s->end_offset - offset);
+    s->lines = -1;
 }
 
 static void open_source(source *s, herd_name name) {
@@ -132,7 +139,7 @@ herd_in *herd_in_memory(herd_ctx *cx, const char *name, const void *bytes, size_
 bool herd_in_reuse(herd_in *in, const char *rxfilename) {
     source *s = (source *)in;
     herd_name name = herd_parse_name(rxfilename, false);
-    if (!s->regular || s->cached || s->fd < 0 || name.offset < 0 ||
+    if (!s->regular || s->fd < 0 || name.offset < 0 ||
         strncmp(in->name, name.text, name.length) != 0 || in->name[name.length])
         return false;
     seek(s, name.offset);
@@ -144,6 +151,22 @@ void herd_in_use_cache(herd_in *in) {
     if (s->regular && s->end_offset == 0 &&
         (s->cached = herd_cache_open(s->owner, in->name, s->fd)))
         fstat(s->fd, &s->opened); /* The cache has just asked for the latest. */
+}
+
+int64_t herd_in_shareable(const herd_in *in) {
+    const source *s = (const source *)in;
+    bool can = s->regular && s->fd >= 0 &&
+               (s->cached ? herd_cache_whole_copy(s->cached) >= 0 : !herd_on_network(in->name));
+    return can ? s->opened.st_size - herd_in_offset(in) : 0;
+}
+
+herd_in *herd_in_share(herd_ctx *cx, const herd_in *in) {
+    const source *original = (const source *)in;
+    source *s = new_source(cx, in->name);
+    s->fd = original->cached ? herd_cache_whole_copy(original->cached) : original->fd;
+    s->opened = original->opened;
+    s->regular = s->shared = true;
+    return &s->in;
 }
 
 void herd_in_close(herd_in *in) {
@@ -162,7 +185,7 @@ int64_t herd_in_offset(const herd_in *in) {
 }
 
 static int64_t lines_so_far(const source *s) {
-    if (s->in.binary || s->lines < 0)
+    if (s->in.binary || s->lines < 0 || memchr(s->start, '\0', s->in.at - s->start))
         return -1;
     int64_t lines = s->lines;
     for (const char *c = s->start; (c = memchr(c, '\n', s->in.at - c)); c++)
@@ -190,7 +213,7 @@ static void reach_end(source *s) {
     if (s->command.pid) {
         close_fd(s);
         herd_command_wait(s->in.cx, &s->command, false);
-    } else if (s->regular && fstat(s->fd, &now) == 0 &&
+    } else if (s->regular && !s->shared && fstat(s->fd, &now) == 0 &&
                (!herd_same_version(&now, &s->opened) || s->end_offset != now.st_size)) {
         herd_in_fail(&s->in, "the file changed while it was being read");
     }
@@ -209,8 +232,10 @@ static bool await_input(source *s) {
 static size_t read_some(source *s, char *bytes, size_t size) {
     bool wait = cancel_fd >= 0;
     while (!s->ended && !herd_error(s->in.cx) && (!wait || await_input(s))) {
-        ssize_t got =
-            s->cached ? herd_cache_read(s->cached, bytes, size) : read(s->fd, bytes, size);
+        ssize_t got = s->cached    ? herd_cache_read(s->cached, bytes, size, s->position)
+                      : s->regular ? pread(s->fd, bytes, size, s->position)
+                                   : read(s->fd, bytes, size);
+        s->position += HERD_MAX(got, 0);
         if (got > 0)
             return (size_t)got;
         if (got == 0)

@@ -29,6 +29,13 @@ void herd_in_close(herd_in *in);
 bool herd_in_reuse(herd_in *in, const char *rxfilename);
 /* Reads a file on a network through the local cache. Call it before reading anything. */
 void herd_in_use_cache(herd_in *in);
+/* How many of the bytes that are left could be read through herd_in_share: none unless they are in
+ * a local file or a complete copy in the cache. */
+int64_t herd_in_shareable(const herd_in *in);
+/* A second input on the same open file, for another thread. Use it only while `in` is open. */
+herd_in *herd_in_share(herd_ctx *cx, const herd_in *in);
+/* Moves within a file, of which about `wanted` bytes will be read from there. */
+void herd_in_seek(herd_in *in, int64_t offset, size_t wanted);
 /* From now on, this thread's waits for input fail as soon as fd is readable. */
 void herd_in_cancel_by(int fd);
 

@@ -141,6 +141,15 @@ const char *herd_table_next(herd_table_reader *t, void *value) {
     return key;
 }
 
+herd_in *herd_table_archive(herd_table_reader *t) {
+    return t->list ? NULL : t->data;
+}
+
+void herd_table_skip_to(herd_table_reader *t, int64_t offset, const char *key) {
+    herd_in_seek(t->data, offset, HERD_MAX_TOKEN);
+    memccpy(t->key, key, '\0', sizeof t->key);
+}
+
 void herd_table_close(herd_table_reader *t) {
     t->ended = true;
     if (t->list)

@@ -33,6 +33,10 @@ void herd_table_use_cache(herd_table_reader *table);
 /* Reads the next value and returns its key; both are valid until the next call. NULL at the end,
  * where a command's status has been checked, and on failure. */
 const char *herd_table_next(herd_table_reader *table, void *value);
+/* For a caller that reads entries of an archive itself. The first gives its input, or NULL for a
+ * list. The second goes on at an offset in a file, which must be the end of the entry `key`. */
+herd_in *herd_table_archive(herd_table_reader *table);
+void herd_table_skip_to(herd_table_reader *table, int64_t offset, const char *key);
 /* For stopping before the end: checks a command's status. */
 void herd_table_close(herd_table_reader *table);
 
