@@ -12,10 +12,10 @@
 #include <unistd.h>
 
 #include "base/cards.h"
+#include "base/wire.h"
 #include "cmd/keeper.h"
 #include "cmd/process.h"
 #include "cmd/protocol.h"
-#include "cmd/wire.h"
 
 #define FIRST_LEASE 60.0 /* Seconds. No job starts under it. */
 #define CARD_PERIOD 2    /* Seconds between questions to nvidia-smi. */

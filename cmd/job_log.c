@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/wire.h"
 #include "cmd/fresh.h"
-#include "cmd/wire.h"
 
 static const char *date(herd_ctx *cx, time_t when) {
     char text[64];

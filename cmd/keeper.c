@@ -15,12 +15,12 @@
 #include <unistd.h>
 
 #include "base/cards.h"
+#include "base/wire.h"
 #include "cmd/fresh.h"
 #include "cmd/job_log.h"
 #include "cmd/process.h"
 #include "cmd/protocol.h"
 #include "cmd/request.h"
-#include "cmd/wire.h"
 
 /* Seconds that a job's background processes, such as `>(gzip >out)`, get after its shell ends. */
 #define STRAGGLER_GRACE 5.0

@@ -3,7 +3,7 @@
 #ifndef HERD_CMD_KEEPER_H
 #define HERD_CMD_KEEPER_H
 
-#include "cmd/message.h"
+#include "base/message.h"
 
 /* Runs the job of a `start` message and returns the reply: `ended`, `held` or `unfit`.
  *

@@ -5,9 +5,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/wire.h"
 #include "cmd/protocol.h"
 #include "cmd/ssh.h"
-#include "cmd/wire.h"
 
 enum { MAX_CHATTER = 1 << 20, MAX_LAST_WORDS = 300 };
 

@@ -13,8 +13,8 @@
 #include <sys/types.h>
 
 #include "base/cards.h"
+#include "base/wire.h"
 #include "cmd/machines.h"
-#include "cmd/wire.h"
 
 typedef struct herd_call herd_call;
 typedef struct herd_job herd_job;

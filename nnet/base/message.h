@@ -1,7 +1,7 @@
-/* The runner's messages. On the wire: the size of the rest in four bytes, high byte first; then the
- * type and each field's key and value, every one ending in a zero byte. */
-#ifndef HERD_CMD_MESSAGE_H
-#define HERD_CMD_MESSAGE_H
+/* Messages between Herd's processes. On the wire: the size of the rest in four bytes, high byte
+ * first; then the type and each field's key and value, every one ending in a zero byte. */
+#ifndef HERD_BASE_MESSAGE_H
+#define HERD_BASE_MESSAGE_H
 
 #include "base/text.h"
 

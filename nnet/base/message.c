@@ -1,4 +1,4 @@
-#include "cmd/message.h"
+#include "base/message.h"
 
 #include <arpa/inet.h>
 #include <math.h>

@@ -1,10 +1,10 @@
 /* Messages over a socket or a pair of pipes, without ever blocking on a slow peer. */
-#ifndef HERD_CMD_WIRE_H
-#define HERD_CMD_WIRE_H
+#ifndef HERD_BASE_WIRE_H
+#define HERD_BASE_WIRE_H
 
 #include <poll.h>
 
-#include "cmd/message.h"
+#include "base/message.h"
 
 typedef struct {
     int in, out;

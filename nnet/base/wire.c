@@ -1,4 +1,4 @@
-#include "cmd/wire.h"
+#include "base/wire.h"
 
 #include <errno.h>
 #include <fcntl.h>
