@@ -1,17 +1,25 @@
 #include "tools/training.h"
 
+#include "sync/sync.h"
 #include "train/evaluate.h"
 #include "train/profile.h"
 
 herd_opt herd_training_options(herd_ctx *cx, herd_training *t) {
-    *t = (herd_training){
-        {"yes", ""}, herd_train_defaults(), .binary = true, .fuse = true, .started = herd_now()};
+    *t = (herd_training){{"yes", ""},  herd_train_defaults(), .binary = true,
+                         .fuse = true, .averaging = "auto",   .started = herd_now()};
     const herd_opt opts[] = {
         HERD_OPT("binary", &t->binary, "write binary rather than text"),
         herd_train_options(cx, &t->settings),
         HERD_OPT("profile", &t->profile, "run ops one at a time, and log what each costs"),
         HERD_OPT("fuse", &t->fuse, "merge ops where a pattern allows; false is slower, for checks"),
         herd_machine_options(cx, &t->machine),
+        HERD_OPT("num-gpus", &t->gpus,
+                 "workers that share the job; 0 for as many as herd run granted"),
+        HERD_OPT("average-period", &t->average_period,
+                 "each worker's minibatches between averages; 0 to choose by timing"),
+        HERD_OPT("averaging", &t->averaging, HERD_MEANS_HELP),
+        HERD_OPT("share-gpus", &t->share_gpus,
+                 "let workers share a card if there are too few, for checks"),
     };
     return HERD_GROUP_OF(cx, opts);
 }
@@ -24,28 +32,47 @@ static void expect_examples(herd_ctx *cx, const char *egs, bool any) {
     herd_set_status(cx, 1);
 }
 
-void herd_training_run(herd_ctx *cx, herd_training *t, herd_objective_maker maker) {
-    herd_feed *feed = herd_feed_open(cx, t->egs);
-    herd_nnet *net;
-    herd_dev *dev = herd_machine_start(cx, t->machine, t->model, &net);
+herd_trainer *herd_training_start(herd_ctx *cx, herd_training *t, herd_dev *dev, herd_nnet *net,
+                                  herd_objective_maker maker) {
     herd_objective *objective = dev ? maker.make(cx, dev, net, maker.arg) : NULL;
     if (herd_error(cx))
-        return;
+        return NULL;
     t->settings.mode = t->profile ? HERD_RUN_PROFILED : HERD_RUN_RECORDED;
     t->settings.unfused = !t->fuse;
     herd_trainer *trainer = herd_trainer_new(cx, dev, net, objective, &t->settings);
+    herd_engine_name_sources(herd_trainer_engine(trainer), t->model, t->egs);
+    return herd_error(cx) ? NULL : trainer;
+}
+
+void herd_training_finish(herd_ctx *cx, const herd_training *t, herd_trainer *trainer,
+                          const herd_job *job) {
     herd_engine *engine = herd_trainer_engine(trainer);
-    herd_engine_name_sources(engine, t->model, t->egs);
-    herd_job job = herd_trainer_run(trainer, &t->settings, feed, t->started);
-    expect_examples(cx, t->egs, job.frames != 0);
-    herd_layers_download(herd_engine_layers(engine));
-    herd_nnet_save(cx, net, t->trained, t->binary);
+    herd_layers *layers = herd_engine_layers(engine);
+    expect_examples(cx, t->egs, job->frames != 0);
+    herd_layers_download(layers);
+    herd_nnet_save(cx, layers->net, t->trained, t->binary);
     if (herd_error(cx))
         return;
     HERD_LOG("Wrote model to %s", t->trained);
     if (t->profile)
-        herd_log_profile(cx, dev, herd_engine_costs(engine), job.minibatches);
-    herd_job_log_speed(&job);
+        herd_log_profile(cx, layers->dev, herd_engine_costs(engine), job->minibatches);
+    herd_job_log_speed(job);
+}
+
+void herd_training_run(herd_ctx *cx, herd_training *t, herd_objective_maker maker) {
+    int workers = herd_training_workers(cx, t);
+    if (workers > 1) {
+        herd_training_run_several(cx, t, maker, workers);
+        return;
+    }
+    herd_feed *feed = herd_feed_open(cx, t->egs);
+    herd_nnet *net;
+    herd_dev *dev = herd_machine_start(cx, t->machine, t->model, &net);
+    herd_trainer *trainer = herd_training_start(cx, t, dev, net, maker);
+    if (!trainer)
+        return;
+    herd_job job = herd_trainer_run(trainer, &t->settings, feed, t->started);
+    herd_training_finish(cx, t, trainer, &job);
 }
 
 herd_opt herd_scoring_options(herd_ctx *cx, herd_scoring *s) {

@@ -15,6 +15,9 @@ typedef struct {
     herd_machine machine;
     herd_train_settings settings;
     bool binary, profile, fuse;
+    int gpus, average_period;
+    const char *averaging;
+    bool share_gpus;
     const char *model, *egs, *trained;
     double started;
 } herd_training;
@@ -22,6 +25,19 @@ typedef struct {
 /* Sets the defaults, and returns the options. The caller adds rows for the three files. */
 herd_opt herd_training_options(herd_ctx *cx, herd_training *training);
 void herd_training_run(herd_ctx *cx, herd_training *training, herd_objective_maker maker);
+
+/* The two ends of a job. The first is NULL on failure; the second saves the trainer's model. */
+herd_trainer *herd_training_start(herd_ctx *cx, herd_training *training, herd_dev *dev,
+                                  herd_nnet *net, herd_objective_maker maker);
+void herd_training_finish(herd_ctx *cx, const herd_training *training, herd_trainer *trainer,
+                          const herd_job *job);
+
+enum { HERD_MAX_GPUS = 256 };
+
+/* How many workers the options, or else the runner's grant, ask for; and a job on more than one. */
+int herd_training_workers(herd_ctx *cx, const herd_training *training);
+void herd_training_run_several(herd_ctx *cx, herd_training *training, herd_objective_maker maker,
+                               int workers);
 
 typedef struct {
     herd_machine machine;

@@ -5,7 +5,16 @@
 #include <time.h>
 #include <unistd.h>
 
-herd_log_settings herd_logging = {.program = "herd", .fd = STDERR_FILENO};
+static herd_log_settings shared = {.program = "herd", .fd = STDERR_FILENO};
+static _Thread_local herd_log_settings *borrowed;
+
+herd_log_settings *herd_log_settings_here(void) {
+    return borrowed ? borrowed : &shared;
+}
+
+void herd_log_borrow(herd_log_settings *settings) {
+    borrowed = settings;
+}
 
 static const char *severity(herd_ctx *cx, int level) {
     switch (level) {

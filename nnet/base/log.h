@@ -20,8 +20,12 @@ typedef struct {
     int fd; /* Standard error, unless redirected. */
 } herd_log_settings;
 
-/* The process's settings. Change them before starting threads. */
-extern herd_log_settings herd_logging;
+/* The settings of this thread: the process's, unless it has borrowed others. Change the process's
+ * before starting threads. */
+#define herd_logging (*herd_log_settings_here())
+herd_log_settings *herd_log_settings_here(void);
+/* NULL goes back to the process's. */
+void herd_log_borrow(herd_log_settings *settings);
 
 /* Writes one line with one write(). Call it directly where scripts match Kaldi's function and file
  * names in the prefix. */

@@ -48,6 +48,7 @@ herd_layers *herd_layers_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_p
 /* Copy parameters and statistics between the net and the device, after all queued work. */
 void herd_layers_upload(herd_layers *layers);
 void herd_layers_download(herd_layers *layers);
+void herd_layers_download_stats(herd_layers *layers);
 /* Replaces the net's parameters by the pending update. */
 void herd_layers_download_delta(herd_layers *layers);
 /* Uploads only learning rates, l2, max-changes and dropout proportions. */

@@ -99,6 +99,10 @@ void herd_layers_upload(herd_layers *layers) {
 
 void herd_layers_download(herd_layers *layers) {
     move_pool(layers, HERD_POOL_PARAMS, layers->params, false);
+    herd_layers_download_stats(layers);
+}
+
+void herd_layers_download_stats(herd_layers *layers) {
     move_pool(layers, HERD_POOL_STATS, layers->stats, false);
 }
 

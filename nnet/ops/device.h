@@ -24,6 +24,7 @@ struct herd_dev {
     herd_precision precision;
     bool concurrent; /* Independent ops of a recorded step run side by side. */
     size_t bytes;    /* Allocated so far. */
+    void *stream;    /* A GPU's CUDA stream, for libraries that queue work on it. */
 
     /* Zeroed device memory, or with `host` the kind of host memory that send and receive need. */
     void *(*alloc)(herd_dev *dev, size_t size, bool host);

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "base/cards.h"
 #include "base/log.h"
 
 enum { WAIT_SECONDS = 5 };
@@ -70,6 +71,11 @@ static herd_dev *try_gpu(herd_ctx *cx, herd_precision precision, const char **wh
     herd_defer(cx, free_context, own);
     dev->cx = cx;
     return dev;
+}
+
+bool herd_machine_wants_gpu(herd_ctx *cx, herd_machine machine) {
+    return strcmp(machine.use_gpu, "no") != 0 && herd_cuda_built() &&
+           (strcmp(machine.use_gpu, "optional") != 0 || herd_cards_find(cx).n > 0);
 }
 
 herd_dev *herd_machine_open(herd_ctx *cx, herd_machine machine) {

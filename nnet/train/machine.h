@@ -15,6 +15,9 @@ typedef struct {
  * which have no effect on results. */
 herd_opt herd_machine_options(herd_ctx *cx, herd_machine *machine);
 
+/* Whether herd_machine_open would look for a GPU, and there is reason to expect one. It does not
+ * start CUDA. */
+bool herd_machine_wants_gpu(herd_ctx *cx, herd_machine machine);
 /* NULL on failure. A build without CUDA uses the CPU whatever use_gpu says, as Kaldi's does. */
 herd_dev *herd_machine_open(herd_ctx *cx, herd_machine machine);
 

@@ -80,7 +80,18 @@ static void check(herd_trainer *t, const herd_train_settings *s) {
 /* A tag is twice the minibatch's number, plus 1 for the second pass of a backstitch. */
 static void on_result(void *arg, const herd_result *result) {
     herd_trainer *t = arg;
+    if (t->job.divergence)
+        return;
     herd_journal_note(&t->journal, result->tag / 2, result->tag % 2 ? "_backstitch" : "", result);
+    t->job.divergence = herd_error(t->job_cx);
+    if (t->job.divergence && !t->settings.may_diverge)
+        herd_fail(t->cx, "%s", t->job.divergence);
+}
+
+static void free_job(void *trainer) {
+    herd_trainer *t = trainer;
+    if (t->job_cx)
+        herd_ctx_free(t->job_cx);
 }
 
 herd_trainer *herd_trainer_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
@@ -89,6 +100,7 @@ herd_trainer *herd_trainer_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
     *t = (herd_trainer){cx, .objective = objective, .momentum = settings->momentum != 0,
                         .fresh = true};
     check(t, settings);
+    herd_defer(cx, free_job, t);
     t->engine = herd_engine_new(
         cx, dev, net,
         (herd_engine_settings){HERD_FOR_TRAINING, objective, on_result, t, settings->mode,
@@ -105,9 +117,8 @@ herd_engine *herd_trainer_engine(const herd_trainer *t) {
 void herd_trainer_begin(herd_trainer *t, const herd_train_settings *settings, double started) {
     herd_layers *layers = herd_engine_layers(t->engine);
     check(t, settings);
-    if (t->job_cx)
-        herd_ctx_free(t->job_cx);
-    t->job_cx = herd_ctx_new(t->cx);
+    free_job(t);
+    t->job_cx = herd_ctx_new(NULL);
     t->settings = *settings;
     t->journal = herd_journal_new(t->job_cx, layers->net, settings->print_interval);
     if (!t->fresh)
@@ -121,7 +132,7 @@ void herd_trainer_begin(herd_trainer *t, const herd_train_settings *settings, do
 
 const herd_batch *herd_trainer_next(herd_trainer *t, herd_feed *feed) {
     double before = herd_now();
-    const herd_batch *batch = herd_error(t->cx) ? NULL : herd_feed_next(feed);
+    const herd_batch *batch = herd_error(t->cx) || t->job.divergence ? NULL : herd_feed_next(feed);
     t->job.input += herd_now() - before;
     return batch;
 }
@@ -157,12 +168,17 @@ void herd_trainer_step(herd_trainer *t, const herd_batch *batch) {
     herd_engine_run(t->engine, batch, control, false, 2 * number + backstitch);
 }
 
+herd_scores *herd_trainer_totals(herd_trainer *t) {
+    herd_engine_drain(t->engine);
+    return &t->journal.totals;
+}
+
 herd_job herd_trainer_end(herd_trainer *t) {
     herd_engine_drain(t->engine);
     t->job.compute = herd_now() - t->began - t->job.input;
     t->job.scores = t->journal.totals;
     t->job.frames = t->job.scores.n ? t->job.scores.v[0].weight : 0;
-    if (herd_error(t->cx))
+    if (herd_error(t->cx) || t->job.divergence)
         return t->job;
     herd_journal_close(&t->journal);
     if (t->objective->report)

@@ -17,6 +17,7 @@ typedef struct {
     int backstitch_interval, print_interval, seed;
     bool zero_stats;
     herd_coins coins;
+    bool may_diverge; /* Values that are not finite end the job, but are no failure. */
 } herd_train_settings;
 
 /* Kaldi's defaults, and the rows for its flags. */
@@ -36,6 +37,7 @@ typedef struct {
     int64_t minibatches;
     double frames;                  /* Supervised ones, of the first output. */
     double startup, input, compute; /* Seconds. */
+    const char *divergence;         /* Or NULL. The trainer is unfit for further jobs after one. */
 } herd_job;
 
 /* A whole job: begin, a step for each minibatch of the feed, and end. `started` is the herd_now at
@@ -47,6 +49,8 @@ void herd_trainer_begin(herd_trainer *t, const herd_train_settings *settings, do
 /* herd_feed_next, timed as waiting for input. */
 const herd_batch *herd_trainer_next(herd_trainer *t, herd_feed *feed);
 void herd_trainer_step(herd_trainer *t, const herd_batch *batch);
+/* Waits for the steps, and gives the job's totals so far. Another worker's may be added to them. */
+herd_scores *herd_trainer_totals(herd_trainer *t);
 /* Waits for the steps, and logs the totals. */
 herd_job herd_trainer_end(herd_trainer *t);
 

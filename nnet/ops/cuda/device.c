@@ -155,6 +155,7 @@ static void close_gpu(void *arg) {
 static void make_streams(herd_gpu *gpu) {
     cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking);
     cudaStreamCreateWithFlags(&gpu->side, cudaStreamNonBlocking);
+    gpu->dev.stream = gpu->stream;
     cudaEventCreate(&gpu->started);
     cudaEventCreate(&gpu->stopped);
     for (herd_gpu_slot *slot = gpu->slots; slot < gpu->slots + HERD_SLOTS; slot++) {
