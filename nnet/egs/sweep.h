@@ -14,6 +14,6 @@ typedef struct herd_sweep herd_sweep;
  * archive in a file with more left than one stretch for each thread. */
 herd_sweep *herd_sweep_open(herd_ctx *cx, herd_table_reader *table, int threads, int stretch);
 /* The next example; NULL when the table must take over. */
-herd_eg *herd_sweep_next(herd_sweep *sweep);
+herd_eg *herd_sweep_next(herd_sweep *w);
 
 #endif
