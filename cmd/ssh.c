@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -76,17 +77,44 @@ static void set_user_and_port(herd_ssh *s) {
     set(s, SSH_OPTIONS_PORT, s->machine->port ? &s->machine->port : NULL);
 }
 
+/* libssh 0.10 takes no name with an underscore, which is a common thing in an alias. OpenSSH can
+ * look that up. Returns the name of a config file that has its answer. */
+static const char *config_for_alias(herd_ssh *s, const char *folder) {
+    const char *config = folder ? herd_format(s->cx, "%s/config", folder) : "";
+    FILE *answer = popen(
+        herd_format(s->cx,
+                    "ssh -G %s%s %s </dev/null | grep -E '^(hostname|user|port|identity(file|agent)"
+                    "|proxy(command|jump)|userknownhostsfile) '",
+                    access(config, R_OK) ? "" : "-F ",
+                    access(config, R_OK) ? "" : herd_shell_quote(s->cx, config), s->machine->host),
+        "re");
+    int fd = memfd_create("config", MFD_CLOEXEC);
+    for (char line[4096]; answer && fgets(line, sizeof line, answer);)
+        if (strncmp(line, "hostname ", 9) || !strchr(line, '_'))
+            dprintf(fd, "%s", line);
+        else
+            herd_fail(s->cx,
+                      "has an underscore in its name, which libssh refuses; list its address");
+    if (!answer || pclose(answer) != 0)
+        herd_fail(s->cx, "is not a name that libssh takes, and `ssh -G` cannot look it up");
+    return herd_format(s->cx, "/proc/self/fd/%d", fd);
+}
+
 static void configure(herd_ssh *s) {
     const long timeout = CONNECT_SECONDS;
     const int yes = 1;
     const char *home = getenv("HOME"), *folder = home ? herd_format(s->cx, "%s/.ssh", home) : NULL;
+    const char *config = NULL;
     if (folder && access(folder, X_OK) == 0)
         set(s, SSH_OPTIONS_SSH_DIR, folder);
-    set(s, SSH_OPTIONS_HOST, s->machine->host);
+    if (lib.ssh_options_set(s->session, SSH_OPTIONS_HOST, s->machine->host) != SSH_OK) {
+        config = config_for_alias(s, folder);
+        set(s, SSH_OPTIONS_HOST, "alias.invalid");
+    }
     set(s, SSH_OPTIONS_TIMEOUT, &timeout);
     set(s, SSH_OPTIONS_NODELAY, &yes);
     set_user_and_port(s); /* For the config's Match lines. */
-    if (!herd_error(s->cx) && lib.ssh_options_parse_config(s->session, NULL) != SSH_OK)
+    if (!herd_error(s->cx) && lib.ssh_options_parse_config(s->session, config) != SSH_OK)
         herd_fail(s->cx, "is out of reach because libssh cannot read ~/.ssh/config: %s",
                   lib.ssh_get_error(s->session));
     set_user_and_port(s); /* The machines file wins over the config. */

@@ -2,8 +2,10 @@
 
 import os
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
+import lans
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -53,7 +55,50 @@ def data():
 
 @pytest.fixture
 def herd(tmp_path):
-    return Shell([HERD_BIN], tmp_path)
+    """Any use of the runner gets a broker and card locks of its own."""
+    shell = Shell([HERD_BIN], tmp_path)
+    broker = tmp_path / ".broker"
+    shell.env.update(HERD_RUN_DIR=str(broker), HERD_LOCK_DIR=str(tmp_path))
+    yield shell
+    if (broker / "broker.log").exists():
+        shell("herd stop")
+        log = (broker / "broker.log").read_text()
+        assert "Sanitizer" not in log and "runtime error" not in log, log
+
+
+@pytest.fixture
+def local(herd):
+    """The runner on this PC alone."""
+    for name in ("CUDA_VISIBLE_DEVICES", "HERD_MACHINES", "HERD_JOB_LOG"):
+        herd.env.pop(name, None)
+    with closing(lans.Runner(herd, herd.cwd)) as runner:
+        yield runner
+
+
+@pytest.fixture
+def loopback(local):
+    with closing(lans.Loopback(local.shell)) as runner:
+        yield runner
+
+
+@pytest.fixture
+def lan(local, request):
+    """A test LAN. Parametrise it indirectly with options of `test-lan up`."""
+    if reason := lans.why_no_lan():
+        pytest.skip(reason)
+    with closing(lans.Lan(local.shell)) as runner:
+        runner.control("up " + getattr(request, "param", ""))
+        yield runner
+
+
+def pytest_collection_modifyitems(items):
+    """`make check-lan` runs the tests that use `lan`, and only those."""
+    if os.environ.get("HERD_TEST_LAN"):
+        items[:] = [item for item in items if "lan" in item.fixturenames]
+        return
+    for item in items:
+        if "lan" in item.fixturenames:
+            item.add_marker(pytest.mark.skip("`make check-lan` runs the tests on a LAN"))
 
 
 @pytest.fixture
