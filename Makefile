@@ -2,6 +2,7 @@
 # make demo       install the packages that are missing, build, and train two small networks
 # make test       install the packages that are missing, then make check
 # make check      the tests, without installing anything (T=word picks those with word in their path)
+# make check-lan  the tests on a LAN of network namespaces, as root
 # make test-gpu   hold every CUDA op, and whole training runs, against the CPU side and Kaldi
 # make lint       format and static checks (FILES="a.c b.py" picks files)
 # make fuzz       run the fuzzers for FUZZ_SECONDS (T="model fst" picks some)
@@ -76,7 +77,8 @@ $(OUT)build/tests/%: $(OBJ)/tests/%.o $(TEST_SUPPORT) $(LIBHERD)
 	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(HERD_LIBS) -lcmocka -o $@
 
 # It has no cmocka, so that it builds on any machine with a GPU.
-$(OP_TWINS): $(patsubst %.c,$(OBJ)/%.o,$(call sources,tests/ops,*.c)) $(LIBHERD)
+$(OP_TWINS): $(patsubst %.c,$(OBJ)/%.o,$(call sources,tests/ops,*.c) tests/support/graphs.c) \
+		$(LIBHERD)
 	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(HERD_LIBS) -o $@
 
 $(OBJ)/tests/ops/%.o: TUNING := -Wno-missing-field-initializers
@@ -91,6 +93,12 @@ test-gpu: all $(OP_TWINS)
 
 check: all $(OP_TWINS) $(if $(T),$(foreach t,$(UNIT_TESTS),$(if $(findstring $(T),$(t)),$(t))),$(UNIT_TESTS))
 	@HERD_BUILD=$(abspath $(OUT).) tests/run $(T)
+
+# These tests mostly wait, so more run at once than there are cores.
+.PHONY: check-lan
+check-lan: all
+	@HERD_TEST_LAN=1 HERD_BUILD=$(abspath $(OUT).) OPENBLAS_NUM_THREADS=1 $(or $(PYTHON),/usr/bin/python3) \
+		-m pytest -q -rsf -p no:cacheprovider --numprocesses 4 $(if $(T),-k $(T)) tests/programs
 
 test:
 	@scripts/setup test

@@ -123,7 +123,7 @@ typedef struct {
     bool optional;
 } herd_tap;
 
-/* Every hook may be NULL. */
+/* Every hook may be NULL, but `math` may not. */
 struct herd_kind {
     const char *type; /* As in files: "SigmoidComponent". */
     size_t size;

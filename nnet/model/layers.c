@@ -1,6 +1,5 @@
 #include "model/layers.h"
 
-#include "base/log.h"
 #include "model/binder.h"
 #include "model/math.h"
 
@@ -71,6 +70,12 @@ herd_preconditioner *herd_bind_natural(herd_binder *b, int dim, herd_natural nat
     herd_precondition_settings settings = {natural.rank, natural.update_period, natural.alpha,
                                            natural.history, 0};
     return natural.enabled ? herd_bind_preconditioner(b, dim, settings) : NULL;
+}
+
+herd_ctx *herd_bind_observer(const herd_binder *b) {
+    herd_purpose purpose = b->layers->purpose;
+    return purpose == HERD_FOR_STATISTICS || purpose == HERD_FOR_TRAINING ? b->layers->net->cx
+                                                                          : NULL;
 }
 
 static void add_link(herd_binder *b, herd_link link) {
@@ -202,10 +207,6 @@ herd_layers *herd_layers_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_p
     for (int i = 0; i < HERD_POOLS; i++)
         b->pools[i].whole = i == HERD_POOL_STATS ? (herd_view){.cols = STATS_ROW, .type = HERD_F64}
                                                  : (herd_view){.cols = PARAM_ROW, .type = HERD_F32};
-    HERD_EACH (c, net->components)
-        if (!(*c)->kind->math)
-            herd_fail(cx, "component %s: Herd cannot compute a %s. " HERD_USE_KALDI, (*c)->name,
-                      (*c)->kind->type);
     bind_all(b, true);
     allocate(b);
     bind_all(b, false);

@@ -82,6 +82,8 @@ herd_view herd_bind_memory(herd_binder *b, herd_type type, int rows, int cols);
 herd_preconditioner *herd_bind_natural(herd_binder *b, int dim, herd_natural natural);
 herd_preconditioner *herd_bind_preconditioner(herd_binder *b, int dim,
                                               herd_precondition_settings settings);
+/* The context for statistics that files lack until they see data. NULL if they will see none. */
+herd_ctx *herd_bind_observer(const herd_binder *b);
 
 /* These tie part of some weights' `value`, or of some statistics' `sums`, to a component's field.
  */

@@ -6,7 +6,7 @@
 #define HERD_MODEL_MATH_H
 
 #include "model/layers.h"
-#include "ops/mix.h"
+#include "ops/routes.h"
 
 enum { HERD_MEMOS = 4 };
 
@@ -63,5 +63,27 @@ static inline herd_view herd_pass_times(herd_program *p, const herd_pass *io) {
 static inline herd_dice herd_pass_dice(const herd_pass *io, int stream) {
     return (herd_dice){io->dice.control, io->dice.salt + stream};
 }
+
+/* The position of the first time that is at least t. */
+int herd_lower_bound(const int *times, int count, int64_t t);
+
+enum { HERD_ALL_TAPS = -1 };
+
+/* The frames of x that the frames of y read through one tap, or all. */
+herd_routes herd_pass_routes(herd_program *p, const herd_pass *io, int tap);
+
+/* Learns a vector from the gradient of each row, with an optional preconditioner. */
+void herd_learn_rows(herd_program *p, const herd_pass *io, herd_preconditioner *natural,
+                     herd_mix rows, herd_view delta);
+
+/* The input or the output derivative of a matrix, and its optional preconditioner. */
+typedef struct {
+    herd_view rows;
+    herd_preconditioner *natural;
+} herd_side;
+
+/* Learns a matrix with a row for each of x's columns, and a column for each of dy's. */
+void herd_learn_product(herd_program *p, const herd_pass *io, herd_side x, herd_side dy,
+                        herd_view delta);
 
 #endif

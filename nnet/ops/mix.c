@@ -112,6 +112,11 @@ herd_view herd_dense(herd_program *p, herd_mix mix) {
     return herd_dense_of(p, herd_dev_type(p->dev), mix);
 }
 
+herd_view herd_stored(herd_program *p, herd_mix mix) {
+    herd_view view = herd_mix_plain(&mix);
+    return view.v ? view : herd_dense(p, mix);
+}
+
 static herd_view with_width(herd_view packed, int cols) {
     int rows = (int)((int64_t)packed.rows * packed.cols / cols);
     return (herd_view){packed.v, rows, cols, cols, packed.type, 0, 0};

@@ -24,6 +24,8 @@ bool herd_is_aligned(herd_view view, herd_type type);
  * be, and then only once: so neither the result nor the sources may be written afterwards. */
 herd_view herd_dense(herd_program *p, herd_mix mix);
 herd_view herd_dense_of(herd_program *p, herd_type type, herd_mix mix);
+/* Likewise, for ops that take a view of any alignment and type. */
+herd_view herd_stored(herd_program *p, herd_mix mix);
 
 /* The same elements in rows of `cols`, which divides the mix's width. */
 herd_mix herd_reshaped(herd_program *p, herd_mix mix, int cols);

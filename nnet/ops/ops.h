@@ -3,10 +3,17 @@
 #define HERD_OPS_OPS_H
 
 #include "ops/family/activation.h"
+#include "ops/family/attention.h"
+#include "ops/family/chain.h"
+#include "ops/family/clip.h"
+#include "ops/family/columns.h"
+#include "ops/family/gru.h"
 #include "ops/family/linear.h"
+#include "ops/family/mask.h"
 #include "ops/family/natural.h"
 #include "ops/family/normalize.h"
 #include "ops/family/objective.h"
+#include "ops/family/pooling.h"
 #include "ops/family/recurrent.h"
 #include "ops/family/update.h"
 

@@ -9,18 +9,6 @@
 /* A recurrence that strays this far from all frames of the request will never end. */
 enum { FARTHEST = 4 * HERD_MAX_SHIFT };
 
-int herd_lower_bound(const int *times, int count, int64_t t) {
-    int low = 0;
-    while (low < count) {
-        int middle = low + (count - low) / 2;
-        if (times[middle] < t)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
-}
-
 static int ascending(const void *a, const void *b) {
     return (*(const int *)a > *(const int *)b) - (*(const int *)a < *(const int *)b);
 }

@@ -72,8 +72,6 @@ typedef struct {
 
 /* frames.c: fills in the vertices' frames and wires. */
 void herd_graph_trace(herd_graph *g, const herd_layers *layers);
-/* The position of the first time that is at least t. */
-int herd_lower_bound(const int *times, int count, int64_t t);
 
 /* schedule.c: makes the groups and the spans. */
 void herd_graph_schedule(herd_graph *g);

@@ -46,9 +46,14 @@ static void collect_nothing(herd_objective *self, const herd_program *p, const v
     (void)self, (void)p, (void)planned, (void)outbox, (void)scores;
 }
 
-void herd_recompute_stats(herd_dev *dev, herd_nnet *net, herd_batches batches) {
-    observer o = {
-        {.companion = xent_branch, .plan = plan_nothing, .collect = collect_nothing}, net, false};
+void herd_recompute_stats(herd_dev *dev, herd_nnet *net, const herd_objective *objective,
+                          herd_batches batches) {
+    observer o = {{.companion = xent_branch,
+                   .plan = plan_nothing,
+                   .collect = collect_nothing,
+                   .rename = objective->rename},
+                  net,
+                  false};
     for (int i = 0; batches.n && i < batches.v[0]->count; i++)
         o.chain |= batches.v[0]->streams[i].chain != NULL;
     herd_ctx *scratch = herd_ctx_new(net->cx);
@@ -152,6 +157,6 @@ herd_nnet *herd_combine(herd_ctx *cx, herd_dev *dev, herd_nnet *newest, herd_obj
     HERD_EACH (component, best->components)
         normalises |= !!((*component)->kind->flags & HERD_BATCH_NORM);
     if (normalises && !herd_error(cx))
-        herd_recompute_stats(dev, best, c->batches);
+        herd_recompute_stats(dev, best, objective, c->batches);
     return best;
 }

@@ -12,8 +12,9 @@ herd_batches herd_batches_load(herd_ctx *cx, const char *rspecifier);
 herd_scores herd_evaluate_batches(herd_evaluator *e, herd_ctx *cx, herd_batches batches);
 
 /* Replaces the net's statistics by those of a forward pass over the batches. For chain examples
- * the pass includes each output's `-xent` branch. */
-void herd_recompute_stats(herd_dev *dev, herd_nnet *net, herd_batches batches);
+ * the pass includes each output's `-xent` branch. The objective only names the outputs. */
+void herd_recompute_stats(herd_dev *dev, herd_nnet *net, const herd_objective *objective,
+                          herd_batches batches);
 
 typedef struct {
     herd_strings models;  /* rxfilenames, newest first. */

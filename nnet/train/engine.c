@@ -285,9 +285,13 @@ void herd_engine_submit(herd_engine *e, herd_control control, bool frozen, int64
 
 void herd_engine_run(herd_engine *e, const herd_batch *batch, herd_control control, bool frozen,
                      int64_t tag) {
-    if (!herd_engine_begin(e, batch))
-        return;
     herd_objective *objective = e->settings.objective;
+    herd_ctx *scratch = herd_ctx_new(e->cx);
+    bool begun = herd_engine_begin(
+        e, objective && objective->rename ? objective->rename(scratch, batch) : batch);
+    herd_ctx_free(scratch);
+    if (!begun)
+        return;
     for (int i = 0; i < batch->count; i++) {
         const port *each = &e->current->ports.v[i];
         herd_ints frames;

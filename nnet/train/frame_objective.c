@@ -131,6 +131,6 @@ static void report(herd_objective *self) {
 
 herd_objective *herd_frame_objective(herd_ctx *cx, bool per_class) {
     frame_objective *o = HERD_NEW(cx, frame_objective, 1);
-    *o = (frame_objective){{describe, NULL, plan, pack, collect, report}, cx, per_class, {0}};
+    *o = (frame_objective){{describe, NULL, plan, pack, collect, report, NULL}, cx, per_class, {0}};
     return &o->base;
 }

@@ -56,6 +56,8 @@ struct herd_objective {
                     const void *outbox, herd_scores *scores);
     /* Optional: logs what only this objective knows, at the end of a job or a diagnostic. */
     void (*report)(herd_objective *self);
+    /* Optional: a copy of the batch's shape, in cx, whose streams have the names of their nodes. */
+    const herd_batch *(*rename)(herd_ctx *cx, const herd_batch *batch);
 };
 
 #endif

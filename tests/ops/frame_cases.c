@@ -1,13 +1,6 @@
 /* Ops that work on the frames of a minibatch. */
 #include "tests/ops/twin.h"
 
-#define IN twin_in(t, t->rows, t->cols)
-#define OUT twin_out(t, t->rows, t->cols)
-#define MIX twin_mix(t, t->rows, t->cols)
-#define FLOATS(rows) twin_random(t, HERD_F32, rows, t->cols, -1, 1)
-#define STATS(rows) twin_random(t, HERD_F64, rows, t->cols, 1, 5)
-#define DICE herd_program_dice(t->p, twin_pick(t, 100))
-
 TWIN_CASE(gemm) {
     int rows = HERD_MIN(t->rows, 200), cols = HERD_MIN(t->cols, 300), depth = (rows + cols) / 3;
     for (int form = 0; form < 8; form++) {

@@ -61,6 +61,14 @@ herd_expand_op twin_sparse(twin *t, int rows, int cols);
 /* A random number from 0 to limit - 1, which is the same on both sides. */
 int twin_pick(twin *t, int limit);
 
+/* Operands of the size to try. */
+#define IN twin_in(t, t->rows, t->cols)
+#define OUT twin_out(t, t->rows, t->cols)
+#define MIX twin_mix(t, t->rows, t->cols)
+#define FLOATS(rows) twin_random(t, HERD_F32, rows, t->cols, -1, 1)
+#define STATS(rows) twin_random(t, HERD_F64, rows, t->cols, 1, 5)
+#define DICE herd_program_dice(t->p, twin_pick(t, 100))
+
 /* An operand and all around it, as doubles. */
 double *twin_fetch(twin *t, herd_view whole);
 

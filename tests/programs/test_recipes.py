@@ -35,14 +35,18 @@ def versions(logs):
 
 def train(folder, name):
     run = recipe(folder, QUICK)
-    run(f"local/train.sh --quick {str(QUICK).lower()} {name}")
+    times = run(
+        f"{{ time local/train.sh --quick {str(QUICK).lower()} {name} >&3 2>&3; }} 3>&2 2>&1"
+    )
+    print(" ".join(times.split()))
     logs = (folder / "exp" / name).glob("**/log/*.log")
-    assert versions(logs) == {run("herd --version").split()[1]}
+    assert versions(logs) == {"-".join(run("herd --version").split())}
     return run
 
 
 def evaluate(run, network, name, quick=QUICK):
-    output = run(f"local/evaluate.sh {network} exp/{name}")
+    beams = "--beam 10 --lattice-beam 2" if quick else ""  # Weak models make huge lattices.
+    output = run(f"local/evaluate.sh {network} exp/{name} {beams}")
     print(f"{name}: {' '.join(output.split())}")
     scores = {key: float(value) for key, value in map(str.split, output.splitlines())}
     if not name.startswith("raw_"):

@@ -28,4 +28,15 @@ void herd_affine_draw(herd_affine *a, herd_line *line, herd_rng *rng, int blocks
 /* Gives negative ranks their defaults and `out` the period and history of `in`, and checks both. */
 void herd_affine_settle_natural(herd_ctx *cx, herd_affine *a);
 
+/* On the device `linear` is transposed, and the bias, if there is one, is a last row. */
+herd_weights herd_affine_bind(herd_binder *b, const herd_affine *a);
+
+static inline herd_view herd_linear_part(herd_view with_bias) {
+    return herd_rows(with_bias, 0, with_bias.rows - 1);
+}
+
+static inline herd_view herd_bias_part(herd_view with_bias) {
+    return herd_rows(with_bias, with_bias.rows - 1, 1);
+}
+
 #endif

@@ -100,8 +100,120 @@ static int taps(const herd_component *c, int t, herd_tap *list, int capacity) {
     return s->window;
 }
 
+/* Kaldi samples minibatches, to save time. */
+#define STATS_CHANCE (2.0F / 3)
+
+static void bind(herd_binder *b, herd_component *c, void *state) {
+    self *s = (self *)c;
+    herd_view stats = herd_bind_stats(b, HERD_WEIGHT_STATS, s->heads * s->window).sums;
+    *(herd_view *)state = stats;
+    herd_ctx *cx = herd_bind_observer(b);
+    if (cx && !s->entropy_sum.n)
+        s->entropy_sum = herd_dvec_new(cx, s->heads);
+    if (cx && !s->weight_sum.rows)
+        s->weight_sum = herd_dmat_new(cx, s->heads, s->window);
+    herd_link_count(b, herd_rows(stats, HERD_WEIGHT_COUNT, 1), &s->count);
+    for (int head = 0; head < s->weight_sum.rows; head++)
+        herd_link_table(
+            b, herd_cols(herd_rows(stats, HERD_WEIGHT_SUM, 1), head * s->window, s->window),
+            (herd_dmat){herd_dmat_row(s->weight_sum, head).v, 1, s->window});
+    for (int head = 0; head < s->entropy_sum.n; head++)
+        herd_link_total(
+            b, herd_cols(herd_rows(stats, HERD_WEIGHT_ENTROPY, 1), head * s->window, s->window),
+            &s->entropy_sum.v[head]);
+}
+
+/* From here on each head is a sequence of its own. */
+enum { INPUT, WEIGHTS }; /* The memo. */
+
+typedef struct {
+    herd_view keys, values, queries;
+} parts;
+
+static parts parts_of(const self *s, herd_view x) {
+    return (parts){herd_cols(x, 0, s->key_dim), herd_cols(x, s->key_dim, s->value_dim),
+                   herd_cols(x, s->key_dim + s->value_dim, s->key_dim + s->window)};
+}
+
+/* The input frames that each output frame sees, or the output frames that see each input frame. */
+static herd_window window_of(herd_program *p, const herd_pass *io, bool reversed) {
+    const self *s = (const self *)io->layer->c;
+    int count = (reversed ? io->x.rows : io->y.rows) / io->sequences * s->window;
+    int *frames = HERD_NEW(p->cx, int, count);
+    memset(frames, -1, count * sizeof *frames);
+    for (int i = 0; i < s->window; i++) {
+        herd_routes routes = herd_pass_routes(p, io, i);
+        HERD_EACH (r, routes)
+            frames[(reversed ? r->from : r->to) * s->window + i] = reversed ? r->to : r->from;
+    }
+    return (herd_window){herd_table(p, frames, count), s->window, io->sequences * s->heads};
+}
+
+static herd_mix queries_of(herd_program *p, const herd_pass *io) {
+    const self *s = (const self *)io->layer->c;
+    return herd_routed(p, parts_of(s, io->memo[INPUT]).queries, herd_pass_routes(p, io, s->left),
+                       io->y.rows * s->heads, io->sequences * s->heads);
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    const self *s = (const self *)io->layer->c;
+    io->memo[INPUT] = herd_stored(p, herd_reshaped(p, io->x, io->x.cols / s->heads));
+    parts x = parts_of(s, io->memo[INPUT]);
+    herd_window window = window_of(p, io, false);
+    herd_mix queries = queries_of(p, io);
+    herd_view y = herd_reshape_begin(p, io->y, io->y.cols / s->heads);
+    herd_view all = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, io->y.rows, s->heads * s->window);
+    herd_view weights = io->memo[WEIGHTS] = herd_reshape_begin(p, all, s->window);
+
+    HERD_EMIT(p, window_dots, .dots = weights, .a = herd_mix_cols(queries, 0, s->key_dim),
+              .b = x.keys, .add = herd_mix_cols(queries, s->key_dim, s->window), .window = window,
+              .scale = s->key_scale);
+    HERD_EMIT(p, softmax, .y = weights, .x = herd_mix_of(weights));
+    HERD_EMIT(p, window_sums, .y = herd_cols(y, 0, s->value_dim), .weights = weights, .x = x.values,
+              .window = window, .scale = 1);
+    if (s->output_weights)
+        HERD_EMIT(p, gather, .y = herd_cols(y, s->value_dim, s->window), .x = herd_mix_of(weights));
+    herd_reshape_end(p, io->y, y);
+    if (io->observing)
+        HERD_EMIT(p, weight_stats, .stats = *(const herd_view *)state, .weights = all,
+                  .dice = io->dice, .chance = STATS_CHANCE);
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    const self *s = (const self *)io->layer->c;
+    herd_window window = window_of(p, io, false), reversed = window_of(p, io, true);
+    herd_view weights = io->memo[WEIGHTS],
+              whole = herd_reshape_begin(p, io->dx, io->memo[INPUT].cols);
+    parts x = parts_of(s, io->memo[INPUT]), dx = parts_of(s, whole);
+    herd_view dy = herd_stored(p, herd_reshaped(p, io->dy, io->dy.cols / s->heads));
+    herd_view dvalues = herd_cols(dy, 0, s->value_dim);
+    herd_view dqueries = herd_scratch_of(p, HERD_F32, dy.rows, dx.queries.cols);
+    herd_view dscores = herd_cols(dqueries, s->key_dim, s->window);
+
+    HERD_EMIT(p, window_dots, .dots = dscores, .a = herd_mix_of(dvalues), .b = x.values,
+              .add = herd_mix_cols(herd_mix_of(dy), s->value_dim, s->window), .window = window,
+              .scale = 1);
+    HERD_EMIT(p, softmax_back, .dx = dscores, .y = weights, .dy = herd_mix_of(dscores));
+    HERD_EMIT(p, window_sums, .y = herd_cols(dqueries, 0, s->key_dim), .weights = dscores,
+              .x = x.keys, .window = window, .scale = s->key_scale);
+
+    herd_view queries = herd_stored(p, herd_mix_cols(queries_of(p, io), 0, s->key_dim));
+    herd_routes homes = herd_routes_reversed(p->cx, herd_pass_routes(p, io, s->left));
+    HERD_EMIT(p, window_sums, .y = dx.keys, .weights = dscores, .x = queries, .window = reversed,
+              .scale = s->key_scale, .transposed = true);
+    HERD_EMIT(p, window_sums, .y = dx.values, .weights = weights, .x = dvalues, .window = reversed,
+              .scale = 1, .transposed = true);
+    HERD_EMIT(p, gather, .y = dx.queries,
+              .x = herd_routed(p, dqueries, homes, whole.rows, window.sequences));
+    herd_reshape_end(p, io->dx, whole);
+}
+
+static const herd_math math = {sizeof(herd_view), .bind = bind, .forward = forward,
+                               .backward = backward};
+
 HERD_KIND(RestrictedAttention, self, fields,
           .info = "input-dim output-dim num-heads time-stride key-dim value-dim num-left-inputs "
                   "num-right-inputs context-dim num-left-inputs-required "
                   "num-right-inputs-required output-context key-scale *",
-          .settle = settle, .describe = describe, .taps = taps);
+          .settle = settle, .describe = describe, .taps = taps, .math = &math);

@@ -37,6 +37,47 @@ static void settle(herd_ctx *cx, herd_component *c) {
     herd_expect_length(cx, "the length of the bias", s->affine.bias.n, c->output_dim);
 }
 
+/* Transposed, the blocks lie side by side. */
+static void bind(herd_binder *b, herd_component *c, void *state) {
+    *(herd_weights *)state = herd_affine_bind(b, (herd_affine *)c);
+}
+
+static int blocks_of(const herd_pass *io) {
+    return ((const self *)io->layer->c)->blocks;
+}
+
+static herd_view block(const herd_pass *io, herd_view m, int i) {
+    return herd_cols(m, i * (m.cols / blocks_of(io)), m.cols / blocks_of(io));
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    herd_view w = ((const herd_weights *)state)->fast, x = herd_dense(p, io->x);
+    for (int i = 0; i < blocks_of(io); i++)
+        HERD_EMIT(p, gemm, .c = block(io, io->y, i), .a = block(io, x, i),
+                  .b = block(io, herd_linear_part(w), i), .bias = block(io, herd_bias_part(w), i),
+                  .scale = 1);
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    herd_view w = ((const herd_weights *)state)->fast, dy = herd_dense(p, io->dy);
+    for (int i = 0; i < blocks_of(io); i++)
+        HERD_EMIT(p, gemm, .c = block(io, io->dx, i), .a = block(io, dy, i),
+                  .b = block(io, herd_linear_part(w), i), .b_transposed = true, .scale = 1);
+}
+
+static void learn(herd_program *p, const void *state, const herd_pass *io) {
+    herd_view delta = ((const herd_weights *)state)->delta;
+    herd_view x = herd_dense(p, io->x), dy = herd_dense(p, io->dy);
+    for (int i = 0; i < blocks_of(io); i++)
+        herd_learn_product(p, io, (herd_side){block(io, x, i), NULL},
+                           (herd_side){block(io, dy, i), NULL},
+                           block(io, herd_linear_part(delta), i));
+    herd_learn_rows(p, io, NULL, io->dy, herd_bias_part(delta));
+}
+
+static const herd_math math = {sizeof(herd_weights), .bind = bind, .forward = forward,
+                               .backward = backward, .learn = learn};
+
 HERD_KIND(BlockAffine, self, fields, .flags = HERD_UPDATABLE,
           .info = "input-dim output-dim rates num-blocks linear-params bias", .init = init,
-          .settle = settle);
+          .settle = settle, .math = &math);

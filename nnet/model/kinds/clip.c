@@ -48,5 +48,39 @@ static void describe(herd_text *text, const herd_component *c) {
                          s->repair_proportion, s->repair_target, s->repair_scale);
 }
 
+#define REPAIR_CHANCE 0.5F
+
+static void bind(herd_binder *b, herd_component *c, void *state) {
+    self *s = (self *)c;
+    herd_view stats = *(herd_view *)state = herd_bind_stats(b, 1, HERD_CLIP_STATS).sums;
+    herd_link_count(b, herd_cols(stats, HERD_CLIP_ROWS, 1), &s->count);
+    herd_link_count(b, herd_cols(stats, HERD_CLIP_CLIPPED, 1), &s->clipped);
+    herd_link_count(b, herd_cols(stats, HERD_CLIP_PASSES, 1), &s->passes);
+    herd_link_count(b, herd_cols(stats, HERD_CLIP_REPAIRS, 1), &s->repairs);
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    HERD_EMIT(p, gather, .y = io->y, .x = io->x);
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    const self *s = (const self *)io->layer->c;
+    herd_view notes = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, io->dx.rows, HERD_NOTES);
+    HERD_EMIT(p, clip, .dx = io->dx, .notes = notes, .x = io->x, .dy = io->dy,
+              .threshold = s->threshold, .target = s->repair_target, .by_norm = s->by_norm);
+    /* Each step of a recurrence has its own toss. */
+    herd_dice dice = {io->dice.control, herd_hash(io->dice.salt) + io->first};
+    if (s->threshold > 0 && !io->layer->plain)
+        HERD_EMIT(p, clip_repair, .dx = io->dx, .stats = *(const herd_view *)state, .notes = notes,
+                  .verdict = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, 1, 2), .x = io->x,
+                  .target = s->repair_target, .proportion = s->repair_proportion,
+                  .scale = s->repair_scale, .chance = REPAIR_CHANCE, .by_norm = s->by_norm,
+                  .dice = dice);
+}
+
+static const herd_math math = {sizeof(herd_view), .bind = bind, .forward = forward,
+                               .backward = backward};
+
 HERD_KIND(ClipGradient, self, fields, .info = "dim norm-based-clipping clipping-threshold *",
-          .init = init, .describe = describe);
+          .init = init, .describe = describe, .math = &math);

@@ -22,6 +22,7 @@ static const herd_field fields[] = {
     HERD_FIELD(self, pairs, .token = "<Offsets>", .flags = HERD_PAIRS),
     HERD_FIELD(self, required, .token = "<RequiredTimeOffsets>"),
     HERD_FIELD(self, affine.offsets, .token = NULL),
+    HERD_FIELD(self, heights, .token = NULL),
     HERD_TOKEN("</ConvolutionModel>"),
     HERD_FIELD(self, affine.linear, .token = "<LinearParams>", .flags = HERD_PARAM),
     HERD_FIELD(self, affine.bias, .token = "<BiasParams>", .flags = HERD_PARAM),
@@ -52,12 +53,20 @@ static bool has(herd_ints list, int value) {
     return false;
 }
 
-static herd_ints distinct_times(herd_ctx *cx, herd_ints pairs) {
-    herd_ints times = {0};
-    for (int i = 0; i < pairs.n; i += 2)
-        if (!i || pairs.v[i] != pairs.v[i - 2])
-            *HERD_PUSH(cx, times) = pairs.v[i];
-    return times;
+enum { TIMES, HEIGHTS };
+
+/* In rising order. */
+static herd_ints distinct(herd_ctx *cx, herd_ints pairs, int part) {
+    herd_ints values = {0};
+    for (int i = part; i < pairs.n; i += 2) {
+        if (has(values, pairs.v[i]))
+            continue;
+        int *place = HERD_PUSH(cx, values);
+        for (; place > values.v && place[-1] > pairs.v[i]; place--)
+            *place = place[-1];
+        *place = pairs.v[i];
+    }
+    return values;
 }
 
 static herd_ints listed_pairs(herd_line *line) {
@@ -106,7 +115,7 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
     qsort(s->pairs.v, (size_t)s->pairs.n / 2, 2 * sizeof(int), pair_order);
     bool all = !strcmp(herd_line_text(line, "required-time-offsets", "undef"), "undef");
     s->required =
-        all ? distinct_times(cx, s->pairs) : herd_line_ints(line, "required-time-offsets");
+        all ? distinct(cx, s->pairs, TIMES) : herd_line_ints(line, "required-time-offsets");
 
     int rows = herd_line_dim(line, "num-filters-out");
     int cols = herd_dim_product(s->filters_in, s->pairs.n / 2);
@@ -166,7 +175,8 @@ static void settle(herd_ctx *cx, herd_component *c) {
         herd_fail(cx, "it must have from 1 to %d offsets", MAX_PAIRS);
         return;
     }
-    s->affine.offsets = distinct_times(cx, s->pairs);
+    s->affine.offsets = distinct(cx, s->pairs, TIMES);
+    s->heights = distinct(cx, s->pairs, HEIGHTS);
     c->input_dim = herd_dim_product(s->filters_in, s->height_in);
     c->output_dim = herd_dim_product(s->filters_out, s->height_out);
     check_offsets(cx, s);
@@ -213,4 +223,4 @@ static int taps(const herd_component *c, int t, herd_tap *list, int capacity) {
 
 HERD_KIND(TimeHeightConvolution, self, fields, .flags = HERD_UPDATABLE,
           .info = "input-dim output-dim rates *", .init = init, .settle = settle,
-          .describe = describe, .taps = taps);
+          .describe = describe, .taps = taps, .math = &herd_convolution_math);

@@ -12,9 +12,12 @@ typedef struct {
     herd_affine affine;
     int filters_in, filters_out, height_in, height_out, subsampling;
     herd_ints pairs;     /* Time, height, time, height and so on, in rising order. */
+    herd_ints heights;   /* The distinct heights of the pairs, in rising order. */
     herd_ints required;  /* The times without which there is no output, in rising order. */
     float minibatches;   /* The natural gradient's history, which is not counted in rows here. */
     float max_memory_mb; /* Kept for Kaldi. */
 } herd_convolution;
+
+extern const herd_math herd_convolution_math;
 
 #endif

@@ -23,5 +23,22 @@ static int taps(const herd_component *c, int t, herd_tap *list, int capacity) {
     return 0;
 }
 
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    const self *s = (const self *)io->layer->c;
+    herd_view y = io->y;
+    /* Masks this narrow are for an LSTM's gates, of which the first two must not close at once. */
+    herd_mask_form binary = y.cols == 2 || y.cols == 3 ? HERD_MASK_COUPLED : HERD_MASK_PLAIN;
+    if (s->base.test_mode)
+        HERD_EMIT(p, gather, .y = y,
+                  .x = herd_mix_constant(y.rows, y.cols, s->continuous ? 1 : 1 - s->proportion));
+    else
+        HERD_EMIT(p, draw_mask, .y = y, .proportion = io->layer->dropout, .dice = io->dice,
+                  .form = s->continuous ? HERD_MASK_CONTINUOUS : binary,
+                  .first_row = io->first * io->sequences, .block = y.cols);
+}
+
+static const herd_math math = {.forward = forward};
+
 HERD_KIND(DropoutMask, self, fields, .flags = HERD_RANDOM,
-          .info = "output-dim dropout-proportion continuous?", .taps = taps);
+          .info = "output-dim dropout-proportion continuous?", .taps = taps, .math = &math);

@@ -41,6 +41,48 @@ static void describe(herd_text *text, const herd_component *c) {
                          s->specaugment_proportion, s->specaugment_regions);
 }
 
+static int period_of(const self *s, const herd_pass *io, int frame) {
+    return s->time_period ? herd_floor_div(io->times.v[io->first + frame], s->time_period) : 0;
+}
+
+/* The mask has a frame for each period, and the backward pass finds it in the memo. */
+static void apply(herd_program *p, const herd_pass *io, herd_view to, herd_mix from) {
+    const self *s = (const self *)io->layer->c;
+    if (s->base.test_mode) {
+        HERD_EMIT(p, gather, .y = to, .x = from);
+        return;
+    }
+    int frames = to.rows / io->sequences, first = period_of(s, io, 0);
+    if (!io->memo[0].v) {
+        int periods = period_of(s, io, frames - 1) - first + 1;
+        io->memo[0] = herd_scratch_of(p, HERD_F32, periods * io->sequences, to.cols);
+        HERD_EMIT(p, draw_mask, .y = io->memo[0], .proportion = io->layer->dropout,
+                  .dice = io->dice, .first_row = first * io->sequences, .block = s->block_dim,
+                  .form = s->specaugment_proportion != 0 ? HERD_MASK_BANDS
+                          : s->continuous                ? HERD_MASK_CONTINUOUS
+                                                         : HERD_MASK_RESCALED,
+                  .longest = (int)((float)s->block_dim * s->specaugment_proportion + 0.5F),
+                  .regions = s->specaugment_regions);
+    }
+    herd_routes routes = {0};
+    for (int f = 0; f < frames; f++)
+        *HERD_PUSH(p->cx, routes) = (herd_route){f, period_of(s, io, f) - first};
+    HERD_EMIT(p, multiply, .y = to, .a = from,
+              .b = herd_routed(p, io->memo[0], routes, to.rows, io->sequences));
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    apply(p, io, io->y, io->x);
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    apply(p, io, io->dx, io->dy);
+}
+
+static const herd_math math = {.flags = HERD_WHOLE, .forward = forward, .backward = backward};
+
 HERD_KIND(GeneralDropout, self, fields, .flags = HERD_RANDOM,
           .info = "dim block-dim dropout-proportion continuous? * time-period?", .settle = settle,
-          .describe = describe);
+          .describe = describe, .math = &math);

@@ -43,7 +43,47 @@ static void settle_groups(herd_ctx *cx, herd_component *c) {
     c->output_dim = s->sizes.n;
 }
 
-HERD_KIND(Pnorm, self, pnorm_fields, .info = "input-dim output-dim");
-HERD_KIND(SumBlock, self, block_fields, .info = "input-dim output-dim scale");
+/* SumBlock is one group of wide runs; the others have groups of single columns. */
+static int run_of(const herd_component *c) {
+    return c->kind == &herd_kind_SumBlock ? c->output_dim : 1;
+}
+
+static herd_routes groups_of(herd_ctx *cx, const herd_component *c) {
+    const self *s = (const self *)c;
+    herd_routes routes = {0};
+    for (int group = 0, from = 0; group < c->output_dim / run_of(c); group++)
+        for (int left = s->sizes.n ? s->sizes.v[group] : c->input_dim / c->output_dim; left; left--)
+            *HERD_PUSH(cx, routes) = (herd_route){group, from++};
+    return routes;
+}
+
+static void merge(herd_program *p, const herd_component *c, herd_view y, herd_mix x,
+                  herd_routes routes) {
+    float scale = c->kind == &herd_kind_SumBlock ? ((const self *)c)->scale : 1;
+    HERD_EMIT(p, merge_cols, .y = y, .x = herd_mix_scaled(x, scale), .run = run_of(c),
+              .map = herd_routes_table(p, routes, y.cols / run_of(c)),
+              .how = c->kind == &herd_kind_Pnorm ? HERD_MERGE_NORM : HERD_MERGE_SUM);
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    merge(p, io->layer->c, io->y, io->x, groups_of(p->cx, io->layer->c));
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    const herd_component *c = io->layer->c;
+    herd_routes routes = herd_routes_reversed(p->cx, groups_of(p->cx, c));
+    if (c->kind == &herd_kind_Pnorm)
+        HERD_EMIT(p, merge_cols_back, .dx = io->dx, .x = io->x, .y = io->y, .dy = io->dy,
+                  .map = herd_routes_table(p, routes, c->input_dim), .how = HERD_MERGE_NORM);
+    else
+        merge(p, c, io->dx, io->dy, routes);
+}
+
+static const herd_math math = {.forward = forward, .backward = backward};
+
+HERD_KIND(Pnorm, self, pnorm_fields, .info = "input-dim output-dim", .math = &math);
+HERD_KIND(SumBlock, self, block_fields, .info = "input-dim output-dim scale", .math = &math);
 HERD_KIND(SumGroup, self, group_fields, .info = "input-dim output-dim", .init = init_groups,
-          .settle = settle_groups);
+          .settle = settle_groups, .math = &math);

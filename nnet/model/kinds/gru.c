@@ -120,8 +120,143 @@ static void describe(herd_text *text, const herd_component *c) {
     herd_describe_spread(text, "deriv-avg", s->deriv_sum, 1 / s->count);
 }
 
+/* The rows of the statistics: those of the tanh, and then of its self-repair. */
+enum { TALLY = HERD_VALUE_STATS, STATS = TALLY + 2 };
+
+/* One toss decides on both the statistics and the repair, which is made stronger to match. */
+#define CHANCE 0.5F
+
+typedef struct {
+    herd_weights w; /* The diagonal, or the weights transposed. */
+    herd_stats stats;
+    herd_preconditioner *in, *out;
+} bound;
+
+static void bind(herd_binder *b, herd_component *c, void *state) {
+    self *s = (self *)c;
+    bound *d = state;
+    bool full = s->recurrent_dim;
+    d->w = herd_bind_weights(b, full ? s->recurrent_dim : 1, s->cells);
+    herd_link_weights(b, d->w.value, full ? s->weights : herd_vec_as_row(s->diagonal), full);
+    d->in = herd_bind_natural(b, full ? s->recurrent_dim : s->cells, s->in);
+    d->out = herd_bind_natural(b, s->cells, s->out);
+    d->stats = herd_bind_stats(b, STATS, s->cells);
+    herd_link_count(b, herd_rows(d->stats.sums, HERD_STAT_COUNT, 1), &s->count);
+    herd_link_sums(b, herd_rows(d->stats.sums, HERD_STAT_VALUE, 1), &s->value_sum);
+    herd_link_sums(b, herd_rows(d->stats.sums, HERD_STAT_SLOPE, 1), &s->deriv_sum);
+    herd_link_total(b, herd_rows(d->stats.sums, TALLY + 1, 1), &s->repaired);
+}
+
+/* The columns of the input. An OutputGruNonlinearity has no `reset` or `recurring`. */
+typedef struct {
+    herd_mix z, reset, drive, old, recurring;
+    herd_view diagonal;
+} inputs;
+
+static inputs inputs_of(const bound *d, const herd_pass *io) {
+    const self *s = (const self *)io->layer->c;
+    int cells = s->cells, kept = s->recurrent_dim;
+    return (inputs){herd_mix_cols(io->x, 0, cells),
+                    herd_mix_cols(io->x, cells, kept),
+                    herd_mix_cols(io->x, cells + kept, cells),
+                    herd_mix_cols(io->x, 2 * cells + kept, cells),
+                    herd_mix_cols(io->x, io->x.cols - kept, kept),
+                    kept ? (herd_view){0} : d->w.value};
+}
+
+static herd_view product_of(herd_program *p, herd_mix a, herd_mix b) {
+    herd_view product = herd_scratch(p, a.rows, a.cols);
+    HERD_EMIT(p, multiply, .y = product, .a = a, .b = b);
+    return product;
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    const bound *d = state;
+    inputs x = inputs_of(d, io);
+    if (!x.diagonal.v) {
+        herd_view recurrence = herd_scratch(p, x.z.rows, x.z.cols);
+        HERD_EMIT(p, gemm, .c = recurrence, .a = product_of(p, x.reset, x.recurring),
+                  .b = d->w.fast, .scale = 1);
+        herd_mix_place(p, &x.drive, herd_mix_of(recurrence), 0, 0);
+    }
+    HERD_EMIT(p, gru, .y = io->y, .z = x.z, .drive = x.drive, .old = x.old, .diagonal = x.diagonal);
+}
+
+static herd_view part_of(herd_view dcell, int part) {
+    return herd_cols(dcell, part * (dcell.cols / HERD_GRU_PARTS), dcell.cols / HERD_GRU_PARTS);
+}
+
+/* Takes dy back through the cell, into `dcell` or else into scratch. */
+static herd_view through_cell(herd_program *p, const inputs *x, const herd_pass *io,
+                              herd_view dcell) {
+    if (!dcell.v)
+        dcell = herd_scratch(p, x->z.rows, HERD_GRU_PARTS * x->z.cols);
+    HERD_EMIT(p, gru_back, .dx = dcell, .z = x->z, .old = x->old, .diagonal = x->diagonal,
+              .h = herd_cols(io->y, 0, x->z.cols), .dy = io->dy);
+    return dcell;
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    const bound *d = state;
+    inputs x = inputs_of(d, io);
+    herd_view dcell = through_cell(p, &x, io, x.diagonal.v ? io->dx : (herd_view){0});
+    if (x.diagonal.v)
+        return;
+    int cells = x.z.cols, kept = x.reset.cols;
+    herd_view dgated = herd_scratch(p, x.z.rows, kept);
+    HERD_EMIT(p, gemm, .c = dgated, .a = part_of(dcell, HERD_GRU_DRIVE), .b = d->w.fast,
+              .b_transposed = true, .scale = 1);
+    herd_mix dx = herd_mix_of(part_of(dcell, HERD_GRU_Z)), shared = herd_mix_of(dgated);
+    herd_mix_place(p, &dx, herd_mix_of(product_of(p, shared, x.recurring)), 0, cells);
+    herd_mix_place(p, &dx, herd_mix_of(herd_cols(dcell, cells, 2 * cells)), 0, cells + kept);
+    herd_mix_place(p, &dx, herd_mix_of(product_of(p, shared, x.reset)), 0, io->dx.cols - kept);
+    HERD_EMIT(p, gather, .y = io->dx, .x = dx);
+}
+
+/* Counts h, and pulls back the units that it shows to be saturated. As in a recurrence of Kaldi's,
+ * that moves the component's own weights alone. */
+static herd_mix repaired(herd_program *p, const bound *d, const herd_pass *io, herd_mix ddrive) {
+    const self *s = (const self *)io->layer->c;
+    herd_view stats = d->stats.delta, h = herd_cols(io->y, 0, s->cells);
+    herd_view ailing = herd_scratch_of(p, HERD_F32, 1, s->cells);
+    herd_view remedy = herd_scratch(p, h.rows, h.cols);
+    HERD_EMIT(p, value_stats, .stats = herd_rows(stats, 0, HERD_VALUE_STATS), .y = herd_mix_of(h),
+              .f = HERD_TANH, .dice = io->dice, .chance = 1);
+    HERD_EMIT(p, diagnose, .ailing = ailing, .tally = herd_rows(stats, TALLY, 2),
+              .slopes = herd_rows(stats, HERD_STAT_SLOPE, 1),
+              .count = herd_rows(stats, HERD_STAT_COUNT, 1), .low = {s->repair_threshold},
+              .high = INFINITY, .chance = CHANCE, .block = s->cells, .dice = io->dice);
+    HERD_EMIT(p, scale_cols, .y = remedy, .scale = ailing,
+              .x = herd_mix_scaled(herd_mix_of(h), -s->repair_scale / CHANCE));
+    herd_mix_place(p, &ddrive, herd_mix_of(remedy), 0, 0);
+    return ddrive;
+}
+
+static void learn(herd_program *p, const void *state, const herd_pass *pass) {
+    const bound *d = state;
+    herd_pass io = *pass;
+    if (!io.y.v) {
+        io.y = herd_scratch(p, io.dy.rows, io.dy.cols);
+        forward(p, state, &io);
+    }
+    inputs x = inputs_of(d, &io);
+    herd_mix ddrive =
+        herd_mix_of(part_of(through_cell(p, &x, &io, (herd_view){0}), HERD_GRU_DRIVE));
+    if (!io.layer->plain)
+        ddrive = repaired(p, d, &io, ddrive);
+    if (x.diagonal.v)
+        herd_learn_rows(p, &io, d->in, herd_mix_of(product_of(p, x.old, ddrive)), d->w.delta);
+    else
+        herd_learn_product(p, &io, (herd_side){product_of(p, x.reset, x.recurring), d->in},
+                           (herd_side){herd_dense(p, ddrive), d->out}, d->w.delta);
+}
+
+static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,
+                               .backward = backward, .learn = learn};
+
 #define HOOKS \
-    .flags = HERD_UPDATABLE, .init = init, .unpack = unpack, .pack = pack, .describe = describe
+    .flags = HERD_UPDATABLE, .init = init, .unpack = unpack, .pack = pack, .describe = describe, \
+    .math = &math
 #define INFO(dims, ranks) \
     "input-dim output-dim rates " dims \
     " w_h self-repair-threshold self-repair-scale * alpha " ranks " update-period"

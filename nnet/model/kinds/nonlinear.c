@@ -97,7 +97,8 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
                                          : HERD_RELU;
     herd_link_count(b, herd_rows(d->stats, HERD_STAT_COUNT, 1), &s->count);
     herd_link_sums(b, herd_rows(d->stats, HERD_STAT_VALUE, 1), &s->value_sum);
-    herd_link_sums(b, herd_rows(d->stats, HERD_STAT_SLOPE, 1), &s->deriv_sum);
+    if (c->kind != &herd_kind_Softmax)
+        herd_link_sums(b, herd_rows(d->stats, HERD_STAT_SLOPE, 1), &s->deriv_sum);
     herd_link_count(b, herd_rows(d->stats, SQUARES + HERD_STAT_COUNT, 1), &s->oderiv_count);
     herd_link_sums(b, herd_rows(d->stats, SQUARES + HERD_STAT_SQUARES, 1), &s->oderiv_sumsq);
     herd_link_total(b, herd_rows(d->stats, TALLY, 1), &s->dims_processed);
@@ -111,7 +112,8 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
 static void observe(herd_program *p, const void *state, const herd_pass *io) {
     const bound *d = state;
     HERD_EMIT(p, value_stats, .stats = herd_rows(d->stats, 0, HERD_VALUE_STATS),
-              .y = herd_mix_of(io->y), .f = d->f, .dice = io->dice, .chance = VALUE_CHANCE);
+              .y = herd_mix_of(io->y), .f = d->f, .dice = io->dice,
+              .chance = io->layer->c->kind == &herd_kind_Softmax ? 1 : VALUE_CHANCE);
 }
 
 static float repair_scale(const herd_layer *layer) {
@@ -164,6 +166,23 @@ static const herd_math log_softmax_math = {sizeof(bound), .bind = bind,
                                            .forward = log_softmax_forward,
                                            .backward = log_softmax_backward, .learn = learn};
 
+static void softmax_forward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    HERD_EMIT(p, softmax, .y = io->y, .x = io->x);
+}
+
+static void softmax_backward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    HERD_EMIT(p, softmax_back, .dx = io->dx, .y = io->y, .dy = io->dy);
+}
+
+static const herd_math softmax_math = {sizeof(bound),
+                                       .bind = bind,
+                                       .forward = softmax_forward,
+                                       .observe = observe,
+                                       .backward = softmax_backward,
+                                       .learn = learn};
+
 #define NONLINEAR \
     .info = "dim block-dim? self-repair-lower-threshold? self-repair-upper-threshold? " \
             "self-repair-scale? *", \
@@ -172,5 +191,5 @@ static const herd_math log_softmax_math = {sizeof(bound), .bind = bind,
 HERD_KIND(RectifiedLinear, self, fields, NONLINEAR, .math = &math);
 HERD_KIND(Sigmoid, self, fields, NONLINEAR, .math = &math);
 HERD_KIND(Tanh, self, fields, NONLINEAR, .math = &math);
-HERD_KIND(Softmax, self, fields, NONLINEAR);
+HERD_KIND(Softmax, self, fields, NONLINEAR, .math = &softmax_math);
 HERD_KIND(LogSoftmax, self, fields, NONLINEAR, .math = &log_softmax_math);

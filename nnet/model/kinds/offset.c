@@ -99,16 +99,54 @@ static int no_taps(const herd_component *c, int t, herd_tap *list, int capacity)
     return 0;
 }
 
+typedef struct {
+    herd_weights values;
+    herd_preconditioner *natural;
+    bool constant;
+} bound;
+
+static void bind(herd_binder *b, herd_component *c, void *state) {
+    const self *s = (self *)c;
+    bound *d = state;
+    d->values = herd_bind_weights(b, 1, s->values.n);
+    herd_link_weights(b, d->values.value, herd_vec_as_row(s->values), false);
+    d->natural = herd_bind_natural(b, s->values.n, s->natural);
+    d->constant = c->kind == &herd_kind_Constant || c->kind == &herd_kind_ConstantFunction;
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    const bound *d = state;
+    herd_view y = herd_reshape_begin(p, io->y, d->values.value.cols);
+    HERD_EMIT(p, scale_cols, .y = y, .offset = d->values.value,
+              .x = d->constant ? herd_mix_zero(y.rows, y.cols) : herd_reshaped(p, io->x, y.cols));
+    herd_reshape_end(p, io->y, y);
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    bool constant = ((const bound *)state)->constant;
+    HERD_EMIT(p, gather, .y = io->dx,
+              .x = constant ? herd_mix_zero(io->dx.rows, io->dx.cols) : io->dy);
+}
+
+static void learn(herd_program *p, const void *state, const herd_pass *io) {
+    const bound *d = state;
+    herd_learn_rows(p, io, d->natural, herd_reshaped(p, io->dy, d->values.value.cols),
+                    d->values.delta);
+}
+
+static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,
+                               .backward = backward, .learn = learn};
+
 #define CONSTANT_HOOKS \
     .flags = HERD_UPDATABLE, .init = init_constant, .settle = settle_constant, \
-    .describe = describe_type
+    .describe = describe_type, .math = &math
 #define CONSTANT_INFO " output-dim is-updatable use-natural-gradient output"
 
 HERD_KIND(FixedBias, self, bias_fields, .info = "input-dim output-dim bias", .init = init_offsets,
-          .settle = settle_offsets);
+          .settle = settle_offsets, .math = &math);
 HERD_KIND(PerElementOffset, self, offset_fields, .flags = HERD_UPDATABLE,
           .info = "input-dim output-dim rates * use-natural-gradient offsets", .init = init_offsets,
-          .settle = settle_offsets, .describe = describe_offsets);
+          .settle = settle_offsets, .describe = describe_offsets, .math = &math);
 HERD_KIND(Constant, self, constant_fields, CONSTANT_HOOKS,
           .info = "input-dim output-dim rates *" CONSTANT_INFO, .taps = no_taps);
 HERD_KIND(ConstantFunction, self, function_fields, CONSTANT_HOOKS,

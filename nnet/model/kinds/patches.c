@@ -94,19 +94,112 @@ static void settle_convolution(herd_ctx *cx, herd_component *c) {
 }
 
 static void settle_pooling(herd_ctx *cx, herd_component *c) {
-    const self *s = (self *)c;
+    self *s = (self *)c;
+    s->order = Z_FASTEST;
     settle_boxes(cx, c);
     for (int axis = X; axis < AXES; axis++)
         if (s->step[axis] > s->box[axis])
             herd_fail(cx, "pool-%c-step is larger than the pool", "xyz"[axis]);
 }
 
+/* Each place of the box reads the columns of the input inside it, in the order of a filter's. */
+static herd_routes boxes_of(herd_ctx *cx, const self *s) {
+    int places[AXES], count = 1, size = 1;
+    for (int axis = X; axis < AXES; axis++) {
+        count *= places[axis] = 1 + (s->input[axis] - s->box[axis]) / s->step[axis];
+        size *= s->box[axis];
+    }
+    herd_routes routes = {0};
+    if ((int64_t)count * size > HERD_MAX_DIM)
+        herd_fail(cx, "the boxes of %s hold more than %d values", s->affine.base.base.name,
+                  HERD_MAX_DIM);
+    for (int i = 0; !herd_error(cx) && i < count * size; i++) {
+        int at[AXES];
+        for (int axis = Z, place = i / size, inner = i % size; axis >= X; axis--) {
+            at[axis] = place % places[axis] * s->step[axis] + inner % s->box[axis];
+            place /= places[axis];
+            inner /= s->box[axis];
+        }
+        int within =
+            s->order == Z_FASTEST ? at[Y] * s->input[Z] + at[Z] : at[Z] * s->input[Y] + at[Y];
+        *HERD_PUSH(cx, routes) = (herd_route){i / size, at[X] * s->input[Y] * s->input[Z] + within};
+    }
+    return routes;
+}
+
+static void pool(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    herd_routes boxes = boxes_of(p->cx, (const self *)io->layer->c);
+    HERD_EMIT(p, merge_cols, .y = io->y, .x = io->x, .map = herd_routes_table(p, boxes, io->y.cols),
+              .run = 1, .how = HERD_MERGE_MAX);
+}
+
+static void pool_back(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    herd_routes routes = herd_routes_reversed(p->cx, boxes_of(p->cx, (const self *)io->layer->c));
+    HERD_EMIT(p, merge_cols_back, .dx = io->dx, .x = io->x, .y = io->y, .dy = io->dy,
+              .map = herd_routes_table(p, routes, io->dx.cols), .how = HERD_MERGE_MAX);
+}
+
+/* A convolution is an affine function of each box. */
+static void bind(herd_binder *b, herd_component *c, void *state) {
+    *(herd_weights *)state = herd_affine_bind(b, (herd_affine *)c);
+}
+
+/* The boxes of a frame side by side, one value in each column. */
+static herd_routes patches_of(herd_program *p, const herd_pass *io) {
+    herd_routes routes = boxes_of(p->cx, (const self *)io->layer->c);
+    for (int i = 0; i < routes.n; i++)
+        routes.v[i].to = i;
+    return routes;
+}
+
+/* With a row for each box. */
+static herd_view unfolded(herd_program *p, const herd_pass *io) {
+    herd_routes routes = patches_of(p, io);
+    herd_view wide = herd_buffer_new(p, HERD_SCRATCH, herd_dev_type(p->dev), io->x.rows, routes.n);
+    HERD_EMIT(p, merge_cols, .y = wide, .x = io->x, .map = herd_routes_table(p, routes, routes.n),
+              .run = 1);
+    return herd_reshape_begin(p, wide, filter_length((const self *)io->layer->c));
+}
+
+static void convolve(herd_program *p, const void *state, const herd_pass *io) {
+    herd_view w = ((const herd_weights *)state)->fast, y = herd_reshape_begin(p, io->y, w.cols);
+    HERD_EMIT(p, gemm, .c = y, .a = unfolded(p, io), .b = herd_linear_part(w),
+              .bias = herd_bias_part(w), .scale = 1);
+    herd_reshape_end(p, io->y, y);
+}
+
+static void convolve_back(herd_program *p, const void *state, const herd_pass *io) {
+    herd_view w = herd_linear_part(((const herd_weights *)state)->fast);
+    herd_routes routes = herd_routes_reversed(p->cx, patches_of(p, io));
+    herd_view wide = herd_buffer_new(p, HERD_SCRATCH, w.type, io->x.rows, routes.n);
+    HERD_EMIT(p, gemm, .c = herd_reshape_begin(p, wide, w.rows), .b = w, .b_transposed = true,
+              .a = herd_dense(p, herd_reshaped(p, io->dy, w.cols)), .scale = 1);
+    HERD_EMIT(p, merge_cols, .y = io->dx, .x = herd_mix_of(wide),
+              .map = herd_routes_table(p, routes, io->dx.cols), .run = 1);
+}
+
+static void learn(herd_program *p, const void *state, const herd_pass *io) {
+    if (!io->layer->learns)
+        return;
+    herd_view delta = ((const herd_weights *)state)->delta;
+    herd_view dy = herd_dense(p, herd_reshaped(p, io->dy, delta.cols));
+    herd_learn_product(p, io, (herd_side){unfolded(p, io), NULL}, (herd_side){dy, NULL},
+                       herd_linear_part(delta));
+    herd_learn_rows(p, io, NULL, herd_mix_of(dy), herd_bias_part(delta));
+}
+
+static const herd_math pooling_math = {.forward = pool, .backward = pool_back};
+static const herd_math convolution_math = {sizeof(herd_weights), .bind = bind, .forward = convolve,
+                                           .backward = convolve_back, .learn = learn};
+
 HERD_KIND(Convolution, self, convolution_fields, .flags = HERD_UPDATABLE,
           .info = "input-dim output-dim rates input-x-dim input-y-dim input-z-dim filt-x-dim "
                   "filt-y-dim filt-x-step filt-y-step input-vectorization num-filters "
                   "filter-params bias-params",
-          .init = init, .settle = settle_convolution);
+          .init = init, .settle = settle_convolution, .math = &convolution_math);
 HERD_KIND(Maxpooling, self, pooling_fields,
           .info = "input-x-dim input-y-dim input-z-dim pool-x-size pool-y-size pool-z-size "
                   "pool-x-step pool-y-step pool-z-step",
-          .settle = settle_pooling);
+          .settle = settle_pooling, .math = &pooling_math);

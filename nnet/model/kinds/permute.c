@@ -33,4 +33,28 @@ static void describe(herd_text *text, const herd_component *c) {
     herd_text_printf(text, "%s]", s->map.n > SHOWN ? "... " : "");
 }
 
-HERD_KIND(Permute, self, fields, .info = "*", .settle = settle, .describe = describe);
+static void move(herd_program *p, const herd_pass *io, herd_view to, herd_mix from, bool back) {
+    const self *s = (const self *)io->layer->c;
+    herd_routes routes = {0};
+    for (int c = 0; c < s->map.n; c++)
+        *HERD_PUSH(p->cx, routes) = (herd_route){c, s->map.v[c]};
+    if (back)
+        routes = herd_routes_reversed(p->cx, routes);
+    HERD_EMIT(p, merge_cols, .y = to, .x = from, .run = 1,
+              .map = herd_routes_table(p, routes, to.cols));
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    move(p, io, io->y, io->x, false);
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    move(p, io, io->dx, io->dy, true);
+}
+
+static const herd_math math = {.forward = forward, .backward = backward};
+
+HERD_KIND(Permute, self, fields, .info = "*", .settle = settle, .describe = describe,
+          .math = &math);

@@ -78,13 +78,9 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
 
 static void learn(herd_program *p, const void *state, const herd_pass *io) {
     const bound *d = state;
-    if (!io->layer->learns)
-        return;
-    herd_view factor = io->layer->rate, rows = herd_scratch(p, io->x.rows, io->x.cols);
+    herd_view rows = herd_scratch(p, io->x.rows, io->x.cols);
     HERD_EMIT(p, multiply, .y = rows, .a = io->x, .b = io->dy);
-    rows = herd_precondition(p, d->natural, rows, &factor);
-    HERD_EMIT(p, sum_cols, .sums = d->scales.delta, .x = herd_mix_of(rows), .factor = factor,
-              .accumulate = io->accumulating);
+    herd_learn_rows(p, io, d->natural, herd_mix_of(rows), d->scales.delta);
 }
 
 static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,

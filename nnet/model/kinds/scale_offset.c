@@ -42,6 +42,53 @@ static void describe(herd_text *text, const herd_component *c) {
         herd_text_printf(text, ", block-size=%d", block);
 }
 
+enum { SCALES, OFFSETS, ROWS };
+
+typedef struct {
+    herd_weights w;
+    herd_preconditioner *natural[ROWS];
+} bound;
+
+static void bind(herd_binder *b, herd_component *c, void *state) {
+    const self *s = (self *)c;
+    bound *d = state;
+    d->w = herd_bind_weights(b, ROWS, s->scales.n);
+    for (int row = 0; row < ROWS; row++) {
+        herd_link_weights(b, herd_rows(d->w.value, row, 1),
+                          herd_vec_as_row(row == SCALES ? s->scales : s->offsets), false);
+        d->natural[row] = herd_bind_natural(b, s->scales.n, s->natural);
+    }
+}
+
+static void apply(herd_program *p, herd_view w, herd_view to, herd_mix from, bool offset) {
+    herd_view y = herd_reshape_begin(p, to, w.cols);
+    HERD_EMIT(p, scale_cols, .y = y, .x = herd_reshaped(p, from, w.cols),
+              .scale = herd_rows(w, SCALES, 1),
+              .offset = offset ? herd_rows(w, OFFSETS, 1) : (herd_view){0});
+    herd_reshape_end(p, to, y);
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    apply(p, ((const bound *)state)->w.value, io->y, io->x, true);
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    apply(p, ((const bound *)state)->w.value, io->dx, io->dy, false);
+}
+
+static void learn(herd_program *p, const void *state, const herd_pass *io) {
+    const bound *d = state;
+    herd_mix dy = herd_reshaped(p, io->dy, d->w.value.cols);
+    herd_view products = herd_scratch(p, dy.rows, dy.cols);
+    HERD_EMIT(p, multiply, .y = products, .a = herd_reshaped(p, io->x, dy.cols), .b = dy);
+    herd_learn_rows(p, io, d->natural[SCALES], herd_mix_of(products),
+                    herd_rows(d->w.delta, SCALES, 1));
+    herd_learn_rows(p, io, d->natural[OFFSETS], dy, herd_rows(d->w.delta, OFFSETS, 1));
+}
+
+static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,
+                               .backward = backward, .learn = learn};
+
 HERD_KIND(ScaleAndOffset, self, fields, .flags = HERD_UPDATABLE,
           .info = "input-dim output-dim rates rank * scales offsets", .init = init,
-          .settle = settle, .describe = describe);
+          .settle = settle, .describe = describe, .math = &math);

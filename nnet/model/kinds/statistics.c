@@ -87,7 +87,52 @@ static int pooling_taps(const herd_component *c, int t, herd_tap *list, int capa
     return list_frames(t - s->left, (s->left + s->right) / step + 1, step, list, capacity);
 }
 
+/* The rows of x, summed over the window of each frame of y. */
+static herd_mix windows_of(herd_program *p, const herd_pass *io) {
+    return herd_routed(p, herd_stored(p, io->x), herd_pass_routes(p, io, HERD_ALL_TAPS), io->y.rows,
+                       io->sequences);
+}
+
+/* The derivative at the sums, for each frame of x that went into them. */
+static herd_mix handed_back(herd_program *p, const herd_pass *io, herd_view dsums) {
+    herd_routes routes = herd_routes_reversed(p->cx, herd_pass_routes(p, io, HERD_ALL_TAPS));
+    return herd_routed(p, dsums, routes, io->x.rows, io->sequences);
+}
+
+static void extract(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    HERD_EMIT(p, power_sums, .sums = io->y, .x = windows_of(p, io));
+}
+
+static void extract_back(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    HERD_EMIT(p, power_sums_back, .dx = io->dx, .x = herd_stored(p, io->x),
+              .dsums = handed_back(p, io, herd_stored(p, io->dy)));
+}
+
+static herd_pooled pooled(const herd_pass *io) {
+    const self *s = (const self *)io->layer->c;
+    return (herd_pooled){io->memo[0], s->log_counts, (io->x.cols - 1) / (1 + s->squares),
+                         s->variance_floor};
+}
+
+static void pool(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    io->memo[0] = herd_dense_of(p, HERD_F32, windows_of(p, io));
+    HERD_EMIT(p, spread, .y = io->y, .in = pooled(io));
+}
+
+static void pool_back(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    herd_view dsums = herd_scratch_of(p, HERD_F32, io->y.rows, io->x.cols);
+    HERD_EMIT(p, spread_back, .dsums = dsums, .in = pooled(io), .dy = io->dy);
+    HERD_EMIT(p, gather, .y = io->dx, .x = handed_back(p, io, dsums));
+}
+
+static const herd_math extraction_math = {.forward = extract, .backward = extract_back};
+static const herd_math pooling_math = {.forward = pool, .backward = pool_back};
+
 HERD_KIND(StatisticsExtraction, self, extraction_fields, .info = "input-dim output-dim",
-          .settle = settle_extraction, .taps = extraction_taps);
+          .settle = settle_extraction, .taps = extraction_taps, .math = &extraction_math);
 HERD_KIND(StatisticsPooling, self, pooling_fields, .info = "input-dim output-dim",
-          .settle = settle_pooling, .taps = pooling_taps);
+          .settle = settle_pooling, .taps = pooling_taps, .math = &pooling_math);

@@ -95,3 +95,13 @@ HERD_VECTORISED void herd_cpu_dropout(const herd_cpu *cpu, const herd_dropout_op
             y[c] = x[c] * (herd_uniform(key, row, c * col_step) < proportion ? 0.0F : 1.0F);
     }
 }
+
+void herd_cpu_draw_mask(const herd_cpu *cpu, const herd_draw_mask_op *op) {
+    (void)cpu;
+    uint32_t key = herd_dice_key(op->dice);
+    for (int r = 0; r < op->y.rows; r++) {
+        float *y = herd_floats(op->y, r);
+        for (int c = 0; c < op->y.cols; c++)
+            y[c] = c < op->block ? herd_mask_at(op, key, r, c) : y[c - op->block];
+    }
+}

@@ -51,7 +51,9 @@ HERD_VECTORISED void herd_cpu_multiply(const herd_cpu *cpu, const herd_multiply_
 
 HERD_VECTORISED void herd_cpu_scale_cols(const herd_cpu *cpu, const herd_scale_cols_op *op) {
     herd_reader xs = herd_reader_of(cpu, &op->x);
-    const float *scale = op->scale.v;
+    float *scale = op->scale.v ? op->scale.v : HERD_NEW(cpu->cx, float, op->y.cols);
+    for (int c = 0; !op->scale.v && c < op->y.cols; c++)
+        scale[c] = 1;
     const float *offset = op->offset.v ? op->offset.v : HERD_NEW(cpu->cx, float, op->y.cols);
     for (int r = 0; r < op->y.rows; r++) {
         const float *x = herd_read_row(xs, r);

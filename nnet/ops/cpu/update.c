@@ -54,3 +54,21 @@ void herd_cpu_apply_stats(const herd_cpu *cpu, const herd_apply_stats_op *op) {
         for (int c = 0; c < op->stats.cols; c++)
             herd_apply_stat(op, r, c);
 }
+
+void herd_cpu_orthonormal(const herd_cpu *cpu, const herd_orthonormal_op *op) {
+    (void)cpu;
+    int n = op->gram.rows;
+    double trace = 0, squares = 0;
+    for (int r = 0; r < n; r++) {
+        const float *row = herd_floats(op->gram, r);
+        trace += row[r];
+        squares += herd_dot(row, row, n);
+    }
+    herd_orthonormal_step step = herd_orthonormal_plan(op, (float)trace, (float)squares);
+    for (int r = 0; r < n; r++) {
+        float *row = herd_floats(op->gram, r);
+        row[r] -= step.square;
+        HERD_EACH_COL (c, n)
+            row[c] *= step.factor;
+    }
+}

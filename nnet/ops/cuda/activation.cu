@@ -70,3 +70,10 @@ void herd_cuda_dropout(herd_gpu *gpu, const herd_dropout_op *args) {
                    herd_load(op.x, r, c) * HERD_QUAD(i, draws[i] < proportion ? 0.0F : 1.0F));
     });
 }
+
+void herd_cuda_draw_mask(herd_gpu *gpu, const herd_draw_mask_op *args) {
+    herd_each(gpu, (size_t)args->y.rows * args->y.cols, [op = *args] __device__(int i) {
+        int r = i / op.y.cols, c = i % op.y.cols;
+        herd_store_one(op.y, r, c, herd_mask_at(&op, herd_dice_key(op.dice), r, c));
+    });
+}

@@ -46,7 +46,7 @@ void herd_cuda_multiply(herd_gpu *gpu, const herd_multiply_op *args) {
 
 void herd_cuda_scale_cols(herd_gpu *gpu, const herd_scale_cols_op *args) {
     herd_each_quad(gpu, args->y.rows, args->y.cols, [op = *args] __device__(int r, int c) {
-        herd_quad scale = herd_load(op.scale, 0, c);
+        herd_quad scale = op.scale.v ? herd_load(op.scale, 0, c) : HERD_QUAD(i, 1.0F);
         herd_quad offset = op.offset.v ? herd_load(op.offset, 0, c) : herd_quad{};
         herd_store(op.y, r, c, herd_load(op.x, r, c) * scale + offset);
     });

@@ -56,3 +56,22 @@ void herd_cuda_apply_stats(herd_gpu *gpu, const herd_apply_stats_op *args) {
         herd_apply_stat(&op, i / op.stats.cols, i % op.stats.cols);
     });
 }
+
+void herd_cuda_orthonormal(herd_gpu *gpu, const herd_orthonormal_op *args) {
+    int n = args->gram.rows;
+    auto step = (herd_orthonormal_step *)herd_cuda_workspace(gpu, sizeof(herd_orthonormal_step));
+    herd_sum_all<2>(
+        gpu, n, n,
+        [gram = args->gram] __device__(int r, int c, herd_floats_of<2> &sums) {
+            herd_quad q = herd_load(gram, r, c);
+            sums[0] += herd_total(HERD_QUAD(i, c + i == r ? q[i] : 0.0F));
+            sums[1] += herd_dot(q, q);
+        },
+        [op = *args, step] __device__(herd_floats_of<2> sums) {
+            *step = herd_orthonormal_plan(&op, sums[0], sums[1]);
+        });
+    herd_each_quad(gpu, n, n, [gram = args->gram, step] __device__(int r, int c) {
+        herd_quad diagonal = HERD_QUAD(i, c + i == r ? step->square : 0.0F);
+        herd_store(gram, r, c, step->factor * (herd_load(gram, r, c) - diagonal));
+    });
+}

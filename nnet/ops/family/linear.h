@@ -26,7 +26,7 @@ typedef struct {
     herd_mix a, b;
 } herd_multiply_op;
 
-/* y[r][c] = x[r][c] * scale[c] + offset[c]. The offset is optional. */
+/* y[r][c] = x[r][c] * scale[c] + offset[c]. Both of those are optional. */
 typedef struct {
     herd_view y, scale, offset;
     herd_mix x;

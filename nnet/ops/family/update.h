@@ -72,4 +72,37 @@ HERD_INLINE void herd_apply_stat(const herd_apply_stats_op *op, int r, int c) {
     *delta = keep != 0 ? keep * *delta : 0;
 }
 
+/* One step towards orthonormal rows (Povey et al., 2018), taken at the odds `chance`. Given the
+ * products P of a matrix's rows, sets gram = -4 (speed / s^2) (P - s^2 I), whose product with the
+ * matrix is the step. s is `scale`; a negative one floats to wherever the step is orthogonal to the
+ * matrix. */
+typedef struct {
+    herd_view gram;
+    herd_dice dice;
+    float scale, chance;
+} herd_orthonormal_op;
+
+/* gram = factor * (P - square * I). */
+typedef struct {
+    float factor, square;
+} herd_orthonormal_step;
+
+/* From the traces of P and of P squared. */
+HERD_INLINE herd_orthonormal_step herd_orthonormal_plan(const herd_orthonormal_op *op, float trace,
+                                                        float squares) {
+    herd_orthonormal_step step = {0, op->scale * op->scale};
+    bool floats = op->scale < 0;
+    if (!((const herd_control *)op->dice.control.v)->constrain ||
+        !herd_toss(op->dice, op->chance) || (floats && trace < 1e-15F))
+        return step;
+    float speed = 0.125F;
+    if (floats) { /* Unequal singular values could diverge at full speed. */
+        step.square = squares / trace;
+        float unevenness = step.square * (float)op->gram.rows / trace;
+        speed *= unevenness > 1.1F ? 0.25F : unevenness > 1.02F ? 0.5F : 1;
+    }
+    step.factor = -4 * speed / step.square;
+    return step;
+}
+
 #endif

@@ -6,7 +6,7 @@ use if Kaldi agrees with itself to 5e-3 under another OPENBLAS_CORETYPE.
 
 import os
 
-from parity import networks
+from parity import chains, kinds, networks
 from parity.examples import Io, frame_egs
 from parity.graphs import OPTIONS, random_case
 from parity.harness import FAST, SLOW, Case
@@ -57,6 +57,12 @@ STORED = [
     BATCHNORM,
     Case("legacy-lstm", networks.legacy_lstm(), frame_egs(chunk(5, 6, 1))),
     Case("blstm", networks.blstm(), frame_egs(chunk(4, 5, 4)), runs(slow=("deriv-times",))),
+    Case("per-element", kinds.per_element(), frame_egs(chunk(1, 5, 1))),
+    Case("convolutions", kinds.convolutions(), frame_egs(chunk(4, 3, 5))),
+    Case("attention", kinds.attention(), frame_egs(chunk(5, 4, 2))),
+    Case("pooling", kinds.pooling(), frame_egs(chunk(4, 7, 5), chunk(2, 6, 2))),
+    Case("grus", kinds.grus(), frame_egs(chunk(4, 6, 1))),
+    *chains.STORED,
     *map(random_case, (4, 6, 8)),
 ]
 
@@ -81,5 +87,6 @@ LIVE = [
         runs(fast=("momentum", "backstitch")),
     ),
     Case("wide-blstm", networks.blstm(cell=32, kept=16), frame_egs(chunk(7, 8, 7), size=16)),
+    *chains.LIVE,
     *map(random_case, range(9, 9 + int(os.environ.get("HERD_TEST_GRAPHS", 16)))),
 ]

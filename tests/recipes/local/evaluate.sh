@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Scores DIR's final model on the test set, with Kaldi's programs as the judge. Prints the word error
 # rate at LM weight 10 and, for a frame-level network, the log-likelihood and frame accuracy.
-# usage: local/evaluate.sh tdnn|lstm|tdnnf DIR
+# usage: local/evaluate.sh tdnn|lstm|tdnnf DIR [options of decode.sh]
 set -euo pipefail
 # shellcheck source=/dev/null
 . ./cmd.sh && . ./path.sh
@@ -30,7 +30,7 @@ if [[ -e $dir/final.mdl ]]; then
   model=$dir/final.mdl
   steps/nnet3/decode.sh --cmd "${decode_cmd:?}" --nj 2 --skip-diagnostics true "${decoding[@]}" \
     --scoring-opts "--min-lmwt 10 --max-lmwt 10 --word-ins-penalty 0.0 --stats false" \
-    --online-ivector-dir $ivectors $graph data/test_hires "$dir/decode_test" >&2
+    "${@:3}" --online-ivector-dir $ivectors $graph data/test_hires "$dir/decode_test" >&2
   awk '/^%WER/ { print "wer", $2 }' "$dir/decode_test/wer_10_0.0"
 fi
 

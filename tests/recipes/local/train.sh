@@ -89,8 +89,8 @@ esac
 $quick && flags+=(--trainer.prior-subset-size=200 --trainer.num-jobs-compute-prior=1)
 if [[ $name == raw_* ]]; then
   echo num_targets=344 >>"$dir/configs/vars"
-  ali-to-pdf exp/tri_ali/final.mdl "ark:gunzip -c exp/tri_ali/ali.*.gz |" ark:- |
-    ali-to-post ark:- "ark,scp:$dir/targets.ark,$dir/targets.scp"
+  ali-to-pdf exp/tri_ali/final.mdl "ark:gunzip -c exp/tri_ali/ali.*.gz |" \
+    "ark,scp:$dir/targets.ark,$dir/targets.scp"
   exec "steps/nnet3/train_raw_$driver.py" "${flags[@]}" --nj=2 --use-dense-targets=false \
     --targets-scp="$dir/targets.scp" "$@"
 fi

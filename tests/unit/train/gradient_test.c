@@ -69,7 +69,19 @@ static void spliced_layers(void **state) {
         LAYER("c", "Linear", "input-dim=3 output-dim=6", "b")
         OUTPUT("Sum(c, Scale(0.66, a))"));
 }
+
+static void masks_and_pooling(void **state) {
+    check(state, INPUT AFFINE("a", 5, 6, "input")
+        LAYER("b", "GeneralDropout", "dim=6 block-dim=3 time-period=2 continuous=true", "a")
+        LAYER("c", "SpecAugmentTimeMask", "dim=6 time-mask-max-frames=2", "b")
+        LAYER("d", "ScaleAndOffset", "dim=6 block-dim=2", "Sum(c, a)")
+        LAYER("e", "Permute", "column-map=5,0,1,3,2,4", "d")
+        LAYER("f", "StatisticsExtraction", "input-dim=6", "e")
+        LAYER("g", "StatisticsPooling", "input-dim=13 left-context=3 right-context=2", "f")
+        OUTPUT("g"));
+}
 /* clang-format on */
 
 RUN_TESTS(TEST(feed_forward_kinds), TEST(every_descriptor), TEST(recurrences_in_both_directions),
-          TEST(a_component_in_two_nodes_of_a_recurrence), TEST(spliced_layers))
+          TEST(a_component_in_two_nodes_of_a_recurrence), TEST(spliced_layers),
+          TEST(masks_and_pooling))
