@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmark import networks
-from benchmark.networks import FEATURE_DIM, IVECTOR_DIM, PDFS
+from benchmark.networks import FEATURE_DIM, IVECTOR_DIM, PDFS, SPEAKER_FEATURE_DIM
 
 PHONES, WORDS, IVECTOR_PERIOD, FRAMES_PER_SHARD = 42, 20_000, 10, 100_000
 Shell = Callable[[str], None]
@@ -35,6 +35,7 @@ class Workload:
     train: str = ""
     edits: str = ""
     supervision: str = ""  # Options of chain-get-supervision, for chain workloads alone.
+    speakers: bool = False  # Utterances have one label each, and no i-vectors.
 
     @property
     def prefix(self) -> str:
@@ -63,7 +64,7 @@ class Workload:
 
     def get_egs(self, shard: str) -> str:
         ivectors = f"--online-ivectors=ark:{shard}.ivec --online-ivector-period={IVECTOR_PERIOD}"
-        getter = f"{self.prefix}-get-egs {self.chunks} {ivectors}"
+        getter = f"{self.prefix}-get-egs {self.chunks} {'' if self.speakers else ivectors}"
         if not self.supervision:
             return f"{getter} --num-pdfs={PDFS} ark:{shard}.feats ark:{shard}.labels ark:-"
         return (
@@ -109,7 +110,38 @@ GENERIC = replace(
     chunks=f"{TDNNF.chunks} --transition-model=0.trans_mdl",
     supervision=f"{TDNNF.supervision} --convert-to-pdfs=false",
 )
-WORKLOADS = {w.name: w for w in (TDNN, LSTM, TDNNF, GENERIC)}
+TDNN_LSTM = replace(
+    LSTM,
+    name="tdnn_lstm",
+    network=networks.tdnn_lstm,
+    chunks="--num-frames=40,30,20 --left-context=50 --right-context=20 --left-context-initial=10",
+    train="--momentum=0.5 --optimization.min-deriv-time=-20",
+)
+LIBRISPEECH = replace(
+    TDNNF,
+    name="librispeech",
+    network=networks.librispeech,
+    chunks=TDNNF.chunks.replace("=29", "=41"),
+)
+CNN = replace(
+    TDNNF,
+    name="cnn",
+    network=networks.cnn,
+    chunks=TDNNF.chunks.replace("150,110,100", "140,100,160").replace("=29", "=31"),
+    minibatch="128,64",
+    edits="",
+)
+XVECTOR = Workload(
+    "xvector",
+    networks.xvector,
+    frames=20_000,  # Each starts a chunk of 300.
+    chunks="--num-frames=1 --right-context=299",
+    rate=0.003,
+    minibatch="64",
+    train="--momentum=0.5",
+    speakers=True,
+)
+WORKLOADS = {w.name: w for w in (TDNN, LSTM, TDNNF, GENERIC, TDNN_LSTM, LIBRISPEECH, CNN, XVECTOR)}
 
 
 def shell(folder: Path, env: dict[str, str], command: str) -> None:
@@ -139,23 +171,26 @@ class Language:
         chosen = np.searchsorted(self.word_cdf, rng.random(22))
         return np.concatenate([self.words[word] for word in chosen])
 
-    def write(self, stem: Path, frames: int, chain: bool) -> None:
+    def write(self, stem: Path, frames: int, workload: Workload) -> None:
         """Writes features, i-vectors, and phone lengths or pdf posteriors."""
         rng = np.random.default_rng(zlib.crc32(stem.name.encode()))
         files: dict[str, list[bytes]] = {"feats": [], "ivec": [], "labels": []}
+        dim = SPEAKER_FEATURE_DIM if workload.speakers else FEATURE_DIM
         while frames > 0:
             phones = self.sentence(rng)
             lengths = rng.integers(4, 13, len(phones))
             states = np.concatenate([np.arange(n) * 3 // n for n in lengths])
             pdfs = (np.repeat(phones * PHONES + np.roll(phones, 1), lengths) * 3 + states) % PDFS
+            if workload.speakers:
+                pdfs[:] = rng.integers(PDFS)
             noise = rng.standard_normal((len(pdfs), FEATURE_DIM), dtype=np.float32)
             ivectors = rng.standard_normal((-(-len(pdfs) // IVECTOR_PERIOD), IVECTOR_DIM))
-            if chain:
+            if workload.supervision:
                 labels = " ; ".join(f"{p} {n}" for p, n in zip(phones, lengths, strict=True))
             else:
                 labels = " ".join(f"[ {pdf} 1 ]" for pdf in pdfs.tolist())
             key = f"{stem.name}-{len(files['feats']):06d} ".encode()
-            files["feats"].append(key + matrix_bytes(self.means[pdfs] + 2 * noise))
+            files["feats"].append(key + matrix_bytes((self.means[pdfs] + 2 * noise)[:, :dim]))
             files["ivec"].append(key + matrix_bytes(ivectors))
             files["labels"].append(key + f"{labels}\n".encode())
             frames -= len(pdfs)
@@ -185,16 +220,15 @@ def make_denominator(folder: Path, sh: Shell, language: Language) -> None:
 
 def make_model(folder: Path, sh: Shell, workload: Workload) -> None:
     name, net = workload.network.__name__, workload.network()
-    dim = net.lda_dim
-    rotation = np.linalg.qr(np.random.default_rng(2).standard_normal((dim, dim)))[0]
-    lda = np.hstack([rotation / 2, np.zeros((dim, 1))])
-    (folder / f"{name}.lda.mat").write_bytes(matrix_bytes(lda))
+    for file, dim in net.matrices.items():
+        rotation = np.linalg.qr(np.random.default_rng(2).standard_normal((dim, dim)))[0]
+        (folder / file).write_bytes(matrix_bytes(np.hstack([rotation / 2, np.zeros((dim, 1))])))
     (folder / f"{name}.config").write_text("\n".join(net.lines) + "\n")
     sh(f"nnet3-init --srand=0 {name}.config {name}.part; mv {name}.part {workload.model}")
 
 
 def make_shard(sh: Shell, language: Language, workload: Workload, frames: int, stem: Path) -> None:
-    language.write(stem, frames, chain=bool(workload.supervision))
+    language.write(stem, frames, workload)
     shuffle = f"{workload.prefix}-shuffle-egs ark:- ark:{stem.name}.egs"
     sh(f"{workload.get_egs(stem.name)} | {shuffle}; rm {stem.name}.{{feats,ivec,labels}}")
 

@@ -65,7 +65,7 @@ def rows(path):
 
 def assert_reports_have_values(run, folder, name, chain=False):
     iterations = len(list(folder.glob(f"exp/{name}/log/train.*.1.log")))
-    assert len(rows(folder / f"exp/{name}/accuracy.report")) >= iterations
+    assert len(rows(next(folder.glob(f"exp/{name}/accuracy*.report")))) >= iterations
     plot = f"steps/nnet3/report/generate_plots.py --is-chain={str(chain).lower()} exp/{name} plots"
     wanted = ["log_probability.log" if chain else "loglikelihood.log"]
     if "lstm" in name:
