@@ -1,5 +1,8 @@
 #include "tools/training.h"
 
+#include <stdio.h>
+#include <unistd.h>
+
 #include "sync/sync.h"
 #include "train/evaluate.h"
 #include "train/profile.h"
@@ -55,7 +58,7 @@ void herd_training_finish(herd_ctx *cx, const herd_training *t, herd_trainer *tr
         return;
     HERD_LOG("Wrote model to %s", t->trained);
     if (t->profile)
-        herd_log_profile(cx, layers->dev, herd_engine_costs(engine), job->minibatches);
+        herd_log_profile(cx, layers->dev, herd_engine_costs(engine));
     herd_job_log_speed(job);
 }
 
@@ -73,6 +76,9 @@ void herd_training_run(herd_ctx *cx, herd_training *t, herd_objective_maker make
         return;
     herd_job job = herd_trainer_run(trainer, &t->settings, feed, t->started);
     herd_training_finish(cx, t, trainer, &job);
+    /* All is written, and the system takes a GPU back faster than we could return its pieces. */
+    if (dev->concurrent && !herd_error(cx) && fflush(NULL) == 0)
+        _exit(herd_status(cx));
 }
 
 herd_opt herd_scoring_options(herd_ctx *cx, herd_scoring *s) {

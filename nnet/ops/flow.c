@@ -53,7 +53,7 @@ void herd_flow_finish(herd_flow *flow) {
 }
 
 const void *herd_flow_args(const herd_flow *flow, int at, herd_op_id id) {
-    const herd_op *op = at >= 0 ? &flow->p->ops.v[at] : NULL;
+    const herd_op *op = at >= 0 && at < flow->p->ops.n ? &flow->p->ops.v[at] : NULL;
     return op && op->id == id && !op->when ? op->args : NULL;
 }
 

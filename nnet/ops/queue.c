@@ -41,7 +41,7 @@ struct herd_queue {
     int arenas; /* How many there have been. */
     const herd_loaded *tenant;
     slot slots[HERD_SLOTS];
-    int64_t steps;
+    int64_t steps, timed_steps;
     herd_op_costs costs;
 };
 
@@ -254,19 +254,23 @@ static void count_bytes(void *arg, herd_view *view, bool writes) {
 }
 
 static void run_timed(herd_queue *q, const herd_op *op) {
-    herd_op_cost *cost = NULL;
-    HERD_EACH (old, q->costs)
-        if (old->op == op->id && old->owner == op->owner)
-            cost = old;
-    if (!cost)
-        *(cost = HERD_PUSH(q->cx, q->costs)) = (herd_op_cost){.owner = op->owner, .op = op->id};
-    cost->seconds += q->dev->time(q->dev, op);
-    cost->calls++;
-    herd_op_visit(op, count_bytes, &cost->bytes);
+    herd_op_cost key = {.owner = op->owner, .op = op->id}, *cost = NULL;
     if (op->id == HERD_OP_gemm) {
         const herd_gemm_op *gemm = op->args;
-        cost->flops += 2.0 * gemm->a.rows * gemm->a.cols * gemm->c.cols;
+        key.rows = gemm->c.rows;
+        key.cols = gemm->c.cols;
+        key.depth = gemm->a_transposed ? gemm->a.rows : gemm->a.cols;
     }
+    HERD_EACH (old, q->costs)
+        if (old->op == key.op && old->owner == key.owner && old->rows == key.rows &&
+            old->cols == key.cols && old->depth == key.depth)
+            cost = old;
+    if (!cost)
+        *(cost = HERD_PUSH(q->cx, q->costs)) = key;
+    cost->seconds += q->dev->time(q->dev, op);
+    cost->calls++;
+    cost->flops += 2.0 * key.rows * key.cols * key.depth;
+    herd_op_visit(op, count_bytes, &cost->bytes);
 }
 
 static void run_ops(herd_queue *q, herd_loaded *loaded) {
@@ -276,10 +280,14 @@ static void run_ops(herd_queue *q, herd_loaded *loaded) {
     }
     if (q->mode == HERD_RUN_RECORDED && q->dev->record && replay(q, loaded))
         return;
+    bool timed = q->mode == HERD_RUN_PROFILED;
+    if (timed && q->dev->record)
+        find_variant(loaded, &timed);
+    q->timed_steps += timed;
     for (const herd_op *op = loaded->ops; op < loaded->ops + loaded->program->ops.n; op++) {
         if (!is_due(op))
             continue;
-        if (q->mode == HERD_RUN_PROFILED)
+        if (timed)
             run_timed(q, op);
         else
             q->dev->run(q->dev, op);
@@ -304,5 +312,13 @@ void herd_queue_submit(herd_queue *q, herd_loaded *loaded, herd_on_done *done, v
 }
 
 herd_op_costs herd_queue_costs(const herd_queue *q) {
-    return q->costs;
+    herd_op_costs costs = {0};
+    double steps = (double)q->timed_steps;
+    HERD_EACH (sum, q->costs)
+        *HERD_PUSH(q->cx, costs) = (herd_op_cost){sum->owner,         sum->op,
+                                                  sum->rows,          sum->cols,
+                                                  sum->depth,         sum->seconds / steps,
+                                                  sum->flops / steps, sum->bytes / steps,
+                                                  sum->calls / steps};
+    return costs;
 }

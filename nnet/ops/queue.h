@@ -18,12 +18,12 @@ typedef enum {
 /* Called for each step, in order, once its results have arrived. */
 typedef void herd_on_done(void *arg, int64_t tag, const void *outbox);
 
-/* The seconds spent in one owner's ops of one kind, and their matrix products' arithmetic. */
+/* What one owner's ops of one kind take in an average step. Products are kept apart by shape. */
 typedef struct {
     const char *owner;
     herd_op_id op;
-    double seconds, flops, bytes;
-    int64_t calls;
+    int rows, cols, depth; /* Of a product. */
+    double seconds, flops, bytes, calls;
 } herd_op_cost;
 typedef HERD_LIST(herd_op_cost) herd_op_costs;
 
@@ -41,7 +41,8 @@ void herd_queue_submit(herd_queue *q, herd_loaded *loaded, herd_on_done *done, v
 /* Waits for every step. */
 void herd_queue_drain(herd_queue *q);
 
-/* What HERD_RUN_PROFILED has measured. */
+/* What HERD_RUN_PROFILED has measured. A GPU loads kernels as it meets them, so there a program
+ * counts from its second run on. */
 herd_op_costs herd_queue_costs(const herd_queue *q);
 
 #endif

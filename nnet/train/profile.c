@@ -43,7 +43,7 @@ static void add(herd_ctx *cx, table *t, const char *name, const herd_op_cost *co
         i++;
     line *l = i < t->n ? &t->v[i] : HERD_PUSH(cx, *t);
     l->name = name;
-    l->calls += (double)cost->calls;
+    l->calls += cost->calls;
     l->seconds += cost->seconds;
     l->floor += fmax(cost->flops / device.flops, cost->bytes / device.bytes);
 }
@@ -53,28 +53,31 @@ static int slowest_first(const void *a, const void *b) {
     return (x < y) - (x > y);
 }
 
-static void log_table(const char *heading, table t, double minibatches) {
+static void log_table(const char *heading, table t) {
     if (t.n)
         qsort(t.v, t.n, sizeof *t.v, slowest_first);
     HERD_LOG("%-32s %10s %10s %10s", heading, "calls", "time/us", "floor/us");
     HERD_EACH (l, t)
-        HERD_LOG("%-32s %10.1f %10.1f %10.1f", l->name, l->calls / minibatches,
-                 l->seconds * 1e6 / minibatches, l->floor * 1e6 / minibatches);
+        HERD_LOG("%-32s %10.1f %10.1f %10.1f", l->name, l->calls, l->seconds * 1e6, l->floor * 1e6);
 }
 
-void herd_log_profile(herd_ctx *parent, herd_dev *dev, herd_op_costs costs, int64_t minibatches) {
+void herd_log_profile(herd_ctx *parent, herd_dev *dev, herd_op_costs costs) {
     herd_ctx *cx = herd_ctx_new(parent);
     speeds device = measure_device(cx, dev);
-    table by_op = {0}, by_layer = {0};
+    table by_op = {0}, by_layer = {0}, by_shape = {0};
     HERD_EACH (cost, costs) {
         add(cx, &by_op, herd_op_table[cost->op].name, cost, device);
         add(cx, &by_layer, cost->owner, cost, device);
         add(cx, &by_layer, "(all)", cost, device);
+        if (cost->op == HERD_OP_gemm)
+            add(cx, &by_shape, herd_format(cx, "%dx%dx%d", cost->rows, cost->cols, cost->depth),
+                cost, device);
     }
     HERD_LOG("Profile of an average minibatch, with ops run one at a time on %s, which reaches "
              "%.3g TFLOP/s and %.3g GB/s:",
              dev->name, device.flops / 1e12, device.bytes / 1e9);
-    log_table("op", by_op, (double)minibatches);
-    log_table("layer", by_layer, (double)minibatches);
+    log_table("op", by_op);
+    log_table("layer", by_layer);
+    log_table("product (rows x columns x depth)", by_shape);
     herd_ctx_free(cx);
 }

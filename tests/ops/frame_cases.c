@@ -21,6 +21,13 @@ TWIN_CASE(gemm) {
     }
 }
 
+TWIN_CASE(deep_gemm) {
+    int depth = 1024 + 4 * t->rows, rows = HERD_MIN(t->rows, 21), cols = HERD_MIN(t->cols, 150);
+    herd_view c = twin_random(t, HERD_F32, rows, cols, -1, 1);
+    HERD_EMIT(t->p, gemm, c, twin_in(t, depth, rows), twin_in(t, depth, cols), .add = c,
+              .factor = twin_float(t, 0.3F), .scale = -0.5F, .a_transposed = true);
+}
+
 TWIN_CASE(exact_gemm) {
     int rows = HERD_MIN(t->rows, 80);
     herd_view a = FLOATS(rows), c = twin_random(t, HERD_F32, rows, rows, NAN, NAN);
@@ -34,7 +41,7 @@ TWIN_CASE(linear) {
     HERD_EMIT(t->p, gather, OUT, herd_mix_zero(t->rows, t->cols));
     HERD_EMIT(t->p, multiply, x, herd_mix_of(x), MIX);
     HERD_EMIT(t->p, scale_cols, OUT, FLOATS(1), FLOATS(1), MIX);
-    HERD_EMIT(t->p, scale_cols, OUT, FLOATS(1), .x = MIX);
+    HERD_EMIT(t->p, scale_cols, OUT, FLOATS(1), .x = MIX, .mask = FLOATS(3), .add = MIX);
     HERD_EMIT(t->p, sum_cols, FLOATS(1), twin_float(t, 0.5F), MIX, true);
     HERD_EMIT(t->p, sum_cols, FLOATS(1), .x = MIX);
 }
@@ -82,8 +89,13 @@ TWIN_CASE(log_softmax) {
 TWIN_CASE(batch_norm) {
     HERD_EMIT(t->p, batch_moments, FLOATS(2), STATS(HERD_MOMENTS), MIX, 0.5F, 1e-2F);
     HERD_EMIT(t->p, batch_moments, FLOATS(2), STATS(HERD_MOMENTS), .rms = 1, .epsilon = 1e-2F);
-    HERD_EMIT(t->p, batch_slopes, FLOATS(2), MIX, MIX, 0.5F);
-    HERD_EMIT(t->p, batch_norm_back, OUT, FLOATS(1), FLOATS(2), MIX, MIX);
+    for (int fused = 0; fused < 2; fused++) {
+        herd_view none = {0};
+        herd_batch_inputs in = {FLOATS(2), fused ? FLOATS(3) : none, herd_mix_of(IN), MIX};
+        HERD_EMIT(t->p, batch_slopes, FLOATS(2), in, 0.5F);
+        HERD_EMIT(t->p, batch_norm_back, OUT, FLOATS(2), in, fused, fused ? FLOATS(1) : none,
+                  fused ? STATS(HERD_SQUARE_STATS) : none, DICE, 0.3F, 0.75F);
+    }
 }
 
 TWIN_CASE(lstm) {

@@ -26,3 +26,26 @@ TWIN_CASE(relu_of_a_shared_product) {
     keep(t, x);
     t->fused = 4;
 }
+
+/* ReLU, BatchNorm, dropout and a bypass, as a TDNN-F layer has them. */
+TWIN_CASE(fused_factorised_layer) {
+    herd_program *p = t->p;
+    herd_view x = IN, transform = FLOATS(2), mask = FLOATS(3), steps[4];
+    for (int i = 0; i < HERD_LEN(steps); i++)
+        steps[i] = herd_scratch(p, t->rows, t->cols);
+    HERD_EMIT(p, scale_cols, steps[0], herd_rows(transform, 0, 1), herd_rows(transform, 1, 1),
+              herd_mix_of(x));
+    HERD_EMIT(p, scale_cols, steps[1], .x = herd_mix_of(steps[0]), .mask = mask);
+    herd_mix sum = herd_mix_scaled(herd_mix_of(IN), 0.66F);
+    herd_mix_place(p, &sum, herd_mix_of(steps[1]), 0, 0);
+    HERD_EMIT(p, gather, OUT, sum);
+
+    herd_view means = herd_scratch_of(p, HERD_F32, 2, t->cols);
+    herd_batch_inputs in = {transform, .x = herd_mix_of(x), .dy = herd_mix_of(steps[2])};
+    HERD_EMIT(p, scale_cols, steps[2], .x = MIX, .mask = mask);
+    HERD_EMIT(p, batch_slopes, means, in, 1);
+    HERD_EMIT(p, batch_norm_back, steps[3], means, in);
+    HERD_EMIT(p, activate_back, OUT, x, FLOATS(1), herd_mix_of(steps[3]), HERD_RELU, 0.3F);
+    HERD_EMIT(p, square_stats, STATS(HERD_SQUARE_STATS), herd_mix_of(steps[3]), DICE, 0.75F);
+    t->fused = t->rows && t->cols ? 3 : 0;
+}

@@ -57,8 +57,8 @@ TWIN_CASE(merge_cols) {
         HERD_EMIT(t->p, merge_cols, twin_out(t, t->rows, places * run), map, MIX, run, how);
         if (how != HERD_MERGE_SUM)
             HERD_EMIT(t->p, merge_cols_back, OUT,
-                      twin_random(t, herd_dev_type(t->p->dev), t->rows, places, 1, 2), back, MIX,
-                      twin_mix(t, t->rows, places), how);
+                      twin_random(t, herd_dev_type(t->p->dev), t->rows, places, 1, 2), back,
+                      herd_mix_of(IN), twin_mix(t, t->rows, places), how);
     }
 }
 

@@ -13,6 +13,13 @@ static uint16_t to_bf16(float value) {
     return (uint16_t)(bits >> 16);
 }
 
+/* Not from_bf16(to_bf16(value)), which GCC 12 wrongly reduces to `value` in a conditional. */
+static float coarsened(float value) {
+    int exponent;
+    float fraction = frexpf(value, &exponent);
+    return ldexpf(truncf(fraction * 256), exponent - 8);
+}
+
 static void put(herd_view m, int r, int c, float value) {
     void *at = herd_element(m, r, c);
     if (m.type == HERD_BF16)
@@ -73,7 +80,7 @@ herd_view twin_random(twin *t, herd_type type, int rows, int cols, float low, fl
     for (int r = 0; r < rows; r++)
         for (int c = 0; c < cols; c++) {
             float value = low + (high - low) * (float)herd_random_uniform(&t->rng);
-            put(view, r, c, t->coarse ? from_bf16(to_bf16(value)) : value);
+            put(view, r, c, t->coarse ? coarsened(value) : value);
         }
     return upload(t, (twin_operand){whole, view});
 }

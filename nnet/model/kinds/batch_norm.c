@@ -92,9 +92,9 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
     HERD_EMIT(p, batch_moments, .transform = transform, .x = test ? herd_mix_zero(0, x.cols) : x,
               .stats = test || io->observing ? *(const herd_view *)state : (herd_view){0},
               .rms = s->target_rms, .epsilon = s->epsilon);
-    io->memo[0] = herd_rows(transform, 0, 1);
-    io->memo[1] = y;
-    HERD_EMIT(p, scale_cols, .y = y, .x = x, .scale = io->memo[0],
+    io->memo[0] = transform;
+    io->memo[1] = x.cols == io->x.cols ? (herd_view){0} : herd_mix_plain(&x);
+    HERD_EMIT(p, scale_cols, .y = y, .x = x, .scale = herd_rows(transform, 0, 1),
               .offset = herd_rows(transform, 1, 1));
     herd_reshape_end(p, io->y, y);
 }
@@ -102,14 +102,16 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
     const self *s = (const self *)io->layer->c;
-    herd_view scale = io->memo[0], dx = herd_reshape_begin(p, io->dx, s->block_dim);
-    herd_mix y = herd_mix_of(io->memo[1]), dy = herd_reshaped(p, io->dy, s->block_dim);
+    herd_view dx = herd_reshape_begin(p, io->dx, s->block_dim);
+    herd_batch_inputs in = {.transform = io->memo[0],
+                            .x = io->memo[1].v ? herd_mix_of(io->memo[1]) : io->x,
+                            .dy = herd_reshaped(p, io->dy, s->block_dim)};
     if (s->base.test_mode) {
-        HERD_EMIT(p, scale_cols, .y = dx, .x = dy, .scale = scale);
+        HERD_EMIT(p, scale_cols, .y = dx, .x = in.dy, .scale = herd_rows(in.transform, 0, 1));
     } else {
         herd_view means = herd_scratch_of(p, HERD_F32, 2, s->block_dim);
-        HERD_EMIT(p, batch_slopes, .means = means, .y = y, .dy = dy, .rms = s->target_rms);
-        HERD_EMIT(p, batch_norm_back, .dx = dx, .y = y, .dy = dy, .scale = scale, .means = means);
+        HERD_EMIT(p, batch_slopes, .means = means, .in = in, .rms = s->target_rms);
+        HERD_EMIT(p, batch_norm_back, .dx = dx, .means = means, .in = in);
     }
     herd_reshape_end(p, io->dx, dx);
 }

@@ -64,6 +64,10 @@ static void apply(herd_program *p, const herd_pass *io, herd_view to, herd_mix f
                   .longest = (int)((float)s->block_dim * s->specaugment_proportion + 0.5F),
                   .regions = s->specaugment_regions);
     }
+    if (io->memo[0].rows == io->sequences) {
+        HERD_EMIT(p, scale_cols, .y = to, .x = from, .mask = io->memo[0]);
+        return;
+    }
     herd_routes routes = {0};
     for (int f = 0; f < frames; f++)
         *HERD_PUSH(p->cx, routes) = (herd_route){f, period_of(s, io, f) - first};

@@ -50,7 +50,7 @@ HERD_VECTORISED void herd_cpu_multiply(const herd_cpu *cpu, const herd_multiply_
 }
 
 HERD_VECTORISED void herd_cpu_scale_cols(const herd_cpu *cpu, const herd_scale_cols_op *op) {
-    herd_reader xs = herd_reader_of(cpu, &op->x);
+    herd_reader xs = herd_reader_of(cpu, &op->x), adds = herd_reader_of(cpu, &op->add);
     float *scale = op->scale.v ? op->scale.v : HERD_NEW(cpu->cx, float, op->y.cols);
     for (int c = 0; !op->scale.v && c < op->y.cols; c++)
         scale[c] = 1;
@@ -60,6 +60,16 @@ HERD_VECTORISED void herd_cpu_scale_cols(const herd_cpu *cpu, const herd_scale_c
         float *y = herd_floats(op->y, r);
         HERD_EACH_COL (c, op->y.cols)
             y[c] = x[c] * scale[c] + offset[c];
+        if (op->mask.v) {
+            const float *mask = herd_floats(op->mask, r % op->mask.rows);
+            HERD_EACH_COL (c, op->y.cols)
+                y[c] *= mask[c];
+        }
+        if (op->add.count) {
+            const float *add = herd_read_row(adds, r);
+            HERD_EACH_COL (c, op->y.cols)
+                y[c] += add[c];
+        }
     }
 }
 

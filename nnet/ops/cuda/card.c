@@ -45,7 +45,7 @@ static void describe(herd_gpu *gpu) {
         return;
     gpu->dev.name = herd_strdup(gpu->cx, properties.name);
     gpu->capability = 10 * properties.major + properties.minor;
-    gpu->early_launch = properties.major >= 9 && !getenv("HERD_X_NOPDL");
+    gpu->early_launch = properties.major >= 9;
     gpu->processors = properties.multiProcessorCount;
 }
 

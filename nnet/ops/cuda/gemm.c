@@ -13,6 +13,7 @@ typedef struct {
         int rows, cols, stride, type, alignment;
     } operands[OPERANDS];
     int a_transposed, b_transposed, tf32, epilogue, scalars_on_device;
+    int parts; /* Products of this shape, whose operands lie one below another. */
 } shape;
 
 typedef struct plan {
@@ -95,8 +96,9 @@ static int alignment_of(herd_view m) {
     return (int)(bits & -bits);
 }
 
-static shape shape_of(const herd_gpu *gpu, const herd_gemm_op *op) {
-    shape s = {.a_transposed = op->a_transposed,
+static shape shape_of(const herd_gpu *gpu, const herd_gemm_op *op, int parts) {
+    shape s = {.parts = parts,
+               .a_transposed = op->a_transposed,
                .b_transposed = op->b_transposed,
                .tf32 = !op->exact && op->a.type == HERD_F32 &&
                        gpu->dev.precision != HERD_PRECISION_FP32,
@@ -141,6 +143,13 @@ static void describe(herd_gpu *gpu, plan *p) {
               cublasLtMatrixLayoutCreate(&p->layouts[k], type, s->operands[k].cols,
                                          s->operands[k].rows, s->operands[k].stride),
               "a product's operand");
+        int64_t distance = (int64_t)s->operands[k].rows * s->operands[k].stride;
+        if (s->parts == 1 || herd_error(gpu->dev.cx))
+            continue;
+        cublasLtMatrixLayoutSetAttribute(p->layouts[k], CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                                         &s->parts, sizeof s->parts);
+        cublasLtMatrixLayoutSetAttribute(p->layouts[k], CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                         &distance, sizeof distance);
     }
 }
 
@@ -167,8 +176,8 @@ static void choose_algorithm(herd_gpu *gpu, plan *p) {
     cublasLtMatmulPreferenceDestroy(wishes);
 }
 
-static plan *plan_for(herd_gpu *gpu, const herd_gemm_op *op) {
-    shape s = shape_of(gpu, op);
+static plan *plan_for(herd_gpu *gpu, const herd_gemm_op *op, int parts) {
+    shape s = shape_of(gpu, op, parts);
     uint32_t hash = herd_hash(herd_hash(herd_hash(op->c.rows) + op->c.cols) + op->a.rows);
     plan **bucket = &gpu->products->buckets[hash % BUCKETS];
     for (plan *p = *bucket; p; p = p->next)
@@ -202,15 +211,11 @@ static const float *scaled_factor(herd_gpu *gpu, const herd_gemm_op *op) {
     return product.v;
 }
 
-void herd_cuda_gemm(herd_gpu *gpu, const herd_gemm_op *op) {
-    if (op->c.rows == 0 || op->c.cols == 0)
-        return;
-    herd_gemm_op wide = widened(*op);
-    plan *p = suits_library(op) ? plan_for(gpu, &wide) : NULL;
-    if (!p || !p->choices) {
-        herd_cuda_plain_gemm(gpu, op);
-        return;
-    }
+/* False if the library has no way to do it. */
+static bool multiply(herd_gpu *gpu, const herd_gemm_op *op, int parts) {
+    plan *p = suits_library(op) ? plan_for(gpu, op, parts) : NULL;
+    if (!p || !p->choices)
+        return false;
     const float *alpha = op->factor.v ? scaled_factor(gpu, op) : &op->scale;
     const float *betas = op->factor.v ? gpu->products->zero_and_one : zero_and_one;
     size_t size = p->choice.workspaceSize;
@@ -223,4 +228,46 @@ void herd_cuda_gemm(herd_gpu *gpu, const herd_gemm_op *op) {
                              op->add.v ? op->add.v : op->c.v, p->layouts[ADD], op->c.v,
                              p->layouts[C], &p->choice.algo, workspace, size, gpu->stream),
               "a matrix product");
+    return true;
+}
+
+/* A gradient sums many rows into a small matrix, whose few tiles would leave most of the card idle.
+ * So the rows are shared among this many products. */
+static int parts_for(const herd_gpu *gpu, const herd_gemm_op *op) {
+    enum { TILE = 128, FEWEST_ROWS = 256 };
+    if (!op->a_transposed || op->b_transposed || op->bias.v || op->rectify)
+        return 1;
+    int tiles = herd_round_up(op->c.rows, TILE) / TILE * (herd_round_up(op->c.cols, TILE) / TILE);
+    int parts = HERD_MIN(gpu->processors / tiles, op->a.rows / FEWEST_ROWS);
+    while (parts > 1 && op->a.rows % parts)
+        parts--;
+    return HERD_MAX(parts, 1);
+}
+
+static bool multiply_in_parts(herd_gpu *gpu, const herd_gemm_op *op) {
+    int parts = parts_for(gpu, op);
+    if (parts == 1)
+        return false;
+    herd_gemm_op part = {.a = herd_rows(op->a, 0, op->a.rows / parts),
+                         .b = herd_rows(op->b, 0, op->a.rows / parts),
+                         .scale = 1,
+                         .a_transposed = true,
+                         .exact = op->exact};
+    widen((side[]){side_of(&part.a, false)}, 1);
+    widen((side[]){side_of(&part.b, false)}, 1);
+    int rows = part.a.cols, stride = herd_round_up(part.b.cols, HERD_PAD);
+    void *room = herd_cuda_workspace(gpu, sizeof(float) * parts * rows * stride);
+    part.c = (herd_view){room, rows, part.b.cols, stride, HERD_F32, 0, 0};
+    if (!multiply(gpu, &part, parts))
+        return false;
+    herd_cuda_sum_parts(gpu, op, part.c, parts);
+    return true;
+}
+
+void herd_cuda_gemm(herd_gpu *gpu, const herd_gemm_op *op) {
+    if (op->c.rows == 0 || op->c.cols == 0 || multiply_in_parts(gpu, op))
+        return;
+    herd_gemm_op wide = widened(*op);
+    if (!multiply(gpu, &wide, 1))
+        herd_cuda_plain_gemm(gpu, op);
 }

@@ -76,6 +76,8 @@ void herd_cuda_open_products(herd_gpu *gpu);
 void herd_cuda_close_products(herd_gpu *gpu);
 /* A slow product for any types and alignment. */
 void herd_cuda_plain_gemm(herd_gpu *gpu, const herd_gemm_op *op);
+/* Finishes a product from its parts, which are aligned FP32 matrices, one below another. */
+void herd_cuda_sum_parts(herd_gpu *gpu, const herd_gemm_op *op, herd_view first, int parts);
 
 /* Copies by a kernel, which unlike a copy engine follows other kernels without a pause. Either end
  * may be host memory from the device's alloc. */

@@ -32,6 +32,23 @@ void herd_cuda_plain_gemm(herd_gpu *gpu, const herd_gemm_op *args) {
     });
 }
 
+void herd_cuda_sum_parts(herd_gpu *gpu, const herd_gemm_op *args, herd_view first, int parts) {
+    enum { WAYS = 4 };
+    unsigned quads = herd_blocks(args->c.cols, 4), count = args->c.rows * quads;
+    herd_launch(
+        gpu, herd_blocks((size_t)count * WAYS, HERD_BLOCK), HERD_BLOCK,
+        [op = *args, first, parts, quads, count] __device__() {
+            unsigned i = (blockIdx.x * HERD_BLOCK + threadIdx.x) / WAYS, way = threadIdx.x % WAYS;
+            int r = i / quads, c = i % quads * 4;
+            herd_quad sum = {};
+            for (int part = way; i < count && part < parts; part += WAYS)
+                sum = sum + *(const herd_quad *)(herd_floats(first, part * first.rows + r) + c);
+            sum = op.scale * factor_of(op.factor) * herd_warp_reduce<WAYS>(sum, herd_plus());
+            if (i < count && way == 0)
+                herd_store(op.c, r, c, op.add.v ? sum + herd_load(op.add, r, c) : sum);
+        });
+}
+
 void herd_cuda_gather(herd_gpu *gpu, const herd_gather_op *args) {
     herd_each_quad(gpu, args->y.rows, args->y.cols, [op = *args] __device__(int r, int c) {
         herd_store(op.y, r, c, herd_load(op.x, r, c));
@@ -46,9 +63,14 @@ void herd_cuda_multiply(herd_gpu *gpu, const herd_multiply_op *args) {
 
 void herd_cuda_scale_cols(herd_gpu *gpu, const herd_scale_cols_op *args) {
     herd_each_quad(gpu, args->y.rows, args->y.cols, [op = *args] __device__(int r, int c) {
-        herd_quad scale = op.scale.v ? herd_load(op.scale, 0, c) : HERD_QUAD(i, 1.0F);
-        herd_quad offset = op.offset.v ? herd_load(op.offset, 0, c) : herd_quad{};
-        herd_store(op.y, r, c, herd_load(op.x, r, c) * scale + offset);
+        herd_quad y = herd_load(op.x, r, c), add = herd_load(op.add, r, c);
+        if (op.scale.v)
+            y = y * herd_load_floats(op.scale, 0, c);
+        if (op.offset.v)
+            y = y + herd_load_floats(op.offset, 0, c);
+        if (op.mask.v)
+            y = y * herd_load_floats(op.mask, (unsigned)r % op.mask.rows, c);
+        herd_store(op.y, r, c, y + add);
     });
 }
 

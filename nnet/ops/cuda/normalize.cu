@@ -71,38 +71,3 @@ void herd_cuda_log_softmax_back(herd_gpu *gpu, const herd_log_softmax_back_op *a
         }
     });
 }
-
-void herd_cuda_batch_moments(herd_gpu *gpu, const herd_batch_moments_op *args) {
-    herd_sum_columns<2>(
-        gpu, args->x.rows, args->transform.cols,
-        [xs = args->x] __device__(int r, int c, herd_quad *sums) {
-            herd_quad x = herd_load(xs, r, c);
-            sums[0] = sums[0] + x;
-            sums[1] = sums[1] + x * x;
-        },
-        [op = *args] __device__(int c, const float *totals) {
-            herd_finish_moments(&op, c, totals[0], totals[1]);
-        });
-}
-
-void herd_cuda_batch_slopes(herd_gpu *gpu, const herd_batch_slopes_op *args) {
-    herd_sum_columns<2>(
-        gpu, args->dy.rows, args->means.cols,
-        [op = *args] __device__(int r, int c, herd_quad *sums) {
-            herd_quad dy = herd_load(op.dy, r, c);
-            sums[0] = sums[0] + dy;
-            sums[1] = sums[1] + dy * herd_load(op.y, r, c);
-        },
-        [op = *args] __device__(int c, const float *totals) {
-            herd_finish_slopes(&op, c, totals[0], totals[1]);
-        });
-}
-
-void herd_cuda_batch_norm_back(herd_gpu *gpu, const herd_batch_norm_back_op *args) {
-    herd_each_quad(gpu, args->dx.rows, args->dx.cols, [op = *args] __device__(int r, int c) {
-        herd_quad scale = herd_load(op.scale, 0, c);
-        herd_quad mean = herd_load(op.means, 0, c), slope = herd_load(op.means, 1, c);
-        herd_store(op.dx, r, c,
-                   scale * (herd_load(op.dy, r, c) - mean - herd_load(op.y, r, c) * slope));
-    });
-}

@@ -64,16 +64,20 @@ template <class T> HERD_DEVICE bool herd_is_vector(const T *at, int c, int cols)
     return c >= 0 && c + 4 <= cols && (uintptr_t)at % (4 * sizeof(T)) == 0;
 }
 
-/* Columns c .. c + 3 of an F32 or BF16 view. Those outside it, on either side, are zero. */
+/* Columns c .. c + 3 of an F32 view. Those outside it, on either side, are zero. */
+HERD_DEVICE herd_quad herd_load_floats(const herd_view &m, int r, int c) {
+    const float *at = herd_floats(m, r) + c;
+    if (herd_is_vector(at, c, m.cols))
+        return *(const herd_quad *)at;
+    return HERD_QUAD(i, (unsigned)(c + i) < (unsigned)m.cols ? at[i] : 0.0F);
+}
+
+/* Likewise for F32 or BF16. */
 HERD_DEVICE herd_quad herd_load(const herd_view &m, int r, int c) {
+    if (m.type != HERD_BF16)
+        return herd_load_floats(m, r, c);
     ptrdiff_t index = (ptrdiff_t)r * m.stride + c;
     unsigned cols = m.cols;
-    if (m.type != HERD_BF16) {
-        const float *at = (const float *)m.v + index;
-        if (herd_is_vector(at, c, cols))
-            return *(const herd_quad *)at;
-        return HERD_QUAD(i, (unsigned)(c + i) < cols ? at[i] : 0.0F);
-    }
     const uint16_t *at = (const uint16_t *)m.v + index;
     if (herd_is_vector(at, c, cols)) {
         uint2 bits = *(const uint2 *)at;
@@ -130,6 +134,9 @@ HERD_DEVICE herd_view herd_part(herd_view m, int first, int count) {
 
 /* Columns c .. c + 3 of a mix, which are zero beyond its width. */
 HERD_DEVICE herd_quad herd_load(const herd_mix &mix, int r, int c) {
+    const herd_term &first = mix.terms[0];
+    if (mix.count == 1 && first.src.v && !first.map && first.rows == mix.rows)
+        return first.scale * herd_load(first.src, r, c - first.col);
     herd_quad sum = {};
 #pragma unroll 1
     for (int t = 0; t < mix.count; t++) {
@@ -137,6 +144,10 @@ HERD_DEVICE herd_quad herd_load(const herd_mix &mix, int r, int c) {
         int col = c - term.col;
         if ((unsigned)(r - term.row) >= (unsigned)term.rows || col <= -4 || col >= term.src.cols)
             continue;
+        if (term.src.v && !term.map) {
+            sum = sum + term.scale * herd_load(term.src, r - term.row, col);
+            continue;
+        }
         herd_sources sources = herd_sources_of(&term, mix.sequences, r);
 #pragma unroll 1
         for (int i = 0; i < sources.count; i++)

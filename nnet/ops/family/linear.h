@@ -26,10 +26,13 @@ typedef struct {
     herd_mix a, b;
 } herd_multiply_op;
 
-/* y[r][c] = x[r][c] * scale[c] + offset[c]. Both of those are optional. */
+/* y[r][c] = (x[r][c] * scale[c] + offset[c]) * mask[r % mask.rows][c] + add[r][c]. All but x are
+ * optional. */
 typedef struct {
     herd_view y, scale, offset;
     herd_mix x;
+    herd_view mask;
+    herd_mix add;
 } herd_scale_cols_op;
 
 /* sums[c] (+)= factor * the sum of x's column c. The factor is optional. */

@@ -2,7 +2,7 @@
 #ifndef HERD_OPS_FAMILY_NORMALIZE_H
 #define HERD_OPS_FAMILY_NORMALIZE_H
 
-#include "ops/scalar.h"
+#include "ops/family/activation.h"
 
 /* Scales each row of x to the given root mean square. If y has one more column, that gets the log
  * of the row's own root mean square. */
@@ -73,24 +73,43 @@ HERD_INLINE void herd_finish_moments(const herd_batch_moments_op *op, int c, dou
     herd_floats(op->transform, 1)[c] = (float)(-mean * scale);
 }
 
+/* What both backward ops read. They work y out again from x, so that it need not be stored. Row r
+ * of dy is multiplied by row r % mask.rows of the optional mask. */
+typedef struct {
+    herd_view transform, mask;
+    herd_mix x, dy;
+} herd_batch_inputs;
+
 /* The column means of dy (row 0 of `means`) and of y * dy / rms^2 (row 1). */
 typedef struct {
     herd_view means;
-    herd_mix y, dy;
+    herd_batch_inputs in;
     float rms;
 } herd_batch_slopes_op;
 
 HERD_INLINE void herd_finish_slopes(const herd_batch_slopes_op *op, int c, double sum,
                                     double products) {
-    double share = op->dy.rows > 0 ? 1.0 / op->dy.rows : 0;
+    double share = op->in.dy.rows > 0 ? 1.0 / op->in.dy.rows : 0;
     herd_floats(op->means, 0)[c] = (float)(share * sum);
     herd_floats(op->means, 1)[c] = (float)(share * products / (op->rms * op->rms));
 }
 
-/* dx = scale * (dy - means[0] - y * means[1]). */
+/* dx = scale * (dy - means[0] - y * means[1]). If `rectified`, x is a ReLU's output, and that
+ * derivative goes on through square_stats, if there are stats, and then activate_back. */
 typedef struct {
-    herd_view dx, scale, means;
-    herd_mix y, dy;
+    herd_view dx, means;
+    herd_batch_inputs in;
+    bool rectified;
+    herd_view ailing, stats;
+    herd_dice dice;
+    float repair, chance;
 } herd_batch_norm_back_op;
+
+HERD_INLINE void herd_finish_squares(const herd_batch_norm_back_op *op, int c, float squares) {
+    if (op->stats.v && herd_stats_due(op->stats, c, op->dice, op->chance)) {
+        herd_doubles(op->stats, HERD_STAT_COUNT)[c] += op->dx.rows;
+        herd_doubles(op->stats, HERD_STAT_SQUARES)[c] += squares;
+    }
+}
 
 #endif
