@@ -223,3 +223,13 @@ char *herd_format(herd_ctx *cx, const char *format, ...) {
     va_end(args);
     return text;
 }
+
+static void free_apart(void *cx) {
+    herd_ctx_free(cx);
+}
+
+herd_ctx *herd_ctx_apart(herd_ctx *owner) {
+    herd_ctx *cx = herd_ctx_new(NULL);
+    herd_defer(owner, free_apart, cx);
+    return cx;
+}

@@ -21,6 +21,8 @@ typedef struct herd_ctx herd_ctx;
 /* Never NULL. A child shares its parent's outcome and is freed with it at the latest. Give each
  * thread a context without a parent. */
 herd_ctx *herd_ctx_new(herd_ctx *parent);
+/* A context with an outcome of its own, for another thread or an attempt. It ends with `owner`. */
+herd_ctx *herd_ctx_apart(herd_ctx *owner);
 /* Runs the deferred calls and frees the children, newest first, then releases the memory. */
 void herd_ctx_free(herd_ctx *cx);
 /* Calls release(arg) when cx is freed. */

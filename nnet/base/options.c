@@ -9,7 +9,7 @@
 typedef struct {
     herd_ctx *cx;
     HERD_LIST(herd_opt) rows;
-    bool help, print_args;
+    bool help, print_args, own_config;
     int verbose;
     const char *config;
 } parser;
@@ -48,7 +48,9 @@ static void start(parser *p, herd_ctx *cx, const herd_opt *opts, int count) {
         HERD_OPT("verbose", &p->verbose, "log more at higher levels"),
     };
     add_rows(p, opts, count);
-    add_rows(p, standard, HERD_LEN(standard));
+    HERD_EACH (row, p->rows)
+        p->own_config |= is_option(row) && !strcmp(row->name, "config");
+    add_rows(p, standard + p->own_config, HERD_LEN(standard) - p->own_config);
 }
 
 static bool assign(const herd_opt *row, const char *text) {
@@ -104,7 +106,7 @@ static char **set_options(parser *p, char **words) {
     while (*end && !strncmp(*end, "--", 2) && (*end)[2])
         end++;
     for (char **word = words; word < end && !herd_error(p->cx); word++)
-        if (!strncmp(*word, "--config=", 9))
+        if (!p->own_config && !strncmp(*word, "--config=", 9))
             read_config(p, *word + 9);
     for (char **word = words; word < end; word++)
         set_option(p, *word);
@@ -144,6 +146,12 @@ static const char *show_value(herd_ctx *cx, const herd_opt *row) {
     default:
         return herd_format(cx, "\"%s\"", *(char **)row->value ? *(char **)row->value : "");
     }
+}
+
+const char *herd_opt_text(herd_ctx *cx, const herd_opt *row) {
+    if (row->type == HERD_OPT_DOUBLE)
+        return herd_format(cx, "--%s=%.15g", row->name, *(double *)row->value);
+    return herd_format(cx, "--%s=%s", row->name, show_value(cx, row));
 }
 
 static const char *usage(parser *p) {

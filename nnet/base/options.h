@@ -51,13 +51,16 @@ typedef struct {
 #define HERD_ARG_LIST(name, pointer, help) {HERD_OPT_ARG_LIST, name, pointer, help, 0}
 /* clang-format on */
 
-/* Parses a NULL-terminated argv, with --help, --verbose, --config and --print-args built in. False
- * means stop: the exit status is then 0 for --help, 1 for a wrong number of arguments and 255 for
- * a bad option. */
+/* Parses a NULL-terminated argv, with --help, --verbose, --config and --print-args built in. A
+ * program may give --config a meaning of its own. False means stop: the exit status is then 0 for
+ * --help, 1 for a wrong number of arguments and 255 for a bad option. */
 bool herd_parse_args(herd_ctx *cx, char **argv, const herd_opt *opts, int count);
 
 /* The same for a program that runs inside another's process: it prints nothing, leaves the log
  * settings alone, and makes --help and a wrong number of arguments plain failures. */
 bool herd_parse_args_quietly(herd_ctx *cx, char **argv, const herd_opt *opts, int count);
+
+/* An option with its present value, as --name=value. */
+const char *herd_opt_text(herd_ctx *cx, const herd_opt *row);
 
 #endif

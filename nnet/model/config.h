@@ -11,6 +11,11 @@ void herd_nnet_configure(herd_nnet *net, const char *text, const char *source, h
 /* The same from an rxfilename, with a warning for each node or component that is left unused. */
 void herd_nnet_configure_from(herd_nnet *net, const char *rxfilename, int seed);
 
+/* Whether some node of a config depends on itself. It reads none of the files that the config
+ * names.
+ */
+bool herd_config_recurs(herd_ctx *cx, const char *text);
+
 /* Appends a line for each node. `dims` adds the dimensions that nnet3-info shows. */
 void herd_nnet_print_nodes(herd_text *text, const herd_nnet *net, bool dims);
 

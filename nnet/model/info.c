@@ -1,6 +1,7 @@
 #include "model/info.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "model/config.h"
@@ -86,4 +87,35 @@ void herd_log_progress(herd_ctx *cx, const herd_nnet *before, const herd_nnet *a
     herd_ctx *scratch = herd_ctx_new(cx);
     log_differences(scratch, before, after);
     herd_ctx_free(scratch);
+}
+
+static herd_dvec statistic(const herd_component *c, const char *token) {
+    HERD_EACH_FIELD (field, c)
+        if (field->token && !strcmp(field->token, token))
+            return herd_field_doubles(c, field);
+    return (herd_dvec){0};
+}
+
+double herd_nnet_saturation(const herd_nnet *net) {
+    static const struct {
+        const herd_kind *kind;
+        int count;
+        double steepest[5];
+    } gates[] = {{&herd_kind_Sigmoid, 1, {0.25}},
+                 {&herd_kind_Tanh, 1, {1}},
+                 {&herd_kind_GruNonlinearity, 1, {1}},
+                 {&herd_kind_OutputGruNonlinearity, 1, {1}},
+                 {&herd_kind_LstmNonlinearity, 5, {0.25, 0.25, 1, 0.25, 1}}};
+    double total = 0, count = 0;
+    HERD_EACH (c, net->components)
+        for (int k = 0; k < HERD_LEN(gates); k++) {
+            herd_dvec slopes =
+                (*c)->kind == gates[k].kind ? statistic(*c, "<DerivAvg>") : (herd_dvec){0};
+            double frames = slopes.n ? statistic(*c, "<Count>").v[0] : 0;
+            int units = slopes.n / gates[k].count;
+            for (int i = 0; frames > 0 && i < slopes.n; i++)
+                total += (1 - slopes.v[i] / frames / gates[k].steepest[i / units]) / units;
+            count += frames > 0 ? gates[k].count : 0;
+        }
+    return count > 0 ? total / count : 0;
 }

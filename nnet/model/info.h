@@ -14,4 +14,8 @@ const char *herd_per_component(herd_ctx *cx, const herd_nnet *net, herd_dvec val
 /* Logs how far each component moved, as nnet3-show-progress does. Fails if the shapes differ. */
 void herd_log_progress(herd_ctx *cx, const herd_nnet *before, const herd_nnet *after);
 
+/* How far the mean slope of the sigmoids and tanhs lies below the steepest, from 0 to 1. It is what
+ * Kaldi's get_saturation.pl reads from the description, and 0 if there are none. */
+double herd_nnet_saturation(const herd_nnet *net);
+
 #endif

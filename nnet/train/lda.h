@@ -26,4 +26,8 @@ herd_lda_stats herd_lda_accumulate(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
 /* In the form that sum-lda-accs reads. */
 void herd_write_lda_stats(herd_out *out, const herd_lda_stats *stats);
 
+/* From the sum of such files, the transform that Kaldi's nnet-get-feature-transform gives by
+ * default, up to the signs of its rows. The last column removes the mean. */
+herd_mat herd_lda_transform(herd_ctx *cx, herd_strings files);
+
 #endif

@@ -78,12 +78,25 @@ bool herd_machine_wants_gpu(herd_ctx *cx, herd_machine machine) {
            (strcmp(machine.use_gpu, "optional") != 0 || herd_cards_find(cx).n > 0);
 }
 
-herd_dev *herd_machine_open(herd_ctx *cx, herd_machine machine) {
-    enum { NO, YES, OPTIONAL, WAIT };
+enum { NO, YES, OPTIONAL, WAIT };
+
+static int use_of(herd_ctx *cx, herd_machine machine) {
     static const char *const uses[] = {"no", "yes", "optional", "wait", NULL};
+    return choose(cx, "use-gpu", machine.use_gpu, uses, "yes, no, optional or wait");
+}
+
+static int precision_of(herd_ctx *cx, herd_machine machine) {
     static const char *const precisions[] = {"", "fp32", "tf32", "bf16", NULL};
-    int use = choose(cx, "use-gpu", machine.use_gpu, uses, "yes, no, optional or wait");
-    int precision = choose(cx, "precision", machine.precision, precisions, "fp32, tf32 or bf16");
+    return choose(cx, "precision", machine.precision, precisions, "fp32, tf32 or bf16");
+}
+
+void herd_machine_check(herd_ctx *cx, herd_machine machine) {
+    use_of(cx, machine);
+    precision_of(cx, machine);
+}
+
+herd_dev *herd_machine_open(herd_ctx *cx, herd_machine machine) {
+    int use = use_of(cx, machine), precision = precision_of(cx, machine);
     const char *why = "Herd was built without CUDA";
     while (use != NO && herd_cuda_built() && !herd_error(cx)) {
         herd_dev *dev = try_gpu(cx, (herd_precision)precision, &why);
@@ -119,8 +132,7 @@ static void *read_model(void *arg) {
 
 herd_dev *herd_machine_start(herd_ctx *cx, herd_machine machine, const char *model,
                              herd_nnet **net) {
-    reading r = {herd_ctx_new(NULL), model, NULL};
-    herd_defer(cx, free_context, r.cx);
+    reading r = {herd_ctx_apart(cx), model, NULL};
     pthread_t thread;
     bool apart = pthread_create(&thread, NULL, read_model, &r) == 0;
     herd_dev *dev = herd_machine_open(cx, machine);

@@ -15,6 +15,8 @@ typedef struct {
  * which have no effect on results. */
 herd_opt herd_machine_options(herd_ctx *cx, herd_machine *machine);
 
+/* Fails if either word is not one of its choices. */
+void herd_machine_check(herd_ctx *cx, herd_machine machine);
 /* Whether herd_machine_open would look for a GPU, and there is reason to expect one. It does not
  * start CUDA. */
 bool herd_machine_wants_gpu(herd_ctx *cx, herd_machine machine);

@@ -1,6 +1,7 @@
 #include "ops/cpu/blas.h"
 
 #include <dlfcn.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,4 +36,17 @@ const herd_blas *herd_blas_load(herd_ctx *cx) {
         return &functions;
     herd_fail(cx, "cannot load OpenBLAS (Debian's libopenblas0): %s", problem);
     return NULL;
+}
+
+double *herd_eigen(herd_ctx *cx, const herd_blas *blas, double *z, int n) {
+    int reals = 1 + 6 * n + 2 * n * n, integers = 3 + 5 * n, problem = 0;
+    double *values = HERD_NEW(cx, double, n);
+    for (int i = 0; i < n * n; i++)
+        problem |= !isfinite(z[i]);
+    if (!problem)
+        blas->dsyevd_("V", "U", &n, z, &n, values, HERD_NEW(cx, double, reals), &reals,
+                      HERD_NEW(cx, int, integers), &integers, &problem, 1, 1);
+    for (ptrdiff_t i = 0; problem && i < n; i++)
+        values[i] = z[i * n] = NAN;
+    return values;
 }

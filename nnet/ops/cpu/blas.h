@@ -19,4 +19,8 @@ typedef struct {
 /* NULL, with the cause in cx, if the library is missing. */
 const herd_blas *herd_blas_load(herd_ctx *cx);
 
+/* Replaces a symmetric matrix by its eigenvectors, in rows, and returns its eigenvalues, smallest
+ * first. They are NaN if the matrix is not finite. */
+double *herd_eigen(herd_ctx *cx, const herd_blas *blas, double *z, int n);
+
 #endif

@@ -16,21 +16,6 @@ HERD_VECTORISED void herd_cpu_natural_scale(const herd_cpu *cpu, const herd_natu
     herd_finish_scale(op, shrunk, removed);
 }
 
-/* Replaces a symmetric matrix by its eigenvectors, in rows, and returns its eigenvalues, smallest
- * first. They are NaN if the matrix is not finite, which the trainer then finds in the model. */
-static double *decompose(const herd_cpu *cpu, double *z, int n) {
-    int reals = 1 + 6 * n + 2 * n * n, integers = 3 + 5 * n, problem = 0;
-    double *values = HERD_NEW(cpu->cx, double, n);
-    for (int i = 0; i < n * n; i++)
-        problem |= !isfinite(z[i]);
-    if (!problem)
-        cpu->blas->dsyevd_("V", "U", &n, z, &n, values, HERD_NEW(cpu->cx, double, reals), &reals,
-                           HERD_NEW(cpu->cx, int, integers), &integers, &problem, 1, 1);
-    for (int i = 0; problem && i < n; i++)
-        values[i] = z[i * n] = NAN;
-    return values;
-}
-
 void herd_cpu_natural_solve(const herd_cpu *cpu, const herd_natural_solve_op *op) {
     int rank = op->mixer.rows;
     double *of_w = HERD_NEW(cpu->cx, double, rank), *of_j = HERD_NEW(cpu->cx, double, rank);
@@ -41,7 +26,7 @@ void herd_cpu_natural_solve(const herd_cpu *cpu, const herd_natural_solve_op *op
     for (int i = 0; i < rank; i++)
         for (int j = 0; j < rank; j++)
             z[i * rank + j] = herd_natural_product(op->gram, of_w, of_j, i, j);
-    const double *values = decompose(cpu, z, rank);
+    const double *values = herd_eigen(cpu->cx, cpu->blas, z, rank);
     for (int i = 0; i < rank; i++)
         singular[i] = (float)sqrt(fmax(values[rank - 1 - i], 0));
     herd_natural_advance(op, rank, singular);

@@ -7,11 +7,12 @@
 #   --quick true     a few tiny iterations, for a recipe directory of about 150 utterances
 #   --stage N        go on from this iteration
 #   --use-gpu true
+#   --herd-train true  with `herd train` in place of the driver
 # Driver options come last, so they override this script's.
 set -euo pipefail
 # shellcheck source=/dev/null
 . ./cmd.sh && . ./path.sh
-dir='' cmd=${train_cmd:?} quick=false stage=-10 use_gpu=false
+dir='' cmd=${train_cmd:?} quick=false stage=-10 use_gpu=false herd_train=false
 # shellcheck source=/dev/null
 . utils/parse_options.sh
 name=${1:?name a network}
@@ -23,6 +24,9 @@ network=${network/chain2/tdnnf}
 # usage: pick FULL QUICK
 pick() { if $quick; then echo "$2"; else echo "$1"; fi; }
 held_out=$(pick 50 10)
+
+# usage: drive NAME SCRIPT FLAGS...
+drive() { if $herd_train; then exec herd train "$1" "${@:3}"; else exec "steps/nnet3/$2" "${@:3}"; fi; }
 
 if ((stage <= -10)); then
   mkdir -p "$dir/configs"
@@ -72,7 +76,7 @@ lstm)
   ;;
 tdnnf)
   chain_egs="--frames-overlap-per-eg 0 --constrained false --num-utts-subset $held_out"
-  exec steps/nnet3/chain/train.py "${flags[@]}" --tree-dir=exp/chain/tree --lat-dir=exp/tri_lats \
+  drive chain chain/train.py "${flags[@]}" --tree-dir=exp/chain/tree --lat-dir=exp/tri_lats \
     --chain.xent-regularize=0.1 --chain.leaky-hmm-coefficient=0.1 --chain.l2-regularize=0.0 \
     --chain.apply-deriv-weights=false --chain.lm-opts=--num-extra-lm-states=200 \
     --trainer.dropout-schedule=0,0@0.20,0.5@0.50,0 \
@@ -91,7 +95,7 @@ if [[ $name == raw_* ]]; then
   echo num_targets=344 >>"$dir/configs/vars"
   ali-to-pdf exp/tri_ali/final.mdl "ark:gunzip -c exp/tri_ali/ali.*.gz |" \
     "ark,scp:$dir/targets.ark,$dir/targets.scp"
-  exec "steps/nnet3/train_raw_$driver.py" "${flags[@]}" --nj=2 --use-dense-targets=false \
+  drive "raw-$driver" "train_raw_$driver.py" "${flags[@]}" --nj=2 --use-dense-targets=false \
     --targets-scp="$dir/targets.scp" "$@"
 fi
-exec "steps/nnet3/train_$driver.py" "${flags[@]}" --ali-dir=exp/tri_ali --lang=data/lang "$@"
+drive "$driver" "train_$driver.py" "${flags[@]}" --ali-dir=exp/tri_ali --lang=data/lang "$@"
