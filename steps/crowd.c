@@ -28,8 +28,7 @@ static herd_worker *worker_for(herd_crowd *c, int slot, const char *host) {
 }
 
 static void admit(herd_crowd *c, herd_guest *guest, const herd_msg *m) {
-    if (!m || !herd_msg_is(m, "join") ||
-        strcmp(herd_msg_text(m, "token"), herd_launcher_token(c->launcher)) != 0) {
+    if (!herd_meeting_admits(herd_launcher_meeting(c->launcher), m)) {
         herd_hub_drop(c->hub, guest);
         return;
     }

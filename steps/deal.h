@@ -4,6 +4,8 @@
 
 #include "base/ctx.h"
 
+#define HERD_LINK_SPEED 100e6 /* Bytes a second, as on 1 Gb Ethernet. */
+
 /* The archives that are on one PC's disk. */
 typedef struct {
     bool *holds; /* By the archive's number. */

@@ -9,9 +9,9 @@
 #include "steps/egs_dir.h"
 #include "steps/progress.h"
 
-#define FARTHEST_BEHIND 1.0 /* A job whose objective is worse than the best by more is left out. \
-                             */
-#define LINK_SPEED 100e6    /* Bytes a second, as on 1 Gb Ethernet. */
+#define FARTHEST_BEHIND \
+    1.0 /* A job whose objective is worse than the best by more is left out. \
+         */
 
 typedef struct {
     herd_ctx *cx;
@@ -48,7 +48,7 @@ static int *deal(director *d, herd_ctx *cx, herd_ints archives, double rereads) 
     double fastest = INFINITY, fetch = 0;
     HERD_EACH (w, d->crowd.team) {
         fastest = (*w)->seconds_per_frame > 0 ? fmin(fastest, (*w)->seconds_per_frame) : fastest;
-        fetch = (*w)->remote ? d->archive_bytes / LINK_SPEED / fmax(rereads, 1) : fetch;
+        fetch = (*w)->remote ? d->archive_bytes / HERD_LINK_SPEED / fmax(rereads, 1) : fetch;
     }
     for (int rank = 0; rank < size; rank++) {
         const herd_worker *w = d->crowd.team.v[rank];
@@ -252,12 +252,13 @@ static void conclude(director *d) {
 void herd_direct(herd_ctx *cx, const herd_schedule *schedule, herd_state *state,
                  herd_launcher *launcher, int expected) {
     const herd_recipe *r = schedule->recipe;
-    director d = {cx, schedule, state,
-                  .crowd = {cx, r, launcher,
-                            herd_hub_new(cx, herd_launcher_socket(launcher), r->patience),
-                            .expected = expected, .means = herd_parse_means(cx, r->averaging),
-                            .on_saved = on_saved, .arg = &d},
-                  .progress = herd_progress_new(cx, schedule, state->next > 0)};
+    director d = {
+        cx, schedule, state,
+        .crowd = {cx, r, launcher,
+                  herd_hub_new(cx, herd_launcher_meeting(launcher)->listener, r->patience),
+                  .expected = expected, .means = herd_parse_means(cx, r->averaging),
+                  .on_saved = on_saved, .arg = &d},
+        .progress = herd_progress_new(cx, schedule, state->next > 0)};
     struct stat first;
     if (stat(herd_archive_path(cx, r, "1"), &first) == 0)
         d.archive_bytes = (double)first.st_size;

@@ -82,6 +82,6 @@ void herd_egs_dir_inspect(herd_ctx *cx, herd_recipe *r) {
         r->archives = found;
         break;
     }
-    if (*r->config && herd_trains_frames(r) && !herd_error(cx))
+    if (r->standalone && herd_trains_frames(r) && !herd_error(cx))
         r->frames_per_eg = frames_of_first(cx, r);
 }

@@ -1,17 +1,12 @@
 #include "steps/launch.h"
 
-#include <arpa/inet.h>
-#include <fcntl.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <signal.h>
-#include <sys/random.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/cards.h"
 #include "base/crew.h"
-#include "base/wire.h"
 #include "cmd/survey.h"
 #include "steps/shell.h"
 
@@ -26,8 +21,8 @@ typedef struct {
 struct herd_launcher {
     herd_ctx *cx;
     const herd_recipe *r;
-    const char *call, *herd, *meeting, *token;
-    int socket;
+    const char *call, *herd;
+    herd_meeting meeting;
     HERD_LIST(slot) slots;
 };
 
@@ -64,50 +59,14 @@ herd_capacity herd_capacity_of(herd_ctx *cx, const herd_recipe *r) {
     return c;
 }
 
-static void listen_on(herd_launcher *l, const char *address, herd_msg *meeting) {
-    struct sockaddr_in at = {.sin_family = AF_INET};
-    socklen_t size = sizeof at;
-    if (*address && inet_pton(AF_INET, address, &at.sin_addr) != 1)
-        herd_fail(l->cx, "--address is '%s', which is no IPv4 address", address);
-    l->socket = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (herd_error(l->cx) || bind(l->socket, (struct sockaddr *)&at, size) != 0 ||
-        listen(l->socket, SOMAXCONN) != 0 ||
-        getsockname(l->socket, (struct sockaddr *)&at, &size) != 0)
-        herd_fail(l->cx, "cannot listen for the workers: %m");
-    herd_msg_put_number(meeting, "port", ntohs(at.sin_port));
-    struct ifaddrs *all = NULL;
-    if (!*address)
-        getifaddrs(&all);
-    for (const struct ifaddrs *each = all; each; each = each->ifa_next)
-        if (each->ifa_addr && each->ifa_addr->sa_family == AF_INET && each->ifa_flags & IFF_UP &&
-            !(each->ifa_flags & IFF_LOOPBACK))
-            herd_msg_put(
-                meeting, "address",
-                herd_strdup(l->cx, inet_ntoa(((struct sockaddr_in *)each->ifa_addr)->sin_addr)));
-    freeifaddrs(all);
-    herd_msg_put(meeting, "address", *address ? address : "127.0.0.1");
-}
-
-static void write_meeting(herd_launcher *l, herd_msg *m, char **words) {
-    uint64_t secret[3] = {0};
-    if (getrandom(secret, sizeof secret, 0) != sizeof secret)
-        herd_fail(l->cx, "cannot draw a random token: %m");
-    l->token = herd_format(l->cx, "%016llx%016llx", (unsigned long long)secret[0],
-                           (unsigned long long)secret[1]);
-    /* A new name for each run, since a PC may remember an old file for a minute. */
-    l->meeting = herd_format(l->cx, "%s/herd.work/%08x", l->r->dir, (unsigned)secret[2]);
-    herd_msg_put(m, "token", l->token);
-    herd_msg_put_number(m, "archives", l->r->archives);
-    herd_msg_put_number(m, "multitask", l->r->multitask);
-    herd_msg_put_number(m, "frames", l->r->frames_per_eg);
-    herd_msg_put_number(m, "first-jobs", l->r->first_jobs);
-    herd_msg_put_number(m, "last-jobs", l->r->last_jobs);
+static void describe_run(herd_msg *m, const herd_recipe *r, char **words) {
+    herd_msg_put_number(m, "archives", r->archives);
+    herd_msg_put_number(m, "multitask", r->multitask);
+    herd_msg_put_number(m, "frames", r->frames_per_eg);
+    herd_msg_put_number(m, "first-jobs", r->first_jobs);
+    herd_msg_put_number(m, "last-jobs", r->last_jobs);
     for (; *words; words++)
         herd_msg_put(m, "word", *words);
-    herd_shell(l->cx, "rm -rf %s/herd.work; mkdir -p %s/herd.work", l->r->dir, l->r->dir);
-    int fd = open(l->meeting, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0 || !herd_msg_write(m, fd) || close(fd) != 0)
-        herd_fail(l->cx, "cannot write %s: %m", l->meeting);
 }
 
 /* Whether its call has ended, or was never made. */
@@ -128,8 +87,8 @@ static void wait_for_calls(herd_launcher *l, double seconds, int most_fruitless)
 
 static void stop_all(void *launcher) {
     herd_launcher *l = launcher;
-    close(l->socket);
-    unlink(l->meeting);
+    shutdown(l->meeting.listener, SHUT_RDWR);
+    unlink(l->meeting.path);
     wait_for_calls(l, 2, 0);
     HERD_EACH (s, l->slots)
         if (s->pid)
@@ -147,9 +106,12 @@ herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_recipe *r, char **wo
                          herd_format(cx, "exec %s%s%s", r->cmd, capacity.gpus ? " --gpu 1" : "",
                                      capacity.runner ? " --rerun false" : ""),
                          .herd = herd};
-    herd_msg *meeting = herd_msg_new(cx, HERD_VERSION);
-    listen_on(l, *r->address || capacity.elsewhere ? r->address : "127.0.0.1", meeting);
-    write_meeting(l, meeting, words);
+    const char *folder = herd_format(cx, "%s/herd.work", r->dir);
+    herd_shell(cx, "rm -rf %s; mkdir -p %s", folder, folder);
+    l->meeting =
+        herd_meeting_host(cx, folder, *r->address || capacity.elsewhere ? r->address : "127.0.0.1");
+    describe_run(l->meeting.message, r, words);
+    herd_meeting_publish(cx, &l->meeting);
     herd_defer(cx, stop_all, l);
     while (l->slots.n < count)
         HERD_PUSH(cx, l->slots);
@@ -157,12 +119,8 @@ herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_recipe *r, char **wo
     return l;
 }
 
-int herd_launcher_socket(const herd_launcher *l) {
-    return l->socket;
-}
-
-const char *herd_launcher_token(const herd_launcher *l) {
-    return l->token;
+const herd_meeting *herd_launcher_meeting(const herd_launcher *l) {
+    return &l->meeting;
 }
 
 void herd_launcher_greet(herd_launcher *l, int number) {
@@ -179,7 +137,7 @@ static void call(herd_launcher *l, slot *s) {
     s->pid = herd_shell_start(cx,
                               herd_format(cx, "%s %s %s work %s %d", l->call,
                                           herd_shell_quote(cx, log), herd_shell_quote(cx, l->herd),
-                                          herd_shell_quote(cx, l->meeting), number),
+                                          herd_shell_quote(cx, l->meeting.path), number),
                               herd_format(cx, "%s/log/launch.log", l->r->dir));
     herd_ctx_free(cx);
 }

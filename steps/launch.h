@@ -2,6 +2,7 @@
 #ifndef HERD_STEPS_LAUNCH_H
 #define HERD_STEPS_LAUNCH_H
 
+#include "steps/meeting.h"
 #include "steps/recipe.h"
 
 /* The workers that --cmd can run at once, and of those the ones that can start now. */
@@ -20,8 +21,7 @@ typedef struct herd_launcher herd_launcher;
  * Freeing cx stops listening, which ends the workers, and cancels the calls that still wait. */
 herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_recipe *r, char **words,
                                    const char *herd, herd_capacity capacity, int count);
-int herd_launcher_socket(const herd_launcher *l);
-const char *herd_launcher_token(const herd_launcher *l);
+const herd_meeting *herd_launcher_meeting(const herd_launcher *l);
 /* Notes that a call's worker has joined. */
 void herd_launcher_greet(herd_launcher *l, int slot);
 /* Repeats the calls that have ended. Fails if each keeps ending without a worker. */

@@ -138,7 +138,7 @@ static void adopt_examples(job *j) {
                                              "final.mat", "global_cmvn.stats", "online_cmvn"};
     herd_ctx *cx = j->cx;
     herd_egs_dir_inspect(cx, j->r);
-    if (*j->r->config) {
+    if (j->r->standalone) {
         if (j->r->driver == HERD_CHAIN && !herd_exists(j->r->chain.graph))
             herd_shell(cx, "cp %s/den.fst %s", j->r->egs_dir, j->r->dir);
         return;
@@ -175,7 +175,7 @@ static void estimate_transform(job *j) {
     herd_out_close(out);
     HERD_EACH (file, files)
         unlink(*file);
-    if (!*r->config)
+    if (!r->standalone)
         herd_link(cx, "../lda.mat", AT("configs/lda.mat"));
 }
 
@@ -278,9 +278,9 @@ static void run_stage(job *j, herd_state *state, int number, const char *doing,
 void herd_prepare(herd_ctx *cx, herd_recipe *r, herd_state *state, const char *herd) {
     bool chain = r->driver == HERD_CHAIN;
     job preparing = {cx, r, herd, chain ? r->tree_dir : r->ali_dir, .parts = 1}, *j = &preparing;
-    j->final_config = *r->config ? r->config : AT("configs/final.config");
-    j->init_config = *r->config ? r->init_config : AT("configs/init.config");
-    if (*r->input_model || !*j->init_config || (!*r->config && !herd_exists(j->init_config)))
+    j->final_config = r->standalone ? r->config : AT("configs/final.config");
+    j->init_config = r->standalone ? r->init_config : AT("configs/init.config");
+    if (*r->input_model || !*j->init_config || (!r->standalone && !herd_exists(j->init_config)))
         j->init_config = NULL;
     if (*j->source)
         describe_folder(j);

@@ -1,9 +1,7 @@
 /* What the director of a run and its workers say to each other (sync/hub.h carries it).
  *
- * They meet through a file in the experiment's folder that only its owner can read. It holds one
- * message, with the recipe's word*, the folder's archives, multitask and frames, first-jobs and
- * last-jobs, and the director's address*, port and token. So no command or path ever crosses the
- * network.
+ * Their meeting file (meeting.h) also has the recipe's word*, first-jobs and last-jobs, and the
+ * archives, multitask and frames of its examples. So no command or path ever crosses the network.
  *
  * A worker, once:
  *     join       token, slot, host, remote: the examples are on a file server; holds*: archives

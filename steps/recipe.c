@@ -214,12 +214,18 @@ static const char *value_of(char **words, const char *option) {
     return value;
 }
 
-static herd_driver infer_driver(herd_ctx *cx, char **words) {
+static herd_driver infer_driver(herd_ctx *parent, char **words) {
     const char *config = value_of(words, "--config"), *egs = value_of(words, "--egs.dir");
-    if (access(herd_format(cx, "%s/cegs.1.ark", egs), F_OK) == 0)
+    const char *model = value_of(words, "--trainer.input-model");
+    if (access(herd_format(parent, "%s/cegs.1.ark", egs), F_OK) == 0)
         return HERD_CHAIN;
-    return *config && herd_config_recurs(cx, herd_read_text_file(cx, config)) ? HERD_RAW_RNN
-                                                                              : HERD_RAW_DNN;
+    herd_ctx *cx = herd_ctx_new(parent);
+    herd_text nodes = herd_text_new(cx);
+    if (*model)
+        herd_nnet_print_nodes(&nodes, herd_nnet_load(cx, model), false);
+    bool recurs = herd_config_recurs(cx, *config ? herd_read_text_file(cx, config) : nodes.v);
+    herd_ctx_free(cx);
+    return recurs ? HERD_RAW_RNN : HERD_RAW_DNN;
 }
 
 static herd_driver driver_named(herd_ctx *cx, const char *name) {
@@ -236,11 +242,14 @@ static void require(herd_ctx *cx, bool holds, const char *rule) {
         herd_fail(cx, "%s", rule);
 }
 
-static void check(herd_ctx *cx, const herd_recipe *r, bool named) {
+static void check(herd_ctx *cx, const herd_recipe *r) {
+    bool named = !r->standalone;
     require(cx, *r->dir, "--dir is required");
-    require(cx, named != (*r->config != '\0'),
-            "give either a driver's name, as in `herd train chain`, or --config");
-    require(cx, named || !r->own_egs, "--config needs --egs.dir");
+    require(cx, !strpbrk(r->dir, "<>|&;$`()*?\"'\\"),
+            "--dir cannot have a character that --cmd would leave to a shell, such as ; or $");
+    require(cx, named ? !*r->config : !*r->config != !*r->input_model,
+            "give one of these: a driver's name such as chain, --config, or --trainer.input-model");
+    require(cx, named || !r->own_egs, "without a driver's name, --egs.dir is required");
     require(cx, !*r->init_config || *r->config, "--init-config needs --config");
     require(cx, !(r->driver & ALIGNED) || *r->ali_dir, "--ali-dir is required");
     require(cx, r->driver != HERD_CHAIN || !named || *r->tree_dir, "--tree-dir is required");
@@ -273,7 +282,7 @@ bool herd_recipe_parse(herd_ctx *cx, char **argv, herd_recipe *r) {
     char **words = joined(cx, argv + named, flags_of(cx, r, &left_truncate));
     *r = defaults(named ? driver_named(cx, argv[0]) : infer_driver(cx, words));
     if (!named) {
-        r->raw = true;
+        r->raw = r->standalone = true;
         r->cmd = "herd run";
     }
     flags own = flags_of(cx, r, &left_truncate);
@@ -302,7 +311,7 @@ bool herd_recipe_parse(herd_ctx *cx, char **argv, herd_recipe *r) {
     if (r->own_egs)
         r->egs_dir = herd_format(cx, "%s/egs", r->dir);
     r->chain.graph = herd_format(cx, "%s/den.fst", r->dir);
-    check(cx, r, named);
+    check(cx, r);
     return !herd_error(cx);
 }
 

@@ -22,7 +22,8 @@ enum { HERD_MAX_WORKERS = 256, HERD_MAX_TRAINING_JOBS = 4096, HERD_MAX_ITERATION
 /* A text that is not given is "". */
 typedef struct {
     herd_driver driver;
-    bool raw; /* Models are N.raw, and not N.mdl. */
+    bool raw;        /* Models are N.raw, and not N.mdl. */
+    bool standalone; /* No driver was named, so nothing of Kaldi's is called. */
     const char *dir, *config, *init_config, *input_model;
 
     /* Making examples. */

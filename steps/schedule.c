@@ -6,6 +6,7 @@
 
 #include "model/edits.h"
 #include "model/info.h"
+#include "model/reach.h"
 #include "steps/egs_dir.h"
 
 static int jobs_at(const herd_recipe *r, int iteration, int count) {
@@ -165,6 +166,19 @@ herd_job_settings herd_job_settings_at(herd_ctx *cx, const herd_schedule *s, int
     if (r->driver == HERD_CHAIN && iteration < BACKSTITCH_RAMP)
         train.backstitch_scale = (float)(r->backstitch * iteration / BACKSTITCH_RAMP);
     return herd_recipe_job(cx, r, train);
+}
+
+herd_job_settings herd_job_settings_for(herd_ctx *cx, const herd_schedule *s, int iteration,
+                                        const herd_nnet *net) {
+    herd_job_settings settings = herd_job_settings_at(cx, s, iteration);
+    int margin = s->recipe->margin, left = 0, right = 0, modulus;
+    if (margin == HERD_NO_MARGIN)
+        return settings;
+    if (!herd_nnet_context(cx, net, &left, &right, &modulus))
+        herd_fail(cx, "for a margin of derivatives, " HERD_NOT_SIMPLE);
+    settings.train.min_deriv_time = -margin - left;
+    settings.train.max_deriv_time_relative = margin + right;
+    return settings;
 }
 
 void herd_schedule_tune(const herd_schedule *s, int iteration, herd_nnet *net) {

@@ -25,8 +25,10 @@ herd_schedule herd_schedule_new(herd_ctx *cx, const herd_recipe *recipe);
 int herd_job_archive(const herd_schedule *s, int iteration, int job);
 /* The rspecifier of a job's minibatches. */
 const char *herd_job_egs(herd_ctx *cx, const herd_schedule *s, int iteration, int job);
-/* Derivative times apart, as those need the network. */
 herd_job_settings herd_job_settings_at(herd_ctx *cx, const herd_schedule *s, int iteration);
+/* The same with the limits on derivative times, which only the making of a trainer needs. */
+herd_job_settings herd_job_settings_for(herd_ctx *cx, const herd_schedule *s, int iteration,
+                                        const herd_nnet *net);
 /* Gives the network the iteration's learning rates and dropout proportions. */
 void herd_schedule_tune(const herd_schedule *s, int iteration, herd_nnet *net);
 /* What the model is scaled by before the iteration, given its statistics. Without a net, it is

@@ -53,11 +53,11 @@ static void clean_up(herd_ctx *cx, const herd_schedule *s) {
 static void report(herd_ctx *cx, const herd_recipe *r) {
     bool chain = r->driver == HERD_CHAIN;
     const char *path = herd_format(cx, "%s/accuracy%s.report", r->dir,
-                                   r->driver == HERD_RAW_DNN && !*r->config ? ".output" : "");
+                                   r->driver == HERD_RAW_DNN && !r->standalone ? ".output" : "");
     herd_history history = herd_history_read(cx, r->dir);
     herd_put_file(cx, path, herd_accuracy_report(cx, &history, chain));
     const char *script = chain ? "steps/info/chain_dir_info.pl" : "steps/info/nnet3_dir_info.pl";
-    if (!*r->config && herd_exists(script))
+    if (!r->standalone && herd_exists(script))
         herd_shell(cx, "%s %s", script, r->dir);
     if (*r->email)
         herd_shell(cx, "mail -s %s %s <%s || true", herd_format(cx, "%s is trained", r->dir),

@@ -5,7 +5,6 @@
 
 /* Less than this share of the time is not worth a user's attention. */
 #define NOTABLE 0.25
-#define SLOW_WORKER 1.5
 
 const char *const herd_activity_names[HERD_ACTIVITIES] = {"start-up",  "input",      "compute",
                                                           "averaging", "checkpoint", "idle"};
@@ -49,7 +48,7 @@ static const worker *find_laggard(workers all, double *ratio) {
         count += pace(w) > 0;
     }
     *ratio = count > 1 ? pace(slowest) * (count - 1) / (sum - pace(slowest)) : 1;
-    return *ratio >= SLOW_WORKER ? slowest : NULL;
+    return *ratio >= HERD_SLOW_WORKER ? slowest : NULL;
 }
 
 static const char *const remedies[HERD_ACTIVITIES] = {

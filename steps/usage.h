@@ -4,6 +4,9 @@
 
 #include "base/ctx.h"
 
+/* A worker that takes this many times as long as the others is named. */
+#define HERD_SLOW_WORKER 1.5
+
 typedef enum {
     HERD_STARTING,
     HERD_READING,

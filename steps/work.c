@@ -1,8 +1,6 @@
 /* herd work: what --cmd starts for each worker. It holds the GPU for the whole run, but leaves the
  * work to a child, which can then be ended at any moment and replaced. */
-#include <arpa/inet.h>
 #include <limits.h>
-#include <netinet/tcp.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -12,8 +10,8 @@
 #include "base/cards.h"
 #include "io/cache.h"
 #include "io/file.h"
-#include "io/in.h"
 #include "steps/egs_dir.h"
+#include "steps/meeting.h"
 #include "steps/protocol.h"
 #include "steps/shell.h"
 #include "steps/worker.h"
@@ -22,48 +20,28 @@
 
 typedef struct {
     const char *path, *slot;
-    herd_msg *meeting;
+    herd_meeting meeting;
     herd_recipe recipe;
     herd_schedule schedule;
 } post;
 
 static bool read_meeting(herd_ctx *cx, post *p) {
-    size_t size;
-    const char *bytes = herd_read_rest(herd_in_open_raw(cx, p->path), &size);
-    if (herd_error(cx) || herd_msg_decode(cx, bytes, size, &p->meeting) <= 0)
-        herd_fail(cx, "%s is not a meeting file of herd train", p->path);
-    else if (!herd_msg_is(p->meeting, HERD_VERSION))
-        herd_fail(cx, "the run has Herd %s, and this PC " HERD_VERSION, p->meeting->type);
+    p->meeting = herd_meeting_read(cx, p->path);
+    const herd_msg *run = p->meeting.message;
     if (herd_error(cx))
         return false;
-    herd_strings words = herd_msg_all(cx, p->meeting, "word");
+    herd_strings words = herd_msg_all(cx, run, "word");
     *HERD_PUSH(cx, words) = NULL;
     herd_recipe *r = &p->recipe;
     if (!herd_recipe_parse(cx, (char **)words.v, r))
         return false;
-    r->archives = herd_msg_int(p->meeting, "archives");
-    r->multitask = herd_msg_int(p->meeting, "multitask");
-    r->frames_per_eg = herd_msg_int(p->meeting, "frames");
-    r->first_jobs = herd_msg_int(p->meeting, "first-jobs");
-    r->last_jobs = herd_msg_int(p->meeting, "last-jobs");
+    r->archives = herd_msg_int(run, "archives");
+    r->multitask = herd_msg_int(run, "multitask");
+    r->frames_per_eg = herd_msg_int(run, "frames");
+    r->first_jobs = herd_msg_int(run, "first-jobs");
+    r->last_jobs = herd_msg_int(run, "last-jobs");
     p->schedule = herd_schedule_new(cx, r);
     return !herd_error(cx);
-}
-
-/* -1 if none of the director's addresses answers. */
-static int call_director(herd_ctx *cx, const post *p) {
-    herd_strings addresses = herd_msg_all(cx, p->meeting, "address");
-    HERD_EACH (address, addresses) {
-        struct sockaddr_in to = {AF_INET, htons(herd_msg_int(p->meeting, "port")), {0}, {0}};
-        int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){3, 0}, sizeof(struct timeval));
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        if (inet_pton(AF_INET, *address, &to.sin_addr) == 1 &&
-            connect(fd, (struct sockaddr *)&to, sizeof to) == 0)
-            return fd;
-        close(fd);
-    }
-    return -1;
 }
 
 static herd_msg *introduction(herd_ctx *cx, const post *p) {
@@ -71,7 +49,7 @@ static herd_msg *introduction(herd_ctx *cx, const post *p) {
     gethostname(host, HOST_NAME_MAX);
     bool remote = herd_on_network(p->recipe.egs_dir);
     herd_msg *m = herd_msg_new(cx, "join");
-    herd_msg_pass_on(m, p->meeting, "token");
+    herd_msg_pass_on(m, p->meeting.message, "token");
     herd_msg_put(m, "slot", p->slot);
     herd_msg_put(m, "host", host);
     herd_msg_put_number(m, "remote", remote);
@@ -113,7 +91,8 @@ static void serve(herd_ctx *cx, const post *p) {
         mmap(NULL, sizeof *pulse, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = wake, .sa_flags = SA_RESTART}, NULL);
     int lives = 0;
-    for (int socket; pulse != MAP_FAILED && (socket = call_director(cx, p)) >= 0; lives++) {
+    for (int socket; pulse != MAP_FAILED && (socket = herd_meeting_call(cx, &p->meeting)) >= 0;
+         lives++) {
         pid_t child = fork();
         if (child == 0) {
             signal(SIGCHLD, SIG_DFL);
@@ -130,7 +109,7 @@ static void serve(herd_ctx *cx, const post *p) {
         herd_fail(cx,
                   "cannot reach herd train on port %d: %m. A firewall may be in the way, or it "
                   "may need --address",
-                  herd_msg_int(p->meeting, "port"));
+                  herd_msg_int(p->meeting.message, "port"));
 }
 
 void herd_cmd_work(herd_ctx *cx, char **argv) {

@@ -2,7 +2,6 @@
 
 #include "base/errands.h"
 #include "io/cache.h"
-#include "model/reach.h"
 #include "steps/conclude.h"
 #include "steps/egs_dir.h"
 #include "steps/protocol.h"
@@ -31,7 +30,6 @@ typedef struct {
     /* These last as long as a team. */
     herd_ctx *cx, *trainer_cx;
     herd_nnet *net;
-    int left, right; /* Its context. */
     herd_trainer *trainer;
     herd_layers *layers;
     herd_snapshot *mean;       /* The model that the next iteration starts from, */
@@ -42,22 +40,12 @@ typedef struct {
     reading next;
 } worker;
 
-static herd_job_settings settings_at(herd_ctx *cx, const worker *w, int iteration) {
-    herd_job_settings s = herd_job_settings_at(cx, w->schedule, iteration);
-    int margin = w->schedule->recipe->margin;
-    if (margin != HERD_NO_MARGIN) {
-        s.train.min_deriv_time = -margin - w->left;
-        s.train.max_deriv_time_relative = margin + w->right;
-    }
-    return s;
-}
-
 /* Also after a divergence, which may have left NaNs anywhere in the old one. */
 static void make_trainer(worker *w) {
     if (w->trainer_cx)
         herd_ctx_free(w->trainer_cx);
     herd_ctx *cx = w->trainer_cx = herd_ctx_new(w->cx);
-    herd_job_settings s = settings_at(cx, w, 0);
+    herd_job_settings s = herd_job_settings_for(cx, w->schedule, 0, w->net);
     herd_objective *objective =
         herd_recipe_objective(cx, w->schedule->recipe, w->dev, &s.chain, false);
     w->trainer = herd_trainer_new(cx, w->dev, w->net, objective, &s.train);
@@ -75,14 +63,11 @@ static void join_team(worker *w, herd_ctx *parent, const herd_msg *order) {
         herd_ctx_free(w->cx);
     herd_ctx *cx = herd_ctx_new(parent);
     *w = (worker){s, w->member, w->meeting, w->dev, w->fetcher, .cx = cx};
-    int iteration = HERD_MIN(herd_msg_int(order, "stage"), s->iterations.n), modulus;
+    int iteration = HERD_MIN(herd_msg_int(order, "stage"), s->iterations.n);
     const char *model = herd_model_path(cx, s->recipe, iteration);
     w->net = herd_nnet_load(cx, model);
     if (s->recipe->driver != HERD_CHAIN) /* As the nnet3-copy in those drivers' jobs does. */
         herd_nnet_set_test_mode(w->net, HERD_BATCH_NORM, false);
-    if (s->recipe->margin != HERD_NO_MARGIN && !herd_error(cx) &&
-        !herd_nnet_context(cx, w->net, &w->left, &w->right, &modulus))
-        herd_fail(cx, "%s: for a margin of derivatives, " HERD_NOT_SIMPLE, model);
     if (!herd_error(cx))
         make_trainer(w);
     if (herd_error(cx))
@@ -143,7 +128,7 @@ static void run_job(worker *w, reading in, result *out, double started) {
     herd_layers_upload_settings(w->layers);
     herd_snapshot_put(w->mean, w->layers, (float)w->shrink);
     herd_engine_name_sources(herd_trainer_engine(w->trainer), model, in.egs);
-    herd_job_settings settings = settings_at(cx, w, in.iteration);
+    herd_job_settings settings = herd_job_settings_at(cx, s, in.iteration);
     herd_job job = herd_trainer_run(w->trainer, &settings.train, in.feed, started);
     if (job.divergence)
         HERD_VLOG(HERD_LEVEL_ERROR, "%s", job.divergence);

@@ -179,11 +179,17 @@ static void warn_of_absent_pcs(herd_broker *b, herd_call *call) {
                               seat->pc->problem ? seat->pc->problem : "has not answered yet");
 }
 
+/* A PC that was down is tried again, since the user may have just mended it. */
 static bool every_pc_is_known(herd_broker *b, herd_call *call) {
-    HERD_EACH (seat, call->seats)
-        if (seat->pc->state != HERD_PC_UP && !seat->pc->problem)
-            return false;
-    return !herd_call_awaits_logins(b, call);
+    bool known = true;
+    HERD_EACH (seat, call->seats) {
+        if (seat->pc->state == HERD_PC_UP || tried_for(call, seat->pc))
+            continue;
+        if (seat->pc->state == HERD_PC_DOWN)
+            herd_pc_connect(b, call, seat);
+        known = false;
+    }
+    return known;
 }
 
 static void tend(herd_broker *b, herd_call *call) {

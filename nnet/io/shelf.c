@@ -33,6 +33,10 @@ static const char *setting(const char *name, const char *otherwise) {
     return value && *value ? value : otherwise;
 }
 
+const char *herd_shelf_folder(herd_ctx *cx) {
+    return setting("HERD_CACHE_DIR", herd_format(cx, "/var/tmp/herd-cache-%d", geteuid()));
+}
+
 static bool is_wanted(const char *archive) {
     const char *mode = setting("HERD_CACHE", "auto");
     if (!strcmp(mode, "off") || !strcmp(mode, "always"))
@@ -178,8 +182,7 @@ herd_shelved herd_shelf_find(herd_ctx *cx, const char *archive, const struct sta
     herd_shelved copy = {-1, NULL};
     if (!S_ISREG(version->st_mode) || !is_wanted(archive) || !realpath(archive, real_path))
         return copy;
-    const char *folder =
-        setting("HERD_CACHE_DIR", herd_format(cx, "/var/tmp/herd-cache-%d", geteuid()));
+    const char *folder = herd_shelf_folder(cx);
     inventory in = {cx, open_folder(folder, admit), label_of(real_path, version), 0, 0};
     if (in.folder < 0)
         return copy;

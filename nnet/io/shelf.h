@@ -17,6 +17,9 @@ typedef struct {
 herd_shelved herd_shelf_find(herd_ctx *cx, const char *archive, const struct stat *version,
                              bool admit);
 
+/* It may not exist yet. */
+const char *herd_shelf_folder(herd_ctx *cx);
+
 /* How long to wait for another process's lock. */
 enum { HERD_SHELF_PATIENCE_MS = 5000 };
 

@@ -99,7 +99,8 @@ class Runner:
     def close(self):
         for call in self.calls:
             call.kill()
-            call.communicate()
+            call.wait()
+            call.stderr.close()
 
 
 class Loopback(Runner):
@@ -200,7 +201,8 @@ class Lan(Runner):
 
     def __init__(self, shell):
         Lan.count += 1
-        self.script = f"{shlex.quote(str(SCRIPTS))}/test-lan --name test-{os.getpid()}-{Lan.count}"
+        self.name = f"test-{os.getpid()}-{Lan.count}"
+        self.script = f"{shlex.quote(str(SCRIPTS))}/test-lan --name {self.name}"
         self.shell = shell
         super().__init__(shell, Path(self.control("path store")))
 

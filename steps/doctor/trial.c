@@ -1,0 +1,162 @@
+#include "steps/doctor/trial.h"
+
+#include "model/config.h"
+#include "steps/egs_dir.h"
+#include "steps/shell.h"
+
+/* A job is timed to its end, or until it has had both of the first two, or the last. */
+enum { ENOUGH_MINIBATCHES = 40, ENOUGH_SECONDS = 2, MOST_SECONDS = 10 };
+
+typedef struct {
+    herd_ctx *cx;
+    herd_schedule schedule;
+    herd_dev *dev;
+    herd_nnet *net;
+    herd_job_settings settings;
+    int iteration; /* A typical one. */
+} trial;
+
+typedef struct {
+    int size;
+    double startup, pace; /* Seconds, and those for each frame. */
+    double bytes;
+} timing;
+
+bool herd_trial_recipe(herd_ctx *cx, herd_strings words, herd_recipe *recipe) {
+    herd_strings all = {0};
+    for (int i = 0; i <= words.n; i++) {
+        if (i == (words.n && words.v[0][0] != '-'))
+            *HERD_PUSH(cx, all) = "--dir=.";
+        *HERD_PUSH(cx, all) = i < words.n ? words.v[i] : NULL;
+    }
+    if (!herd_recipe_parse(cx, (char **)all.v, recipe))
+        return false;
+    if (recipe->standalone && recipe->driver == HERD_CHAIN && !herd_exists(recipe->chain.graph))
+        recipe->chain.graph = herd_format(cx, "%s/den.fst", recipe->egs_dir);
+    herd_egs_dir_inspect(cx, recipe);
+    return !herd_error(cx);
+}
+
+static herd_nnet *first_network(herd_ctx *cx, const herd_recipe *r) {
+    const char *model = *r->input_model ? r->input_model : herd_model_path(cx, r, 0);
+    if (!*r->config || herd_exists(model))
+        return herd_nnet_load(cx, model);
+    herd_nnet *net = herd_nnet_new(cx);
+    herd_nnet_configure_from(net, r->config, r->seed);
+    return net;
+}
+
+/* Reads a job's examples without training. Returns the size of its largest minibatch. */
+static int time_input(const trial *t, herd_msg *result) {
+    herd_ctx *cx = herd_ctx_new(t->cx);
+    double began = herd_now(), frames = 0;
+    int size = 0;
+    herd_feed *feed = herd_feed_open(cx, herd_job_egs(cx, &t->schedule, t->iteration, 1));
+    for (const herd_batch *b; (b = herd_feed_next(feed));) {
+        size = HERD_MAX(size, b->sequences);
+        for (const herd_stream *s = b->streams; s < b->streams + b->count; s++)
+            if (!strncmp(s->name, "output", strlen("output"))) {
+                frames += s->frames * b->sequences;
+                break;
+            }
+    }
+    herd_ctx_free(cx);
+    herd_msg_put_number(result, "input", herd_now() - began);
+    herd_msg_put_number(result, "frames", frames);
+    if (!frames)
+        herd_fail(t->cx, "%s has too few examples for a minibatch", t->schedule.recipe->egs_dir);
+    return size;
+}
+
+static herd_job run_part(const trial *t, herd_trainer *trainer, const char *egs, int minibatches,
+                         double seconds, int *size) {
+    herd_ctx *cx = herd_ctx_new(t->cx);
+    herd_feed *feed = herd_feed_open(cx, egs);
+    double began = herd_now();
+    int count = 0;
+    herd_trainer_begin(trainer, &t->settings.train, began);
+    for (const herd_batch *b; (count++ < minibatches || herd_now() - began < seconds) &&
+                              herd_now() - began < MOST_SECONDS &&
+                              (b = herd_trainer_next(trainer, feed));) {
+        *size = HERD_MAX(*size, b->sequences);
+        herd_trainer_step(trainer, b);
+    }
+    herd_job job = herd_trainer_end(trainer);
+    herd_ctx_free(cx);
+    return job;
+}
+
+/* The first part pays for planning, as a worker's first job does. */
+static timing time_size(const trial *t, const char *sizes, double seconds) {
+    enum { WARMING = 12 };
+    herd_ctx *cx = herd_ctx_new(t->cx);
+    herd_recipe r = *t->schedule.recipe;
+    herd_schedule s = t->schedule;
+    s.recipe = &r;
+    r.minibatch = sizes;
+    const char *egs = herd_job_egs(cx, &s, t->iteration, 1);
+    double began = herd_now(), before = (double)t->dev->bytes;
+    timing found = {0};
+    herd_objective *objective = herd_recipe_objective(cx, &r, t->dev, &t->settings.chain, false);
+    herd_trainer *trainer =
+        herd_trainer_new(cx, t->dev, herd_nnet_copy(cx, t->net), objective, &t->settings.train);
+    if (!herd_error(cx)) {
+        herd_job warming = run_part(t, trainer, egs, WARMING, 0, &found.size);
+        found.startup = herd_now() - began;
+        herd_job job = run_part(t, trainer, egs, ENOUGH_MINIBATCHES, seconds, &found.size);
+        found.pace = (job.compute + job.startup) / job.frames;
+        found.startup = fmax(found.startup - warming.frames * found.pace, 0);
+    }
+    found.bytes = (double)t->dev->bytes - before;
+    herd_ctx_free(cx);
+    return found;
+}
+
+static void put_row(herd_msg *result, timing t, const char *remark) {
+    herd_msg_put(result, "row",
+                 herd_format(result->cx, "minibatch %5d: %9.0f frames/s in %6.0f MB%s", t.size,
+                             1 / t.pace, t.bytes / 1e6, remark));
+}
+
+/* Memory is taken to grow in line with the size, and no size is tried that would not fit. */
+static void time_sizes(const trial *t, int size, timing own, herd_msg *result) {
+    timing half = time_size(t, herd_format(t->cx, "%d", HERD_MAX(size / 2, 1)), 0), last = own;
+    double each = fmax(own.bytes - half.bytes, 1) / HERD_MAX(size - half.size, 1);
+    double room = (double)t->dev->room(t->dev);
+    put_row(result, half, "");
+    put_row(result, own, " (the recipe's)");
+    for (int larger = 2 * size; larger <= 4 * size && own.bytes + each * larger < room;
+         larger *= 2) {
+        timing next = time_size(t, herd_format(t->cx, "%d", larger), 0);
+        if (!next.size)
+            break;
+        put_row(result, last = next, "");
+        each = fmax(last.bytes - half.bytes, 1) / (last.size - half.size);
+    }
+    herd_msg_put_number(result, "largest", floor(last.size + (room - last.bytes) / each));
+}
+
+void herd_run_trial(herd_ctx *cx, herd_strings words, herd_msg *result) {
+    herd_recipe r;
+    if (!herd_trial_recipe(cx, words, &r))
+        return;
+    trial t = {cx, herd_schedule_new(cx, &r), .net = first_network(cx, &r)};
+    if (herd_error(cx))
+        return;
+    t.iteration = t.schedule.iterations.n / 2;
+    t.settings = herd_job_settings_for(cx, &t.schedule, t.iteration, t.net);
+    herd_schedule_tune(&t.schedule, t.iteration, t.net);
+    double began = herd_now();
+    t.dev = herd_machine_open(cx, t.settings.machine);
+    double opening = herd_now() - began;
+    int size = t.dev ? time_input(&t, result) : 0;
+    if (herd_error(cx))
+        return;
+    timing own = time_size(&t, r.minibatch, ENOUGH_SECONDS);
+    herd_msg_put(result, "device", t.dev->name);
+    herd_msg_put_number(result, "startup", opening + own.startup);
+    herd_msg_put_number(result, "compute", own.pace * herd_msg_number(result, "frames"));
+    herd_msg_put_number(result, "model", (double)herd_nnet_parameter_count(t.net) * sizeof(float));
+    if (!herd_error(cx))
+        time_sizes(&t, size, own, result);
+}

@@ -1,0 +1,128 @@
+"""`herd train`, `doctor` and `report` on a LAN of network namespaces."""
+
+import signal
+import threading
+import time
+
+import pytest
+from lans import PCS, descendants_of, send, until
+
+from .runs import make_egs, next_stage, plant, train, valid_objective, workers_of
+
+OVER_THE_LINKS = pytest.mark.parametrize("lan", ["--share sshfs"], indirect=True)
+DOCTOR = "herd doctor --use-gpu=no"
+
+
+def hosts(lan, dir="exp"):
+    return {name.split("/")[0] for name in workers_of(lan.files / dir)}
+
+
+def prepare(lan, cores=1, **options):
+    lan.machines(*(f"{pc} cores={cores} silence=3" for pc in PCS))
+    make_egs(lan, **options)
+
+
+def worker_processes(lan, pc):
+    pids = lan.shell(f"ip netns pids {lan.name}-{pc}").stdout.split()
+    found = lan.shell.run("pgrep -f '^[^ ]*herd work '").stdout.split()
+    return [p for pid in set(pids) & set(found) for p in descendants_of(pid)]
+
+
+def slow_down(lan, pc, call):
+    """Stops that PC's workers for most of the time, until the call ends."""
+
+    def stutter():
+        while call.poll() is None:
+            pids = worker_processes(lan, pc)
+            for _ in range(5):
+                for number, seconds in ((signal.SIGSTOP, 0.09), (signal.SIGCONT, 0.015)):
+                    for pid in pids:
+                        send(pid, number)
+                    time.sleep(seconds)
+
+    threading.Thread(target=stutter).start()
+
+
+def test_unequal_workers_and_a_bad_job_give_the_model_of_one_worker(lan):
+    prepare(lan, cores=2, archives=7, speech="train")
+    plant(lan, lan.files, 7)
+    options = {"jobs": (3, 8), "epochs": 3}
+    call = lan.start(train(more="--workers 6 >out", **options))
+    slow_down(lan, "pc3", call)
+    assert "on archive 7, is left out" in lan.finish(call)
+    assert hosts(lan) == set(PCS)
+    assert "Worker pc3/" in lan("herd report exp").stdout
+    lan(train("alone", more="--workers 1", **options) + "; cmp exp/final.raw alone/final.raw")
+
+
+def test_two_runs_at_once_finish_with_a_pc_down(lan):
+    prepare(lan)
+    lan.control("unplug pc3")
+    calls = [lan.start(train(dir) + " >/dev/null") for dir in "ab"]
+    assert all("pc3" in lan.finish(call) for call in calls)
+    lan("cmp a/final.raw b/final.raw")
+    assert valid_objective(lan.files / "a") > -3
+
+
+def test_a_pc_that_is_unplugged_is_done_without_and_taken_back(lan):
+    prepare(lan)
+    call = lan.start(train(epochs=3000, more="--patience 3 >out"))
+    until(lambda: next_stage(lan.files / "exp") > 1 and "pc3/" in lan.read("out"))
+    lan.control("unplug pc3")
+
+    def team():
+        return lan.read("out").rpartition("Workers:")[2]
+
+    until(lambda: "pc3/" not in team() and "Iteration" in team(), 60)
+    lan.control("plug pc3")
+    until(lambda: "pc3/" in team() and "Iteration" in team(), 90)
+    assert call.poll() is None
+
+
+@OVER_THE_LINKS
+def test_an_archive_seldom_crosses_the_network_twice(lan):
+    prepare(lan, archives=6, speech="train")
+    lan(train(epochs=4))
+    copies = [
+        link.readlink().name
+        for pc in PCS
+        for link in (lan.files.parent / pc).glob("var-tmp/herd-cache-*/*.from")
+        if link.readlink().name.startswith("egs.")
+    ]
+    assert 0 < len(copies) <= 1.3 * 6, copies
+
+
+@OVER_THE_LINKS
+def test_doctor_names_no_fault_and_then_each_planted_one(lan):
+    lan.machines(*PCS)
+    assert "No faults" in lan(DOCTOR).stdout
+    lan.control("rate pc2 50mbit")
+    lan.control("on pc3 sh -c 'cd /; umount -l \"$OLDPWD\"'")
+    found = faults(lan)
+    assert found == {"pc2": "slow link", "pc3": "unshared directory"}
+
+
+def faults(lan):
+    result = lan.shell.run(lan.wrap(DOCTOR))
+    assert result.returncode == 1 and result.stdout.count("Fix: ") == result.stdout.count("FAULT")
+    found, pc = {}, None
+    for line in result.stdout.splitlines():
+        pc = line if line in PCS else pc
+        if line.startswith("  FAULT "):
+            found[pc] = line.removeprefix("  FAULT ").split(":")[0]
+    return found
+
+
+def test_doctor_names_a_wrong_key(lan):
+    (lan.files.parent / "pc2/home/.ssh/authorized_keys").write_text("")
+    assert faults(lan) == {"pc2": "login"}
+
+
+@OVER_THE_LINKS
+def test_report_names_slow_input(lan):
+    lan.machines("pc2 cores=1")
+    make_egs(lan, archives=2, speech="train")
+    lan.shell.env["HERD_CACHE"] = "off"
+    lan.control("rate pc2 20mbit")
+    lan(train(jobs=(1, 1), epochs=0.5))
+    assert "The examples come too slowly" in lan("herd report exp").stdout
