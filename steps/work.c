@@ -2,6 +2,7 @@
  * work to a child, which can then be ended at any moment and replaced. */
 #include <limits.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -122,6 +123,9 @@ void herd_cmd_work(herd_ctx *cx, char **argv) {
     herd_take_path(cx);
     if (!herd_parse_args(cx, argv, opts, HERD_LEN(opts)) || !read_meeting(cx, &p))
         return;
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (p.recipe.share_gpus && visible && !*visible) /* The runner was asked for no card. */
+        unsetenv("CUDA_VISIBLE_DEVICES");
     if (!p.recipe.share_gpus && herd_machine_wants_gpu(cx, p.recipe.machine) &&
         herd_cards_find(cx).n && !herd_cards_claim(cx, 1))
         herd_fail(cx, "other jobs hold every GPU of this PC");

@@ -45,6 +45,10 @@ class Workload:
     def model(self) -> str:
         return f"{self.network.__name__}.raw"
 
+    @property
+    def chunk_frames(self) -> int:
+        return int(self.chunks.partition("--num-frames=")[2].split()[0].split(",")[0])
+
     def job(self, options: list[str], out: str) -> list[str]:
         """The command as Kaldi's drivers spell it."""
         stages = [

@@ -18,7 +18,7 @@ static const char head[] =
     "h2{font-size:1.1em;margin:1.8em 0 .4em}\n"
     "table{border-collapse:collapse;width:100%}\n"
     "th,td{padding:.3em .5em;border-bottom:1px solid #ddd;text-align:right}\n"
-    "th{overflow-wrap:normal}th:first-child,td:first-child{text-align:left}\n"
+    "th,td+td{overflow-wrap:normal}th:first-child,td:first-child{text-align:left}\n"
     "svg{width:100%}text{font-size:12px;fill:#555}.grid{stroke:#e5e5e5}\n"
     ".time{shape-rendering:crispEdges}\n"
     "polyline{fill:none;stroke-width:2;stroke-linejoin:round}\n"
