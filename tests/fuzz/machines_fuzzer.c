@@ -1,0 +1,9 @@
+/* The machines file. Nothing is looked up or logged in to. */
+#include "cmd/machines.h"
+#include "tests/fuzz/fuzz.h"
+
+void fuzz(herd_ctx *cx, fuzz_input input) {
+    herd_machines machines = herd_machines_parse(cx, input.bytes);
+    HERD_EACH (m, machines)
+        herd_show_memory(cx, m->memory);
+}
