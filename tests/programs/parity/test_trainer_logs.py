@@ -67,3 +67,29 @@ def test_the_drivers_other_flags_change_nothing(herd, tmp_path):
     )
     models.assert_same_change(*(tmp_path / name for name in ("0.raw", "slow.raw", "out.raw")))
     assert not (tmp_path / "cache.2").exists()
+
+
+def test_chunks_of_more_lengths_than_there_are_plans_train(herd):
+    """As x-vector examples have. The engine keeps 64 programs, so most are made twice."""
+    (herd.cwd / "config").write_text(
+        "input-node name=input dim=2\n"
+        "component name=sums type=StatisticsExtractionComponent input-dim=2 include-variance=false\n"
+        "component name=pool type=StatisticsPoolingComponent input-dim=3 left-context=0 "
+        "right-context=10000 num-log-count-features=0 output-stddevs=false\n"
+        "component name=affine type=AffineComponent input-dim=2 output-dim=1 learning-rate=0.1\n"
+        "component-node name=sums component=sums input=input\n"
+        "component-node name=pool component=pool input=sums\n"
+        "component-node name=affine component=affine input=pool\n"
+        "output-node name=output input=affine objective=quadratic\n"
+    )
+    with (herd.cwd / "egs").open("w") as egs:
+        for length in 2 * [*range(200, 350)]:
+            times = " ".join(f"<I1> 0 {t} 0" for t in range(length))
+            egs.write(
+                f"e <Nnet3Eg> <NumIo> 2 <NnetIo> input <I1V> {length} {times} [\n"
+                + "1 2\n" * length
+                + "] </NnetIo> <NnetIo> output <I1V> 1 <I1> 0 0 0 [ 7 ] </NnetIo> </Nnet3Eg>\n"
+            )
+    herd(f"nnet3-init config 0.raw; nnet3-train {harness.HERD_DEVICE} 0.raw ark:egs 1.raw")
+    output = herd("nnet3-compute-from-egs --use-gpu=no 1.raw ark:egs ark,t:-").stdout
+    assert float(output.split()[-2]) == pytest.approx(7, abs=1e-3)

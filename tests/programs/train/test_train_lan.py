@@ -81,15 +81,22 @@ def test_a_pc_that_is_unplugged_is_done_without_and_taken_back(lan):
 
 @OVER_THE_LINKS
 def test_an_archive_seldom_crosses_the_network_twice(lan):
-    prepare(lan, archives=6, speech="train")
-    lan(train(epochs=4))
-    copies = [
-        link.readlink().name
-        for pc in PCS
-        for link in (lan.files.parent / pc).glob("var-tmp/herd-cache-*/*.from")
-        if link.readlink().name.startswith("egs.")
-    ]
-    assert 0 < len(copies) <= 1.3 * 6, copies
+    lan.machines("pc2 cores=1", "pc3 cores=1")  # The files are pc1's.
+    make_egs(lan, archives=6, speech="train")
+    lan.write(
+        "tiny.config",
+        "input-node name=input dim=16\n"
+        "component name=a type=AffineComponent input-dim=16 output-dim=256\n"
+        "component name=s type=LogSoftmaxComponent dim=256\n"
+        "component-node name=a component=a input=input\n"
+        "component-node name=s component=s input=a\n"
+        "output-node name=output input=s\n",
+    )
+    lan(train(jobs=(2, 2), epochs=3, more="--config tiny.config"))
+    received = sum(int(lan.control(f"bytes {pc}").split()[0]) for pc in ("pc2", "pc3"))
+    crossings = received / sum(path.stat().st_size for path in lan.files.glob("egs/egs.*.ark"))
+    print(f"Each archive was read 6 times, and all traffic is {crossings:.2f} times their size.")
+    assert 1 <= crossings <= 1.3
 
 
 @OVER_THE_LINKS
