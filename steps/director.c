@@ -236,7 +236,7 @@ static void estimate_priors(director *d, herd_ctx *cx) {
 static void conclude(director *d) {
     int count = d->schedule->iterations.n;
     if (d->state->next == count) {
-        if (d->schedule->recipe->combine)
+        if (d->schedule->recipe->combine && d->schedule->to_combine.n > 1)
             printf("Combining the last %d models\n", d->schedule->to_combine.n);
         if (!ask_first(d, "combine", "combined"))
             return;

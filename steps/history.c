@@ -108,9 +108,11 @@ static void lay_out(herd_ctx *cx, herd_history *h, jobs all) {
         double parts[] = {[HERD_STARTING] = j->startup,
                           [HERD_READING] = j->input,
                           [HERD_COMPUTING] = j->seconds - j->startup - j->input};
-        for (int a = 0; a < HERD_LEN(parts); at += parts[a++])
+        for (int a = 0; a < HERD_LEN(parts); a++) {
             *HERD_PUSH(cx, h->stints) = (herd_stint){
                 l->name, j->iteration, a, at, parts[a], a == HERD_COMPUTING ? j->frames : 0};
+            at += parts[a];
+        }
         l->iteration = j->iteration;
         l->free = at;
     }

@@ -23,7 +23,7 @@ herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_recipe *r, char **wo
                                    const char *herd, herd_capacity capacity, int count);
 const herd_meeting *herd_launcher_meeting(const herd_launcher *l);
 /* Notes that a call's worker has joined. */
-void herd_launcher_greet(herd_launcher *l, int slot);
+void herd_launcher_greet(herd_launcher *l, int number);
 /* Repeats the calls that have ended. Fails if each keeps ending without a worker. */
 void herd_launcher_tend(herd_launcher *l);
 

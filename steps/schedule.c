@@ -19,7 +19,7 @@ static herd_ints choose_models(herd_ctx *cx, const herd_schedule *s) {
     const herd_recipe *r = s->recipe;
     int count = s->iterations.n, stride = 1;
     double half_epoch = (double)r->archives * s->views / r->last_jobs / 2;
-    int span = (int)HERD_MIN(half_epoch + 1, count / 2);
+    int span = HERD_MIN((int)half_epoch + 1, count / 2);
     if (span > r->models_to_combine)
         stride = span / r->models_to_combine;
     else

@@ -36,6 +36,6 @@ void herd_schedule_tune(const herd_schedule *s, int iteration, herd_nnet *net);
 double herd_schedule_shrink(const herd_schedule *s, int iteration, const herd_nnet *net);
 
 /* A row for each job, on standard output. */
-void herd_schedule_print(herd_ctx *cx, const herd_schedule *s);
+void herd_schedule_print(herd_ctx *parent, const herd_schedule *s);
 
 #endif

@@ -21,7 +21,7 @@ void herd_make_folder(herd_ctx *cx, const char *path);
 /* The first line of folder/name, trimmed; "" if there is no such file. */
 const char *herd_first_line(herd_ctx *cx, const char *folder, const char *name);
 /* The file appears whole, or not at all. */
-void herd_put_file(herd_ctx *cx, const char *path, const char *text);
+void herd_put_file(herd_ctx *parent, const char *path, const char *text);
 /* Replaces `path` by a symbolic link. */
 void herd_link(herd_ctx *cx, const char *target, const char *path);
 

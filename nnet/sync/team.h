@@ -17,8 +17,8 @@ typedef struct {
  * before herd_sync_open. Only rank 0 logs. */
 typedef void herd_team_task(herd_ctx *cx, herd_seat seat, void *arg);
 
-/* The first failure of a member, and its exit status, become cx's. */
-void herd_team_run(herd_ctx *cx, herd_team team, herd_team_task *task, void *arg);
+/* The first failure of a member, and its exit status, become the parent's. */
+void herd_team_run(herd_ctx *parent, herd_team team, herd_team_task *task, void *arg);
 
 /* A new folder for temporary files. It is removed with them when cx is freed. */
 const char *herd_temporary_folder(herd_ctx *cx);

@@ -7,6 +7,6 @@
 /* Logs tables by op, by layer and by shape of product. The floor of an op is its arithmetic at the
  * speed of a large matrix product, or its memory traffic at the speed of a large copy, whichever is
  * longer. */
-void herd_log_profile(herd_ctx *cx, herd_dev *dev, herd_op_costs costs);
+void herd_log_profile(herd_ctx *parent, herd_dev *dev, herd_op_costs costs);
 
 #endif

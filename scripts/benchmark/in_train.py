@@ -40,6 +40,7 @@ def run(folder: Path, env: dict[str, str], w: Workload, options: list[str]) -> R
         f"--dir={run_dir.name} --trainer.num-epochs={ITERATIONS + 1} --exit-stage={ITERATIONS}",
         f"{TUNING}num-jobs-final=1 {TUNING}minibatch-size={w.minibatch} {TUNING}momentum=0",
         f"{TUNING}initial-effective-lrate={w.rate} {TUNING}final-effective-lrate={w.rate}",
+        "--trainer.deriv-truncate-margin=1000" * w.recurrent,  # The default would save work.
         "--trainer.dropout-schedule=0.2,0.2" * bool(w.edits),
         w.train.replace("--", "--chain." if w.supervision else "--trainer.add-option=--"),
         *options,

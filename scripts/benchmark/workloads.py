@@ -35,6 +35,7 @@ class Workload:
     train: str = ""
     edits: str = ""
     supervision: str = ""  # Options of chain-get-supervision, for chain workloads alone.
+    recurrent: bool = False
     speakers: bool = False  # Utterances have one label each, and no i-vectors.
 
     @property
@@ -94,6 +95,7 @@ LSTM = Workload(
     rate=0.0009,
     minibatch="128,64",
     train="--momentum=0.5",
+    recurrent=True,
 )
 TDNNF = Workload(
     "tdnnf",

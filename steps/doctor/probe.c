@@ -21,7 +21,7 @@
 /* What a command prints; its failure is none of ours. */
 static char *output_of(herd_ctx *cx, const char *command) {
     herd_text text = herd_text_new(cx);
-    FILE *pipe = popen(command, "re"); // NOLINT(cert-env33-c): the commands are constants.
+    FILE *pipe = popen(command, "re");
     for (char piece[256]; pipe && fgets(piece, sizeof piece, pipe);)
         herd_text_printf(&text, "%s", piece);
     if (pipe)

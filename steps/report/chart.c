@@ -74,10 +74,10 @@ static frame frame_of(herd_curves curves, bool from_zero) {
 
 static void draw_axes(herd_text *page, frame f) {
     double step = tick_step(f.high - f.low);
-    for (double tick = ceil(f.low / step); tick * step <= f.high; tick++) {
-        double y = y_of(f, tick * step);
+    for (int i = 0; (ceil(f.low / step) + i) * step <= f.high; i++) {
+        double value = (ceil(f.low / step) + i) * step, y = y_of(f, value);
         herd_text_printf(page, "<path class='grid' d='M%d %.1fH%d'/>\n", LEFT, y, WIDTH - RIGHT);
-        label(page, LEFT - 6, y + 4, "end", herd_format(page->cx, "%.7g", tick * step + 0.0));
+        label(page, LEFT - 6, y + 4, "end", herd_format(page->cx, "%.7g", value));
     }
     for (int i = 0; i <= f.last; i += (int)fmax(tick_step(f.last), 1))
         label(page, x_of(f, i), HEIGHT - BOTTOM + 16, "middle", herd_format(page->cx, "%d", i));

@@ -194,7 +194,7 @@ def send(pid, number):
 
 
 class Lan(Runner):
-    """Commands run on `caller`, in the shared folder. `control` takes the verbs of scripts/test-lan."""
+    """Commands run on `caller`, in the shared folder. `control` takes the verbs of test-lan."""
 
     count = 0
     caller = "pc1"

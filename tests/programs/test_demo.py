@@ -11,8 +11,7 @@ from conftest import KALDI_BIN, ROOT
 def test_the_demo_learns_as_much_as_kaldi_does(herd):
     output = herd(f"HERD_DEMO_EPOCHS=1 '{ROOT}/demo/run'").stdout
     accuracies = [float(number) for number in re.findall(r"(\S+)%$", output, re.MULTILINE)]
-    print(accuracies)
-    assert accuracies == pytest.approx([52.5, 42.6], abs=8)  # Kaldi's. Seeds differ by 5.
+    assert accuracies == pytest.approx([63.1, 27.9], abs=6)  # Kaldi's, on the same schedule.
     assert "num-parameters: 141952" in herd("nnet3-info build/demo/tdnn/final.raw").stdout
 
 

@@ -109,6 +109,30 @@ def test_a_chain_recipe(tmp_path, name):
     assert_like_kaldi(name, float(re.search(r"log-probability for 'output' is (\S+)", log)[1]))
 
 
+def same_setting(mine, kaldis):
+    numeric = re.fullmatch(r"[-\d.e]+", kaldis) and kaldis != "-"
+    return float(mine) == pytest.approx(float(kaldis), rel=1e-5) if numeric else mine == kaldis
+
+
+@pytest.mark.skipif(QUICK, reason="the corpus has the schedules of whole runs only")
+@pytest.mark.parametrize("name", ["tdnn", "lstm", "tdnnf"])
+def test_herd_train_follows_kaldis_schedule_to_kaldis_accuracy(tmp_path, name):
+    run = recipe(tmp_path, quick=False)
+    run(f"local/train.sh --herd-train true {name}")
+    table = run(f"local/train.sh --herd-train true --stage 0 {name} --dry-run true").splitlines()
+    kaldis = (tmp_path / f"corpus/{name}/schedule.tsv").read_text().splitlines()
+    for row, expected in zip(map(str.split, table[1:]), map(str.split, kaldis[1:]), strict=True):
+        log = (tmp_path / f"exp/{name}/log/train.{row[0]}.{row[1]}.log").read_text()
+        row[6] = re.search(r"and scale (\S+),", log)[1]  # It depends on the model.
+        assert all(map(same_setting, row, expected)), (row, expected)
+    assert_reports_have_values(run, tmp_path, name, chain=name == "tdnnf")
+    scores = evaluate(run, name, name)
+    if name == "tdnnf":
+        log = (tmp_path / f"exp/{name}/log/compute_prob_valid.final.log").read_text()
+        scores["log-likelihood"] = float(re.search(r"probability for 'output' is (\S+)", log)[1])
+    assert_like_kaldi(name, scores["log-likelihood"])
+
+
 def test_a_recipe_changes_sides_at_any_iteration(tmp_path):
     run = recipe(tmp_path, quick=True)
     for herd, stage, stop in ((0, -10, 1), (1, 1, 2), (0, 2, 3), (1, 3, 1000)):

@@ -1,8 +1,12 @@
 #include "tests/support/unit.h"
 
 #include <string.h>
+#include <sys/resource.h>
 
 int herd_test_setup(void **state) {
+#ifndef __SANITIZE_ADDRESS__ /* No damaged input may make Herd ask for much memory. */
+    setrlimit(RLIMIT_DATA, &(struct rlimit){1 << 30, 1 << 30});
+#endif
     *state = herd_ctx_new(NULL);
     return 0;
 }

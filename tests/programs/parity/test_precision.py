@@ -30,7 +30,8 @@ def test_each_precision_stays_near_the_plain_steps(herd, name, scale):
         workloads.make(folder, {**herd.env, "PATH": f"{herd.env['PATH']}:{KALDI_BIN}"}, w, scale)
     herd(
         f"{w.prefix}-copy-egs {w.copy} ark:{folder}/{name}.ark ark:- | {w.prefix}-merge-egs "
-        f"--minibatch-size={w.minibatch} ark:- ark:- | {w.prefix}-subset-egs --n=20 ark:- ark:20.egs"
+        f"--minibatch-size={w.minibatch} ark:- ark:- | "
+        f"{w.prefix}-subset-egs --n=20 ark:- ark:20.egs"
     )
 
     def train(start, rate, options, out):

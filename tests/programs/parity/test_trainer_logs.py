@@ -73,7 +73,8 @@ def test_chunks_of_more_lengths_than_there_are_plans_train(herd):
     """As x-vector examples have. The engine keeps 64 programs, so most are made twice."""
     (herd.cwd / "config").write_text(
         "input-node name=input dim=2\n"
-        "component name=sums type=StatisticsExtractionComponent input-dim=2 include-variance=false\n"
+        "component name=sums type=StatisticsExtractionComponent input-dim=2 "
+        "include-variance=false\n"
         "component name=pool type=StatisticsPoolingComponent input-dim=3 left-context=0 "
         "right-context=10000 num-log-count-features=0 output-stddevs=false\n"
         "component name=affine type=AffineComponent input-dim=2 output-dim=1 learning-rate=0.1\n"

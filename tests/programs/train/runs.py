@@ -14,7 +14,8 @@ def make_egs(shell, archives=4, frames=2, speech="valid"):
     shell(
         f"mkdir -p egs; nnet3-get-egs --num-pdfs=256 --num-frames={frames} --left-context=12 "
         f"--right-context=8 'ark:{DEMO}/{speech}.feats' "
-        f"\"ark:gunzip -c '{DEMO}/{speech}.post.gz' |\" ark:- | nnet3-shuffle-egs ark:- ark:all.egs;"
+        f"\"ark:gunzip -c '{DEMO}/{speech}.post.gz' |\" ark:- | "
+        "nnet3-shuffle-egs ark:- ark:all.egs;"
         f"nnet3-copy-egs ark:all.egs $(seq -f ark:egs/egs.%g.ark {archives});"
         "nnet3-subset-egs --n=60 ark:all.egs ark:egs/valid_diagnostic.egs;"
         "nnet3-subset-egs --n=60 --srand=1 ark:all.egs ark:egs/train_diagnostic.egs;"

@@ -58,7 +58,7 @@ def write_kaldi_run(pc):
         for name in ("train", "valid"):
             pc.write(
                 f"kaldi/log/compute_prob_{name}.{i}.log",
-                f"LOG (x) Overall log-likelihood for 'output' is -{3 - i}.5 per frame, over 9 frames.\n",
+                f"LOG (x) Overall log-likelihood for 'output' is -{3 - i}.5 per frame.\n",
             )
 
 

@@ -36,9 +36,8 @@ def test_the_period_that_is_logged_gives_the_same_model_when_pinned(herd):
     egs = '"ark:nnet3-merge-egs --minibatch-size=32 ark:all.egs ark:- |"'
     log = herd(f"nnet3-train --use-gpu=no --num-gpus=2 0.raw {egs} chosen.raw").stderr
     period = re.search(r"--average-period=\d+", log)[0]
-    herd(
-        f"nnet3-train --use-gpu=no --num-gpus=2 {period} 0.raw {egs} pinned.raw; cmp chosen.raw pinned.raw"
-    )
+    herd(f"nnet3-train --use-gpu=no --num-gpus=2 {period} 0.raw {egs} pinned.raw")
+    herd("cmp chosen.raw pinned.raw")
 
 
 def test_a_workers_death_ends_the_job(local):

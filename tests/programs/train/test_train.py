@@ -28,7 +28,8 @@ def test_the_schedule_is_the_one_on_paper(pc):
     more = "--dry-run true --trainer.dropout-schedule 0,0.4@0.5,0 --trainer.srand 10"
     more += f" {TUNING}proportional-shrink 10"
     rows = [r.split("\t") for r in pc(train(jobs=(1, 3), epochs=1, more=more)).stdout.splitlines()]
-    iteration, job, seed, archive, frame, rate, scale, dropout, change, size = zip(*rows[1:])
+    columns = zip(*rows[1:], strict=True)
+    iteration, job, seed, archive, frame, rate, scale, dropout, change, size = columns
     # 4 archives of 2 frames make 8 jobs, and so 2 * 8 / (1 + 3) iterations, of 1, 2, 2 and 3 jobs.
     assert "".join(iteration) == "01122333" and "".join(job) == "11212123"
     assert "".join(archive) == "12341234" and "".join(frame) == "10100101"
