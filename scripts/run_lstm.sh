@@ -14,7 +14,7 @@ pdfs=$(am-info "$alignments/final.mdl" | awk '/pdfs/ { print $NF }')
 mkdir -p "$dir/configs"
 cat >"$dir/configs/network.xconfig" <<END
 input name=input dim=$(feat-to-dim "scp:$data/feats.scp" -)
-fixed-affine-layer name=lda input=Append(-2,-1,0,1,2) affine-transform-file=$dir/configs/lda.mat
+fixed-affine-layer name=lda input=Append(-2,-1,0,1,2) delay=5 affine-transform-file=$dir/configs/lda.mat
 fast-lstmp-layer name=lstm1 cell-dim=1024 recurrent-projection-dim=256 non-recurrent-projection-dim=256 delay=-1
 fast-lstmp-layer name=lstm2 cell-dim=1024 recurrent-projection-dim=256 non-recurrent-projection-dim=256 delay=-2
 fast-lstmp-layer name=lstm3 cell-dim=1024 recurrent-projection-dim=256 non-recurrent-projection-dim=256 delay=-3
