@@ -10,9 +10,8 @@
 #include "steps/progress.h"
 
 #define FARTHEST_BEHIND \
-    1.0                   /* A job whose objective is worse than the best by more is left out. \
-                           */
-#define TIMING_NOISE 0.25 /* No archive moves to gain less than this share of a job. */
+    1.0 /* A job whose objective is worse than the best by more is left out. \
+         */
 
 typedef struct {
     herd_ctx *cx;
@@ -56,9 +55,7 @@ static int *deal(director *d, herd_ctx *cx, herd_ints archives, double rereads) 
         double pace = w->seconds_per_frame > 0 ? w->seconds_per_frame : fastest;
         hands[rank] = (herd_hand){w->home, isfinite(pace) ? pace * d->job_frames : 1};
     }
-    if (fetch > 0)
-        fetch = isfinite(fastest) ? fmax(fetch, TIMING_NOISE * fastest * d->job_frames) : 0;
-    return herd_deal(cx, hands, size, archives.v, archives.n, fetch);
+    return herd_deal(cx, hands, size, archives.v, archives.n, isfinite(fastest) ? fetch : 0);
 }
 
 /* Empty after the last iteration. */

@@ -133,6 +133,14 @@ def test_herd_train_follows_kaldis_schedule_to_kaldis_accuracy(tmp_path, name):
     assert_like_kaldi(name, scores["log-likelihood"])
 
 
+@pytest.mark.parametrize("network", ["tdnn", "lstm"])
+def test_herd_train_takes_the_flags_of_the_raw_drivers(tmp_path, network):
+    run, name = recipe(tmp_path, quick=True), f"raw_{network}"
+    run(f"local/train.sh --herd-train true --quick true {name} --compute-average-posteriors=true")
+    assert (tmp_path / f"exp/{name}/post.final.vec").exists()
+    assert evaluate(run, network, name, quick=True)["log-likelihood"] > -4
+
+
 def test_a_recipe_changes_sides_at_any_iteration(tmp_path):
     run = recipe(tmp_path, quick=True)
     for herd, stage, stop in ((0, -10, 1), (1, 1, 2), (0, 2, 3), (1, 3, 1000)):
