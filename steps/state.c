@@ -15,8 +15,7 @@ static void close_lock(void *fd) {
 }
 
 /* Commands and workers inherit the lock, so it waits a little for those of a run that was just
- * killed. Where the file system has no
- * locks, the run goes on without one. */
+ * killed. Where the file system has no locks, the run goes on without one. */
 static void take_lock(herd_ctx *cx, const char *dir) {
     const char *path = herd_format(cx, "%s/herd.lock", dir);
     int fd = open(path, O_RDWR | O_CREAT, 0666);
