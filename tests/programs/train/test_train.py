@@ -156,6 +156,28 @@ def test_a_recurrent_network_trains_on_whole_chunks(pc):
     assert valid_objective(pc.files / "exp") > valid_objective(pc.files / "exp", 0) + 1
 
 
+def test_multitask_examples_are_read_with_their_weights(pc):
+    pc(
+        "mkdir tasks; cd tasks; list() { nnet3-copy-egs ark:../egs/$1 ark,scp:$2.all,$2.scp; };"
+        "list valid_diagnostic.egs valid_diagnostic; for n in 1 2; do list egs.$n.ark egs.$n;"
+        "awk '{ print $1, 0.5 }' egs.$n.scp >egs.weight.$n.ark;"
+        "awk '{ print $1, \"output\" }' egs.$n.scp >egs.output.$n.ark; done;"
+        "sed -i 's| | tasks/|' *.scp"
+    )
+    pc(train("whole", jobs=(1, 1)) + "; " + train(jobs=(1, 1), more="--egs.dir tasks"))
+    whole, halved = (
+        float(pc.read(f"{dir}/log/train.1.1.log").split("Overall average")[1].split()[7])
+        for dir in ("whole", "exp")
+    )
+    assert halved == whole / 2
+
+
+def test_images_are_augmented_by_kaldis_program(pc, kaldi):
+    pc.shell.env["PATH"] += os.pathsep + kaldi.env["PATH"]
+    pc(train("plain") + "; " + train(more="--image.augmentation-opts=--horizontal-flip-prob=1"))
+    assert (pc.files / "exp/final.raw").read_bytes() != (pc.files / "plain/final.raw").read_bytes()
+
+
 def test_a_chain_network_needs_no_kaldi(pc):
     case = ROOT / "tests/data/parity/chain-generic"
     pc(
