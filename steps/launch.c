@@ -21,7 +21,7 @@ typedef struct {
 struct herd_launcher {
     herd_ctx *cx;
     const herd_recipe *r;
-    const char *call, *herd;
+    const char *call, *herd, *folder;
     herd_meeting meeting;
     HERD_LIST(slot) slots;
 };
@@ -94,9 +94,7 @@ static void stop_all(void *launcher) {
         if (s->pid)
             kill(s->pid, SIGTERM);
     wait_for_calls(l, 5, INT32_MAX);
-    herd_ctx *own = herd_ctx_new(NULL);
-    herd_shell(own, "rm -rf %s/herd.work", l->r->dir);
-    herd_ctx_free(own);
+    herd_remove_folder(l->folder);
 }
 
 herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_recipe *r, char **words,
@@ -106,10 +104,11 @@ herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_recipe *r, char **wo
                          herd_format(cx, "exec %s%s%s", r->cmd, capacity.gpus ? " --gpu 1" : "",
                                      capacity.runner ? " --rerun false" : ""),
                          .herd = herd};
-    const char *folder = herd_format(cx, "%s/herd.work", r->dir);
-    herd_shell(cx, "rm -rf %s; mkdir -p %s", folder, folder);
-    l->meeting =
-        herd_meeting_host(cx, folder, *r->address || capacity.elsewhere ? r->address : "127.0.0.1");
+    l->folder = herd_format(cx, "%s/herd.work", r->dir);
+    herd_remove_folder(l->folder);
+    herd_make_folder(cx, l->folder);
+    l->meeting = herd_meeting_host(cx, l->folder,
+                                   *r->address || capacity.elsewhere ? r->address : "127.0.0.1");
     describe_run(l->meeting.message, r, words);
     herd_meeting_publish(cx, &l->meeting);
     herd_defer(cx, stop_all, l);

@@ -13,17 +13,13 @@
 #include "base/wire.h"
 #include "io/in.h"
 
-static void close_listener(void *fd) {
-    close(*(int *)fd);
-}
-
 static int listen_on(herd_ctx *cx, const char *address, herd_msg *m) {
     struct sockaddr_in at = {.sin_family = AF_INET};
     socklen_t size = sizeof at;
     if (*address && inet_pton(AF_INET, address, &at.sin_addr) != 1)
         herd_fail(cx, "--address is '%s', which is no IPv4 address", address);
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    herd_defer(cx, close_listener, herd_memdup(cx, &fd, sizeof fd));
+    herd_close_with(cx, fd);
     if (herd_error(cx) || bind(fd, (struct sockaddr *)&at, size) != 0 ||
         listen(fd, SOMAXCONN) != 0 || getsockname(fd, (struct sockaddr *)&at, &size) != 0)
         herd_fail(cx, "cannot listen for the workers: %m");

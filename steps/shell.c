@@ -89,6 +89,12 @@ void herd_make_folder(herd_ctx *cx, const char *path) {
     }
 }
 
+void herd_remove_folder(const char *path) {
+    herd_ctx *cx = herd_ctx_new(NULL);
+    herd_shell(cx, "rm -rf %s", path);
+    herd_ctx_free(cx);
+}
+
 const char *herd_first_line(herd_ctx *cx, const char *folder, const char *name) {
     const char *path = herd_format(cx, "%s/%s", folder, name);
     herd_strings lines =

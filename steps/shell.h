@@ -18,6 +18,8 @@ void herd_shell(herd_ctx *cx, const char *format, ...);
 
 bool herd_exists(const char *path);
 void herd_make_folder(herd_ctx *cx, const char *path);
+/* With all that is in it. A failure is ignored, so this suits clean-ups. */
+void herd_remove_folder(const char *path);
 /* The first line of folder/name, trimmed; "" if there is no such file. */
 const char *herd_first_line(herd_ctx *cx, const char *folder, const char *name);
 /* The file appears whole, or not at all. */

@@ -6,13 +6,10 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/wire.h"
 #include "steps/shell.h"
 
 enum { FORMAT = 1, LOCK_TRIES = 30 };
-
-static void close_lock(void *fd) {
-    close(*(int *)fd);
-}
 
 /* Commands and workers inherit the lock, so it waits a little for those of a run that was just
  * killed. Where the file system has no locks, the run goes on without one. */
@@ -23,7 +20,7 @@ static void take_lock(herd_ctx *cx, const char *dir) {
         herd_fail(cx, "cannot write %s: %m", path);
         return;
     }
-    herd_defer(cx, close_lock, herd_memdup(cx, &fd, sizeof fd));
+    herd_close_with(cx, fd);
     for (int tries = 1; flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; tries++) {
         if (tries == LOCK_TRIES) {
             herd_fail(cx, "another run, or a command that it started, is at work in %s", dir);

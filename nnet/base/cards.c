@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/wire.h"
 
 typedef HERD_LIST(herd_strings) table;
 
@@ -97,10 +98,6 @@ static const char *lock_path(herd_ctx *cx, const herd_card *card) {
     return herd_format(cx, "%s/herd-%s.lock", folder && *folder ? folder : "/tmp", name);
 }
 
-static void close_lock(void *fd) {
-    close(*(int *)fd);
-}
-
 bool herd_card_hold(herd_ctx *cx, const herd_card *card) {
     const char *path = lock_path(cx, card);
     /* Linux refuses O_CREAT on another user's file in /tmp, so making and opening are separate. */
@@ -110,7 +107,7 @@ bool herd_card_hold(herd_ctx *cx, const herd_card *card) {
     else if (errno == EEXIST)
         fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
     if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0) {
-        herd_defer(cx, close_lock, herd_memdup(cx, &fd, sizeof fd));
+        herd_close_with(cx, fd);
         return true;
     }
     if (errno != EWOULDBLOCK)

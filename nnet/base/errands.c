@@ -87,13 +87,6 @@ void herd_errands_add(herd_errands *e, herd_ctx *own, void (*run)(herd_ctx *own,
     pthread_mutex_unlock(&e->lock);
 }
 
-int herd_errands_left(herd_errands *e) {
-    pthread_mutex_lock(&e->lock);
-    int left = e->left;
-    pthread_mutex_unlock(&e->lock);
-    return left;
-}
-
 void herd_errands_wait(herd_errands *e, herd_ctx *cx, int left) {
     pthread_mutex_lock(&e->lock);
     while (e->left > left)

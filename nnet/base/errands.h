@@ -12,9 +12,8 @@ herd_errands *herd_errands_new(herd_ctx *cx);
  * NULL, and then frees it. */
 void herd_errands_add(herd_errands *e, herd_ctx *own, void (*run)(herd_ctx *own, void *arg),
                       void *arg);
-/* How many are unfinished. */
-int herd_errands_left(herd_errands *e);
-/* Waits until at most `left` are. The first failure of any errand so far becomes cx's. */
+/* Waits until at most `left` are unfinished. The first failure of any errand so far becomes cx's.
+ */
 void herd_errands_wait(herd_errands *e, herd_ctx *cx, int left);
 
 #endif

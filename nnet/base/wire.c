@@ -114,6 +114,14 @@ bool herd_write_fully(int fd, const char *bytes, size_t size) {
     return true;
 }
 
+static void close_descriptor(void *fd) {
+    close(*(int *)fd);
+}
+
+void herd_close_with(herd_ctx *cx, int fd) {
+    herd_defer(cx, close_descriptor, herd_memdup(cx, &fd, sizeof fd));
+}
+
 bool herd_msg_write(const herd_msg *m, int fd) {
     herd_text bytes = herd_text_new(m->cx);
     herd_msg_encode(m, &bytes);

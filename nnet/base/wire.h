@@ -28,6 +28,8 @@ herd_msg *herd_wire_next(herd_ctx *cx, herd_wire *w);
 /* The same, but waits. NULL after `seconds`, on a signal, or when the wire has closed. */
 herd_msg *herd_wire_wait(herd_ctx *cx, herd_wire *w, double seconds);
 
+/* Closes the descriptor when cx is freed. */
+void herd_close_with(herd_ctx *cx, int fd);
 /* Writes one message to a blocking descriptor. */
 bool herd_msg_write(const herd_msg *m, int fd);
 /* Writes all of the bytes to a blocking descriptor. */

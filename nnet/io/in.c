@@ -32,8 +32,6 @@ typedef struct {
     int64_t position;   /* Of the next read from a regular file. */
     const char *start;  /* Of the bytes in memory. */
     int64_t lines;      /* Line breaks before `start`; -1 where they mean nothing. */
-    int64_t recording;  /* The offset of the first byte that is not yet in `record`, or -1. */
-    herd_text record;
 } source;
 
 static _Thread_local int cancel_fd = -1;
@@ -57,7 +55,7 @@ static void abandon(void *self) {
 
 static source *new_source(herd_ctx *cx, const char *name) {
     source *s = HERD_NEW(cx, source, 1);
-    *s = (source){.owner = cx, .fd = -1, .ended = true, .read_size = FIRST_READ, .recording = -1};
+    *s = (source){.owner = cx, .fd = -1, .ended = true, .read_size = FIRST_READ};
     s->start = "";
     s->in = (herd_in){cx, name, false, s->start, s->start};
     return s;
@@ -248,18 +246,9 @@ static size_t read_some(source *s, char *bytes, size_t size) {
     return 0;
 }
 
-static void update_record(source *s) {
-    if (s->recording < 0)
-        return;
-    size_t size = (size_t)(herd_in_offset(&s->in) - s->recording);
-    herd_text_add(&s->record, s->in.at - size, size);
-    s->recording += (int64_t)size;
-}
-
 /* Drops the consumed bytes and makes room for more. The buffer grows only as data arrives. */
 static bool make_room(source *s) {
     size_t kept = (size_t)(s->in.end - s->in.at);
-    update_record(s);
     s->lines = s->in.at == s->start ? s->lines : lines_so_far(s);
     if (kept && s->in.at != s->buffer)
         memmove(s->buffer, s->in.at, kept);
@@ -363,7 +352,7 @@ void *herd_read_block(herd_in *in, size_t count, size_t size) {
         herd_in_fail(in, "a size of %zu x %zu bytes is impossible", count, size);
     if (!could_have(s, bytes))
         return NULL;
-    if (bytes > (size_t)(in->end - in->at) + LARGEST_READ && s->recording < 0)
+    if (bytes > (size_t)(in->end - in->at) + LARGEST_READ)
         return read_large_block(s, bytes);
     const char *next = herd_in_take(in, bytes);
     char *block = next ? herd_try_resize(in->cx, NULL, bytes, 1) : NULL;
@@ -378,18 +367,4 @@ char *herd_read_rest(herd_in *in, size_t *size) {
     if (size)
         *size = left;
     return rest;
-}
-
-void herd_in_record(herd_in *in) {
-    source *s = (source *)in;
-    s->record = herd_text_new(in->cx);
-    s->recording = herd_in_offset(in);
-}
-
-char *herd_in_recorded(herd_in *in, size_t *size) {
-    source *s = (source *)in;
-    update_record(s);
-    s->recording = -1;
-    *size = s->record.n;
-    return s->record.v;
 }

@@ -58,9 +58,6 @@ void herd_read_bytes(herd_in *in, void *bytes, size_t size);
 void *herd_read_block(herd_in *in, size_t count, size_t size);
 /* All that is left, with a terminator after it; "" on failure. `size` may be NULL. */
 char *herd_read_rest(herd_in *in, size_t *size);
-/* Copies all bytes consumed from now on, until herd_in_recorded hands them over in in->cx. */
-void herd_in_record(herd_in *in);
-char *herd_in_recorded(herd_in *in, size_t *size);
 
 /* Kaldi's basic types. */
 

@@ -82,10 +82,6 @@ const char *herd_out_bytes(herd_out *out, size_t *size) {
     return ((sink *)out)->buffer;
 }
 
-void herd_out_rewind(herd_out *out) {
-    out->at = ((sink *)out)->buffer;
-}
-
 int64_t herd_out_offset(const herd_out *out) {
     const sink *s = (const sink *)out;
     return s->sent + (out->at - s->buffer);

@@ -24,8 +24,6 @@ herd_out *herd_out_open_raw(herd_ctx *cx, const char *wxfilename);
 herd_out *herd_out_memory(herd_ctx *cx, bool binary);
 /* What a memory output holds, with a terminator after it; valid until the next write. */
 const char *herd_out_bytes(herd_out *out, size_t *size);
-/* Empties a memory output. */
-void herd_out_rewind(herd_out *out);
 
 /* How many bytes have been written. */
 int64_t herd_out_offset(const herd_out *out);

@@ -215,11 +215,3 @@ void herd_write_packed(herd_out *out, const herd_packed *m) {
         herd_release(numbers.v);
     }
 }
-
-void herd_write_posterior(herd_out *out, const herd_posterior *posterior) {
-    if (out->binary)
-        herd_write_int(out, posterior->rows);
-    for (int row = 0; row < posterior->rows; row++)
-        write_row(out, posterior, row);
-    herd_write_break(out);
-}

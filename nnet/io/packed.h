@@ -43,7 +43,6 @@ size_t herd_packed_size(const herd_packed *m);
 herd_packed herd_read_packed(herd_in *in, herd_arena *arena);
 void herd_write_packed(herd_out *out, const herd_packed *m);
 herd_posterior herd_read_posterior(herd_in *in, herd_arena *arena);
-void herd_write_posterior(herd_out *out, const herd_posterior *posterior);
 
 /* A view of a matrix whose rows are contiguous. */
 herd_packed herd_plain(herd_mat m);

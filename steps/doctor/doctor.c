@@ -250,9 +250,7 @@ static void compare_pcs(doctor *d) {
 }
 
 static void remove_folder(void *folder) {
-    herd_ctx *cx = herd_ctx_new(NULL);
-    herd_shell(cx, "rm -rf %s", (const char *)folder);
-    herd_ctx_free(cx);
+    herd_remove_folder(folder);
 }
 
 static void make_rounds(doctor *d, const char *machines, herd_strings words, bool share_gpus) {
