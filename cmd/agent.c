@@ -25,14 +25,14 @@ typedef struct {
     herd_ctx *cx;
     pid_t pid;
     int id;
-    herd_wire *wire;
+    herd_channel *wire;
     herd_msg *reply;
     double kill_at; /* When to stop waiting for a keeper that was told to end. */
 } keeper;
 
 typedef struct {
     herd_ctx *cx;
-    herd_wire *broker, *cards;
+    herd_channel *broker, *cards;
     pid_t card_watcher;
     int signals;
     _Atomic double *lease; /* Shared with the keepers, which enforce it even if the agent hangs. */
@@ -42,7 +42,7 @@ typedef struct {
 } agent;
 
 /* Forks. The child's only descriptor above 2 is REPLY_FD, which the parent reads through *wire. */
-static pid_t fork_helper(herd_ctx *cx, const char *name, int death_signal, herd_wire **wire) {
+static pid_t fork_helper(herd_ctx *cx, const char *name, int death_signal, herd_channel **wire) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return -1;

@@ -104,8 +104,8 @@ static int connect_or_start(int folder) {
 }
 
 /* NULL if the broker went away first, as an idle one may at any moment. */
-static herd_wire *hand_over(herd_ctx *cx, int fd, const herd_msg *request) {
-    herd_wire *wire = herd_wire_new(cx, fd, fd);
+static herd_channel *hand_over(herd_ctx *cx, int fd, const herd_msg *request) {
+    herd_channel *wire = herd_wire_new(cx, fd, fd);
     herd_wire_send(wire, request);
     while (!herd_wire_wait(cx, wire, 3600))
         if (wire->closed)
@@ -113,12 +113,12 @@ static herd_wire *hand_over(herd_ctx *cx, int fd, const herd_msg *request) {
     return wire;
 }
 
-herd_wire *herd_client_send(herd_ctx *cx, const herd_msg *request, bool start) {
+herd_channel *herd_client_send(herd_ctx *cx, const herd_msg *request, bool start) {
     if (herd_error(cx))
         return NULL;
     const char *path = folder_name(cx);
     int folder = open_folder(cx, path);
-    herd_wire *wire = NULL;
+    herd_channel *wire = NULL;
     for (int tries = 1; !wire && !herd_error(cx); tries++) {
         int fd = open_socket(folder, false);
         if (fd < 0 && !start)

@@ -10,6 +10,6 @@ herd_msg *herd_client_request(herd_ctx *cx, const char *type, const char *machin
 
 /* Hands the request to the broker, and returns the wire on which its answers will come. With no
  * broker it starts one, or else returns NULL without failing. */
-herd_wire *herd_client_send(herd_ctx *cx, const herd_msg *request, bool start);
+herd_channel *herd_client_send(herd_ctx *cx, const herd_msg *request, bool start);
 
 #endif

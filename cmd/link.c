@@ -94,7 +94,7 @@ void herd_serve_link(herd_ctx *cx, const char *address, const char *herd) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGPIPE, SIG_IGN);
     relay r = {cx, .chatter = herd_text_new(cx), .errors = herd_text_new(cx)};
-    herd_machines machines = herd_machines_parse(cx, address);
+    herd_host_specs machines = herd_machines_parse(cx, address);
     if (!herd_error(cx))
         r.ssh = herd_ssh_run(cx, machines.v, agent_command(cx, herd), &r.refused);
     if (r.ssh)

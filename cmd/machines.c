@@ -51,7 +51,7 @@ static bool is_name(const char *text, const char *others) {
     return *text && *text != '-' && strlen(text) < 256;
 }
 
-static void parse_address(herd_ctx *cx, const char *address, herd_machine *m) {
+static void parse_address(herd_ctx *cx, const char *address, herd_host_spec *m) {
     m->address = address;
     char *host = herd_strdup(cx, address), *at = strrchr(host, '@'), *port = NULL;
     if (at) {
@@ -78,7 +78,7 @@ static void parse_address(herd_ctx *cx, const char *address, herd_machine *m) {
         herd_fail(cx, "'%s' is not a port number", port);
 }
 
-static bool set_gpus(herd_ctx *cx, const char *value, herd_machine *m) {
+static bool set_gpus(herd_ctx *cx, const char *value, herd_host_spec *m) {
     m->gpus_declared = true;
     if (!strcmp(value, "none"))
         return true;
@@ -98,28 +98,28 @@ static bool set_gpus(herd_ctx *cx, const char *value, herd_machine *m) {
     return true;
 }
 
-static bool set_cores(herd_ctx *cx, const char *value, herd_machine *m) {
+static bool set_cores(herd_ctx *cx, const char *value, herd_host_spec *m) {
     (void)cx;
     return herd_parse_int(value, &m->cores) && m->cores >= 1 && m->cores <= HERD_MAX_CORES;
 }
 
-static bool set_memory(herd_ctx *cx, const char *value, herd_machine *m) {
+static bool set_memory(herd_ctx *cx, const char *value, herd_host_spec *m) {
     (void)cx;
     return herd_parse_memory(value, &m->memory) && m->memory >= 0x1p20;
 }
 
-static bool set_busy(herd_ctx *cx, const char *value, herd_machine *m) {
+static bool set_busy(herd_ctx *cx, const char *value, herd_host_spec *m) {
     (void)cx;
     m->use_busy = !strcmp(value, "use");
     return m->use_busy || !strcmp(value, "wait");
 }
 
-static bool set_silence(herd_ctx *cx, const char *value, herd_machine *m) {
+static bool set_silence(herd_ctx *cx, const char *value, herd_host_spec *m) {
     (void)cx;
     return herd_parse_double(value, &m->silence) && m->silence >= 2 && m->silence <= 3600;
 }
 
-static bool set_herd(herd_ctx *cx, const char *value, herd_machine *m) {
+static bool set_herd(herd_ctx *cx, const char *value, herd_host_spec *m) {
     (void)cx;
     m->herd = value;
     return *value == '/';
@@ -127,7 +127,7 @@ static bool set_herd(herd_ctx *cx, const char *value, herd_machine *m) {
 
 static const struct {
     const char *prefix;
-    bool (*set)(herd_ctx *cx, const char *value, herd_machine *m);
+    bool (*set)(herd_ctx *cx, const char *value, herd_host_spec *m);
     const char *wants;
 } settings[] = {
     {"gpus=", set_gpus, "different card numbers or UUIDs, as in gpus=0,1, or none"},
@@ -138,7 +138,7 @@ static const struct {
     {"herd=", set_herd, "the full path of the herd program"},
 };
 
-static void parse_setting(herd_ctx *cx, const char *word, herd_machine *m, unsigned *seen) {
+static void parse_setting(herd_ctx *cx, const char *word, herd_host_spec *m, unsigned *seen) {
     for (int i = 0; i < HERD_LEN(settings); i++) {
         size_t length = strlen(settings[i].prefix);
         if (strncmp(word, settings[i].prefix, length))
@@ -156,9 +156,9 @@ static void parse_setting(herd_ctx *cx, const char *word, herd_machine *m, unsig
               word);
 }
 
-static void parse_line(herd_ctx *cx, const char *text, int line, herd_machines *machines) {
+static void parse_line(herd_ctx *cx, const char *text, int line, herd_host_specs *machines) {
     herd_strings words = herd_split(cx, text, " \t");
-    herd_machine m = {.line = line, .silence = DEFAULT_SILENCE};
+    herd_host_spec m = {.line = line, .silence = DEFAULT_SILENCE};
     unsigned seen = 0;
     parse_address(cx, words.v[0], &m);
     for (int i = 1; i < words.n && !herd_error(cx); i++)
@@ -176,8 +176,8 @@ static void parse_line(herd_ctx *cx, const char *text, int line, herd_machines *
     *HERD_PUSH(cx, *machines) = m;
 }
 
-herd_machines herd_machines_parse(herd_ctx *cx, const char *text) {
-    herd_machines machines = {0};
+herd_host_specs herd_machines_parse(herd_ctx *cx, const char *text) {
+    herd_host_specs machines = {0};
     herd_strings lines = herd_clean_lines(cx, text);
     for (int i = 0; i < lines.n && !herd_error(cx); i++) {
         if (*lines.v[i])
@@ -186,7 +186,7 @@ herd_machines herd_machines_parse(herd_ctx *cx, const char *text) {
     }
     if (!machines.n)
         herd_fail(cx, "no PC is listed");
-    return herd_error(cx) ? (herd_machines){0} : machines;
+    return herd_error(cx) ? (herd_host_specs){0} : machines;
 }
 
 static const char *checked(herd_ctx *cx, const char *text, const char *source) {
@@ -248,7 +248,7 @@ static bool is_own_address(const char *host) {
     return found;
 }
 
-bool herd_machine_is_here(const herd_machine *machine) {
+bool herd_machine_is_here(const herd_host_spec *machine) {
     if (machine->port)
         return false;
     if (machine->user) {

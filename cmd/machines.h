@@ -20,19 +20,19 @@ typedef struct {
     bool use_busy;    /* Run jobs on cards that other programs are using. */
     double silence;   /* Seconds without a word after which the PC is given up. */
     const char *herd; /* The program's path there, or NULL for the same path as here. */
-} herd_machine;
+} herd_host_spec;
 
-typedef HERD_LIST(herd_machine) herd_machines;
+typedef HERD_LIST(herd_host_spec) herd_host_specs;
 
 /* A pure function of `text`. A failure starts with "line N: ". A PC listed twice counts once. */
-herd_machines herd_machines_parse(herd_ctx *cx, const char *text);
+herd_host_specs herd_machines_parse(herd_ctx *cx, const char *text);
 
 /* The checked text of the file `path`. NULL means $HERD_MACHINES, else .queue/machines, else a list
  * of this PC alone. */
 const char *herd_machines_load(herd_ctx *cx, const char *path);
 
 /* Whether the line means this PC and this user, so that no login is needed. */
-bool herd_machine_is_here(const herd_machine *machine);
+bool herd_machine_is_here(const herd_host_spec *machine);
 
 /* Bytes, as in 500M or 1.5G. */
 bool herd_parse_memory(const char *text, double *bytes);

@@ -98,7 +98,7 @@ static bool is_digits(const char *text) {
     return *text && !text[strspn(text, DIGITS)];
 }
 
-static bool take_range(herd_ctx *cx, const char *word, herd_request *r) {
+static bool take_range(herd_ctx *cx, const char *word, herd_cmd_request *r) {
     size_t length = 0;
     while (isalnum((unsigned char)word[length]) || word[length] == '_')
         length++;
@@ -164,7 +164,7 @@ static herd_pick parse_pick(herd_ctx *cx, const char *value) {
     return HERD_PICK_ALL;
 }
 
-static void apply(herd_ctx *cx, options list, herd_request *r) {
+static void apply(herd_ctx *cx, options list, herd_cmd_request *r) {
     int widened = 1;
     HERD_EACH (o, list)
         if (!strcmp(o->name, "--gpu")) {
@@ -208,8 +208,8 @@ static const char *join(herd_ctx *cx, char **words) {
     return command.v;
 }
 
-herd_request herd_request_parse(herd_ctx *cx, char **words) {
-    herd_request r = {.name = "", .first = 1, .last = 1, .threads = 1, .rerun = true, .pc = ""};
+herd_cmd_request herd_request_parse(herd_ctx *cx, char **words) {
+    herd_cmd_request r = {.name = "", .first = 1, .last = 1, .threads = 1, .rerun = true, .pc = ""};
     options given = {0};
     words = take_options(cx, words, &given);
     if (*words && take_range(cx, *words, &r))

@@ -21,10 +21,10 @@ typedef struct {
     bool rerun;           /* Run a job again if its PC is lost. */
     const char *pc;       /* The only PC to use, or "". */
     const char *machines; /* The file, or NULL. */
-} herd_request;
+} herd_cmd_request;
 
 /* `words` ends with NULL and does not start with the program's name. */
-herd_request herd_request_parse(herd_ctx *cx, char **words);
+herd_cmd_request herd_request_parse(herd_ctx *cx, char **words);
 
 /* `text` with each occurrence of a range's name replaced by the job's number. */
 const char *herd_for_job(herd_ctx *cx, const char *text, const char *name, int job);

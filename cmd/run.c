@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct {
     herd_ctx *cx;
-    herd_request request;
+    herd_cmd_request request;
     const char *program;
     int succeeded, failures_shown;
     HERD_LIST(remote_job) remote;
@@ -75,7 +75,7 @@ static const char *working_directory(herd_ctx *cx) {
 }
 
 static void pick_jobs(call *c, herd_msg *m) {
-    const herd_request *r = &c->request;
+    const herd_cmd_request *r = &c->request;
     for (int i = 0; r->pick != HERD_PICK_ALL && i <= r->last - r->first; i++) {
         const char *log = log_of(c, r->first + i);
         herd_refresh_path(log);
@@ -87,7 +87,7 @@ static void pick_jobs(call *c, herd_msg *m) {
 }
 
 static herd_msg *describe(call *c) {
-    const herd_request *r = &c->request;
+    const herd_cmd_request *r = &c->request;
     const char *dir = working_directory(c->cx);
     herd_msg *m = herd_client_request(c->cx, "call", r->machines);
     mode_t mask = umask(0);
@@ -127,14 +127,14 @@ static void take_outcome(call *c, const herd_msg *m) {
 }
 
 /* The broker kills the jobs when this end closes, and closes its own when they are gone. */
-static void cancel(call *c, herd_wire *wire) {
+static void cancel(call *c, herd_channel *wire) {
     shutdown(wire->out, SHUT_WR);
     for (double end = herd_now() + HERD_KILL_TIME; !wire->closed && herd_now() < end;)
         herd_wire_wait(c->cx, wire, end - herd_now());
 }
 
 /* False if the call was cancelled. */
-static bool follow(call *c, herd_wire *wire) {
+static bool follow(call *c, herd_channel *wire) {
     const char *cause = NULL;
     while (!cause) {
         herd_msg *m = herd_wire_wait(c->cx, wire, 0.5);
@@ -163,7 +163,7 @@ static bool follow(call *c, herd_wire *wire) {
 }
 
 static void refresh_outputs(call *c) {
-    const herd_request *r = &c->request;
+    const herd_cmd_request *r = &c->request;
     herd_strings named = herd_paths_named(c->cx, r->log, r->command), paths = {0};
     HERD_EACH (path, named) {
         bool varies = *r->name && strstr(*path, r->name);
@@ -191,7 +191,7 @@ static void check_logs(call *c) {
 }
 
 static int conclude(call *c) {
-    const herd_request *r = &c->request;
+    const herd_cmd_request *r = &c->request;
     if (c->remote.n) {
         refresh_outputs(c);
         check_logs(c);
@@ -219,7 +219,7 @@ void herd_cmd_run(herd_ctx *cx, char **argv) {
     herd_ctx *own = herd_ctx_new(NULL);
     call c = {own, herd_request_parse(own, argv + 1),
               .program = strcmp(herd_logging.program, "run") ? herd_logging.program : "herd run"};
-    herd_wire *wire = herd_error(own) ? NULL : herd_client_send(own, describe(&c), true);
+    herd_channel *wire = herd_error(own) ? NULL : herd_client_send(own, describe(&c), true);
     if (wire) {
         catch_signals();
         herd_set_status(cx, follow(&c, wire) ? conclude(&c) : CANCELLED);

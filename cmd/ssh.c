@@ -33,7 +33,7 @@ static struct {
 
 struct herd_ssh {
     herd_ctx *cx;
-    const herd_machine *machine;
+    const herd_host_spec *machine;
     ssh_session session;
     ssh_channel channel;
 };
@@ -126,7 +126,7 @@ static void configure(herd_ssh *s) {
 
 /* What the user would type to log in by hand, or with another of OpenSSH's programs. */
 static const char *by_hand(herd_ssh *s, const char *program) {
-    const herd_machine *m = s->machine;
+    const herd_host_spec *m = s->machine;
     return herd_format(s->cx, "`%s %s%s%s%s`", program,
                        m->port ? herd_format(s->cx, "-p %d ", m->port) : "", m->user ? m->user : "",
                        m->user ? "@" : "", m->host);
@@ -196,7 +196,7 @@ static bool authenticate(herd_ssh *s) {
     return true;
 }
 
-herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_machine *machine, const char *command,
+herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_host_spec *machine, const char *command,
                        bool *refused) {
     *refused = true;
     load(cx);
@@ -251,7 +251,7 @@ bool herd_ssh_write(herd_ssh *s, const char *bytes, int size) {
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_machine *machine, const char *command,
+herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_host_spec *machine, const char *command,
                        bool *refused) {
     *refused = true;
     herd_fail(cx, "needs ssh, which this build lacks; install libssh-dev and build Herd anew");

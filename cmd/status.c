@@ -159,7 +159,7 @@ void herd_cmd_stop(herd_ctx *cx, char **argv) {
     };
     if (!parse(cx, argv, opts, HERD_LEN(opts)))
         return;
-    herd_wire *wire = herd_client_send(cx, herd_msg_new(cx, "stop"), false);
+    herd_channel *wire = herd_client_send(cx, herd_msg_new(cx, "stop"), false);
     while (wire && !wire->closed)
         herd_wire_wait(cx, wire, 3600);
 }

@@ -42,7 +42,7 @@ static herd_survey_job read_job(const herd_msg *m) {
     };
 }
 
-static void read_rows(herd_ctx *cx, herd_wire *wire, herd_survey *s) {
+static void read_rows(herd_ctx *cx, herd_channel *wire, herd_survey *s) {
     while (!herd_error(cx)) {
         herd_msg *m = herd_wire_wait(cx, wire, 3600);
         if (m ? herd_msg_is(m, "stopped") : wire->closed)

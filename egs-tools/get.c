@@ -65,7 +65,7 @@ static bool parse(herd_ctx *cx, char **argv, settings *s) {
 }
 
 /* Why the utterance cannot be used, or NULL. */
-static const char *find_flaw(herd_ctx *cx, const settings *s, const herd_utterance *u) {
+static const char *find_flaw(herd_ctx *cx, const settings *s, const herd_labelled_utterance *u) {
     if (!u->labels && !u->targets)
         return herd_format(cx, "it is not in %s", s->targets);
     if (*s->ivectors && !u->ivectors)
@@ -110,7 +110,7 @@ static void get_egs(herd_ctx *cx, char **argv, bool dense) {
     herd_rng rng = herd_rng_new(s.seed);
     totals total = {0};
 
-    for (herd_utterance u = {0}; (u.key = herd_table_next(features, &u.features));) {
+    for (herd_labelled_utterance u = {0}; (u.key = herd_table_next(features, &u.features));) {
         herd_ctx *scratch = herd_ctx_new(cx);
         const void *target = herd_lookup_find(targets, u.key);
         u.labels = dense ? NULL : target;

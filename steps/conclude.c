@@ -46,8 +46,8 @@ void herd_write_last_model(herd_ctx *parent, const herd_schedule *s, herd_dev *d
     if (r->combine)
         combine(cx, s, dev);
     else if (!strcmp(name, "final"))
-        herd_link(cx, strrchr(herd_model_path(cx, r, s->iterations.n), '/') + 1,
-                  herd_model_named(cx, r, name));
+        herd_symlink(cx, strrchr(herd_model_path(cx, r, s->iterations.n), '/') + 1,
+                     herd_model_named(cx, r, name));
     herd_ctx_free(cx);
     herd_scribe_score(scribe, name);
     herd_scribe_drain(scribe);

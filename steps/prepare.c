@@ -176,7 +176,7 @@ static void estimate_transform(job *j) {
     HERD_EACH (file, files)
         unlink(*file);
     if (!r->standalone)
-        herd_link(cx, "../lda.mat", AT("configs/lda.mat"));
+        herd_symlink(cx, "../lda.mat", AT("configs/lda.mat"));
 }
 
 /* Scales for the softmax's input that damp the common pdfs, with a mean of 1. */
@@ -200,7 +200,7 @@ static void count_pdfs(job *j) {
     herd_out *out = herd_out_open(cx, AT("presoftmax_prior_scale.vec"), false);
     herd_write_vec(out, scales);
     herd_out_close(out);
-    herd_link(cx, "../presoftmax_prior_scale.vec", AT("configs/presoftmax_prior_scale.vec"));
+    herd_symlink(cx, "../presoftmax_prior_scale.vec", AT("configs/presoftmax_prior_scale.vec"));
 }
 
 /* A copy of --config in which the matrix named lda.mat is the one just estimated. */

@@ -52,7 +52,7 @@ typedef struct {
 
     /* What a run may change when it is resumed. */
     const char *cmd, *egs_cmd, *email, *averaging, *address;
-    herd_machine machine;
+    herd_device_options machine;
     int stage, exit_stage, preserve_interval, workers;
     bool cleanup, remove_egs, fit_jobs, share_gpus, dry_run;
     double patience;
@@ -90,7 +90,7 @@ void herd_recipe_save(herd_ctx *cx, const herd_recipe *r, const herd_am *am, con
 typedef struct {
     herd_train_settings train;
     herd_chain_settings chain;
-    herd_machine machine;
+    herd_device_options machine;
 } herd_job_settings;
 
 /* Applies --trainer.add-option and --chain-opts on top of the recipe's other flags. */

@@ -110,7 +110,7 @@ void herd_put_file(herd_ctx *parent, const char *path, const char *text) {
     herd_ctx_free(cx);
 }
 
-void herd_link(herd_ctx *cx, const char *target, const char *path) {
+void herd_symlink(herd_ctx *cx, const char *target, const char *path) {
     if (!herd_error(cx) && ((unlink(path) != 0 && errno != ENOENT) || symlink(target, path) != 0))
         herd_fail(cx, "cannot make the link %s: %m", path);
 }

@@ -25,6 +25,6 @@ const char *herd_first_line(herd_ctx *cx, const char *folder, const char *name);
 /* The file appears whole, or not at all. */
 void herd_put_file(herd_ctx *parent, const char *path, const char *text);
 /* Replaces `path` by a symbolic link. */
-void herd_link(herd_ctx *cx, const char *target, const char *path);
+void herd_symlink(herd_ctx *cx, const char *target, const char *path);
 
 #endif

@@ -75,12 +75,12 @@ static void join_team(worker *w, herd_ctx *parent, const herd_msg *order) {
     w->mean = herd_snapshot_new(cx, w->layers);
     herd_snapshot_take(w->mean, w->layers);
     w->shrink = iteration < s->iterations.n ? herd_schedule_shrink(s, iteration, w->net) : 1;
-    herd_seat seat = {w->member,
-                      herd_msg_int(order, "rank"),
-                      herd_msg_int(order, "size"),
-                      herd_parse_means(cx, herd_msg_text(order, "means")),
-                      herd_format(cx, "%s.%d.", w->meeting, herd_msg_int(order, "number")),
-                      herd_strdup(cx, herd_msg_text(order, "address"))};
+    herd_rank_info seat = {w->member,
+                           herd_msg_int(order, "rank"),
+                           herd_msg_int(order, "size"),
+                           herd_parse_means(cx, herd_msg_text(order, "means")),
+                           herd_format(cx, "%s.%d.", w->meeting, herd_msg_int(order, "number")),
+                           herd_strdup(cx, herd_msg_text(order, "address"))};
     w->sync = herd_sync_open(cx, seat, w->mean);
     if (seat.rank == 0 && !herd_error(cx))
         w->scribe = herd_scribe_new(cx, s, w->member, iteration, w->layers);
@@ -110,7 +110,7 @@ static reading start_reading(const worker *w, int iteration, int job) {
 }
 
 /* Kaldi's drivers judge by `output` alone, and keep every job of a network that lacks it. */
-static double objective_of(const herd_job *job) {
+static double objective_of(const herd_job_result *job) {
     HERD_EACH (s, job->scores)
         if (!strcmp(s->name, "output"))
             return (s->objective + s->penalty) / s->weight;
@@ -129,7 +129,7 @@ static void run_job(worker *w, reading in, result *out, double started) {
     herd_snapshot_put(w->mean, w->layers, (float)w->shrink);
     herd_engine_name_sources(herd_trainer_engine(w->trainer), model, in.egs);
     herd_job_settings settings = herd_job_settings_at(cx, s, in.iteration);
-    herd_job job = herd_trainer_run(w->trainer, &settings.train, in.feed, started);
+    herd_job_result job = herd_trainer_run(w->trainer, &settings.train, in.feed, started);
     if (job.divergence)
         HERD_VLOG(HERD_LEVEL_ERROR, "%s", job.divergence);
     else if (job.frames == 0)

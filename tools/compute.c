@@ -92,7 +92,7 @@ static void write_output(job *j, herd_writer *writer, const herd_utterance *u) {
     j->frames += u->features.rows;
 }
 
-static herd_forwarder *start(job *j, herd_machine machine) {
+static herd_forwarder *start(job *j, herd_device_options machine) {
     herd_ctx *cx = j->cx;
     herd_am am = j->use_priors ? herd_am_load(cx, j->model) : herd_am_load_any(cx, j->model);
     herd_dev *dev = herd_machine_open(cx, machine);
@@ -139,7 +139,7 @@ static void run(job *j, herd_forwarder *forwarder) {
 
 void herd_cmd_compute(herd_ctx *cx, char **argv) {
     double started = herd_now();
-    herd_machine machine = {"yes", ""};
+    herd_device_options machine = {"yes", ""};
     job j = {
         cx, "",         "",
         "", "",         "",

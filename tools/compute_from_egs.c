@@ -29,7 +29,7 @@ static herd_mat reorder(herd_ctx *cx, herd_mat y, const herd_stream *s, const he
 }
 
 void herd_cmd_compute_from_egs(herd_ctx *cx, char **argv) {
-    herd_machine machine = {"yes", ""};
+    herd_device_options machine = {"yes", ""};
     bool apply_exp = false;
     const char *name = "output", *model = "", *examples = "", *dst = "";
     const herd_opt opts[] = {

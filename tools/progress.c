@@ -44,7 +44,7 @@ static void add_segment(herd_ctx *cx, path *p, float position) {
         p->gains.v[i] += (to.v[i] - from.v[i]) / frames / p->segments;
 }
 
-static void log_gains(herd_ctx *cx, path *p, herd_machine machine) {
+static void log_gains(herd_ctx *cx, path *p, herd_device_options machine) {
     if (p->segments < 1)
         herd_fail(cx, "--num-segments is %d, but must be positive", p->segments);
     p->dev = herd_machine_open(cx, machine);
@@ -61,7 +61,7 @@ static void log_gains(herd_ctx *cx, path *p, herd_machine machine) {
 }
 
 void herd_cmd_show_progress(herd_ctx *cx, char **argv) {
-    herd_machine machine = {"no", ""};
+    herd_device_options machine = {"no", ""};
     path p = {.segments = 1, .accuracy = true};
     const herd_opt opts[] = {
         HERD_ABOUT("Shows how far each component moved between two networks and, given examples, "

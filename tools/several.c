@@ -23,7 +23,7 @@ typedef struct {
 
 typedef struct {
     herd_ctx *cx;
-    herd_seat seat;
+    herd_rank_info seat;
     herd_trainer *trainer;
     herd_layers *layers;
     herd_sync *sync;
@@ -114,8 +114,8 @@ static void pool_scores(worker *w) {
     *totals = pooled;
 }
 
-static herd_job train(worker *w, const herd_train_settings *settings, herd_feed *feed,
-                      double started) {
+static herd_job_result train(worker *w, const herd_train_settings *settings, herd_feed *feed,
+                             double started) {
     int size = w->seat.size;
     int64_t count = 0;
     herd_trainer_begin(w->trainer, settings, started);
@@ -128,7 +128,7 @@ static herd_job train(worker *w, const herd_train_settings *settings, herd_feed 
     if (!w->period || count % ((int64_t)size * w->period) != 0)
         average(w);
     pool_scores(w);
-    herd_job job = herd_trainer_end(w->trainer);
+    herd_job_result job = herd_trainer_end(w->trainer);
     job.minibatches = count;
     return job;
 }
@@ -149,7 +149,7 @@ static void restore_rates(herd_nnet *net, const herd_nnet *original) {
                 herd_as_updatable(original->components.v[i])->learning_rate;
 }
 
-static void work(herd_ctx *cx, herd_seat seat, void *arg) {
+static void work(herd_ctx *cx, herd_rank_info seat, void *arg) {
     const assignment *a = arg;
     herd_training *t = a->training;
     t->settings.l2_factor /= (float)seat.size;
@@ -166,7 +166,7 @@ static void work(herd_ctx *cx, herd_seat seat, void *arg) {
     w.mean = herd_snapshot_new(cx, w.layers);
     w.sync = herd_sync_open(cx, seat, w.model);
     HERD_LOG("%d workers average through %s.", seat.size, herd_sync_describe(w.sync));
-    herd_job job = train(&w, &t->settings, feed, t->started);
+    herd_job_result job = train(&w, &t->settings, feed, t->started);
     if (seat.rank > 0 || herd_error(cx))
         return;
     HERD_LOG("%d averages took %.3f s, which is %.1f%% of the time after start-up.", w.averages,

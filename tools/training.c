@@ -48,7 +48,7 @@ herd_trainer *herd_training_start(herd_ctx *cx, herd_training *t, herd_dev *dev,
 }
 
 void herd_training_finish(herd_ctx *cx, const herd_training *t, herd_trainer *trainer,
-                          const herd_job *job) {
+                          const herd_job_result *job) {
     herd_engine *engine = herd_trainer_engine(trainer);
     herd_layers *layers = herd_engine_layers(engine);
     expect_examples(cx, t->egs, job->frames != 0);
@@ -74,7 +74,7 @@ void herd_training_run(herd_ctx *cx, herd_training *t, herd_objective_maker make
     herd_trainer *trainer = herd_training_start(cx, t, dev, net, maker);
     if (!trainer)
         return;
-    herd_job job = herd_trainer_run(trainer, &t->settings, feed, t->started);
+    herd_job_result job = herd_trainer_run(trainer, &t->settings, feed, t->started);
     herd_training_finish(cx, t, trainer, &job);
     /* All is written, and the system takes a GPU back faster than we could return its pieces. */
     if (dev->concurrent && !herd_error(cx) && fflush(NULL) == 0)

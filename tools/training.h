@@ -12,7 +12,7 @@ typedef struct {
 } herd_objective_maker;
 
 typedef struct {
-    herd_machine machine;
+    herd_device_options machine;
     herd_train_settings settings;
     bool binary, profile, fuse;
     int gpus, average_period;
@@ -30,7 +30,7 @@ void herd_training_run(herd_ctx *cx, herd_training *training, herd_objective_mak
 herd_trainer *herd_training_start(herd_ctx *cx, herd_training *training, herd_dev *dev,
                                   herd_nnet *net, herd_objective_maker maker);
 void herd_training_finish(herd_ctx *cx, const herd_training *training, herd_trainer *trainer,
-                          const herd_job *job);
+                          const herd_job_result *job);
 
 enum { HERD_MAX_GPUS = 256 };
 
@@ -40,7 +40,7 @@ void herd_training_run_several(herd_ctx *cx, herd_training *training, herd_objec
                                int workers);
 
 typedef struct {
-    herd_machine machine;
+    herd_device_options machine;
     bool batchnorm_test_mode, dropout_test_mode;
     const char *model, *egs;
     herd_nnet *net; /* Set by herd_scoring_run, as is the objective. */

@@ -17,7 +17,7 @@
 #include "cmd/machines.h"
 
 typedef struct herd_call herd_call;
-typedef struct herd_job herd_job;
+typedef struct herd_broker_job herd_broker_job;
 
 /* What jobs take from a PC. A GPU job's first core is not among the `cores`: see place.c. */
 typedef struct {
@@ -28,7 +28,7 @@ typedef struct {
 typedef struct {
     herd_card card;
     bool discovered;
-    herd_job *job;
+    herd_broker_job *job;
     int last_job; /* The id of the last job that it was given. */
     double freed_at;
     double held_until; /* Another runner had it; try again then. */
@@ -45,7 +45,7 @@ typedef struct {
 
     herd_pc_state state;
     herd_ctx *link_cx; /* Owns the wire, while there is one. */
-    herd_wire *wire;
+    herd_channel *wire;
     pid_t link;
     double silence;
     double tried_at, heard_at, failed_at;
@@ -67,41 +67,41 @@ typedef struct {
 /* A PC as one call's machines file describes it. */
 typedef struct {
     herd_pc *pc;
-    const herd_machine *line;
+    const herd_host_spec *line;
     const char *unfit; /* Why it cannot run this call's jobs, or NULL. */
-} herd_seat;
+} herd_call_host;
 
 /* A job that has not started. */
 typedef struct {
     int number, losses;
     const char *lost_on;
-} herd_task;
+} herd_pending_job;
 
 struct herd_call {
     herd_ctx *cx;
-    herd_wire *wire;
+    herd_channel *wire;
     const herd_msg *request; /* NULL until it has arrived. */
     double arrived;
     int group; /* The caller's process group, which all the calls of one script share. */
-    HERD_LIST(herd_seat) seats;
+    HERD_LIST(herd_call_host) seats;
     bool has_remote_pc;
 
     int gpus, threads, max_running;
     double memory;
     bool rerun;
-    bool nested;                  /* Made by a job of the runner. */
-    HERD_LIST(herd_task) waiting; /* The next is last. */
+    bool nested;                         /* Made by a job of the runner. */
+    HERD_LIST(herd_pending_job) waiting; /* The next is last. */
     int running;
     herd_pc *reserved_on;
     bool told_of_wait, cancelled, answered;
 };
 
-struct herd_job {
+struct herd_broker_job {
     herd_ctx *cx;
     int id;
     herd_call *call;
-    herd_task task;
-    herd_seat *seat;
+    herd_pending_job task;
+    herd_call_host *seat;
     herd_load load;
     double started;
     double dead_at; /* Not 0 once its PC is lost: when it can no longer be running there. */
@@ -128,7 +128,7 @@ typedef struct {
     double now;
     HERD_LIST(herd_pc *) pcs;
     HERD_LIST(herd_call *) calls; /* In order of arrival. */
-    HERD_LIST(herd_job *) jobs;
+    HERD_LIST(herd_broker_job *) jobs;
     HERD_LIST(herd_change) changes;
     HERD_LIST(herd_visit) visits;
     int last_job;
@@ -148,24 +148,24 @@ void herd_call_warn_of(herd_broker *b, herd_call *call, herd_pc *pc, const char 
 void herd_call_cancel(herd_broker *b, herd_call *call);
 
 /* pcs.c */
-herd_pc *herd_pc_find(herd_broker *b, const herd_machine *line);
+herd_pc *herd_pc_find(herd_broker *b, const herd_host_spec *line);
 /* Starts a login with the caller's environment. */
-void herd_pc_connect(herd_broker *b, const herd_call *call, const herd_seat *seat);
+void herd_pc_connect(herd_broker *b, const herd_call *call, const herd_call_host *seat);
 /* Reads what the agents have sent, and gives up the silent ones. */
 void herd_pcs_listen(herd_broker *b);
 /* Whether a job sent now is likely to arrive. */
 bool herd_pc_is_answering(const herd_broker *b, const herd_pc *pc);
 bool herd_pc_has_warned(const herd_pc *pc, int group);
 /* The cards that the seat's line allows, made in cx. */
-herd_slots herd_seat_slots(herd_ctx *cx, const herd_seat *seat);
+herd_slots herd_seat_slots(herd_ctx *cx, const herd_call_host *seat);
 
 /* place.c */
-int herd_seat_cores(const herd_seat *seat);
-double herd_seat_memory(const herd_seat *seat);
+int herd_seat_cores(const herd_call_host *seat);
+double herd_seat_memory(const herd_call_host *seat);
 /* Whether another program or another runner has the card. */
-bool herd_slot_is_taken(const herd_broker *b, const herd_seat *seat, const herd_slot *slot);
+bool herd_slot_is_taken(const herd_broker *b, const herd_call_host *seat, const herd_slot *slot);
 /* Why even an empty PC could not run the call's jobs, as far as is known; or NULL. */
-const char *herd_seat_shortfall(herd_broker *b, const herd_call *call, const herd_seat *seat);
+const char *herd_seat_shortfall(herd_broker *b, const herd_call *call, const herd_call_host *seat);
 /* Whether the call is still waiting for its PCs' first answers. */
 bool herd_call_awaits_logins(const herd_broker *b, const herd_call *call);
 void herd_load_add(herd_load *sum, herd_load load, int sign);
@@ -174,9 +174,9 @@ void herd_place_jobs(herd_broker *b);
 
 /* jobs.c */
 /* Starts the call's next job. */
-void herd_job_start(herd_broker *b, herd_call *call, herd_seat *seat, herd_load load,
+void herd_job_start(herd_broker *b, herd_call *call, herd_call_host *seat, herd_load load,
                     herd_slots slots);
-void herd_job_kill(herd_broker *b, const herd_job *job);
+void herd_job_kill(herd_broker *b, const herd_broker_job *job);
 /* Takes an agent's `ended`, `held` or `unfit`. */
 void herd_job_hear(herd_broker *b, const herd_pc *pc, const herd_msg *news);
 /* Queues again, or fails, the jobs of lost PCs that can no longer be running. */

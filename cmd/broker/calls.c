@@ -56,7 +56,7 @@ static void free_ctx(void *cx) {
     herd_ctx_free(cx);
 }
 
-static void add_seat(herd_broker *b, herd_call *call, const herd_machine *line) {
+static void add_seat(herd_broker *b, herd_call *call, const herd_host_spec *line) {
     const char *only = herd_msg_text(call->request, "pc");
     herd_pc *pc = herd_pc_find(b, line);
     call->has_remote_pc |= !pc->local;
@@ -65,8 +65,8 @@ static void add_seat(herd_broker *b, herd_call *call, const herd_machine *line) 
     HERD_EACH (seat, call->seats)
         if (seat->pc == pc)
             return;
-    herd_seat *seat = HERD_PUSH(call->cx, call->seats);
-    *seat = (herd_seat){.pc = pc, .line = line};
+    herd_call_host *seat = HERD_PUSH(call->cx, call->seats);
+    *seat = (herd_call_host){.pc = pc, .line = line};
     /* A new script tries at once, for its user may have just put things right. */
     if (pc->state == HERD_PC_DOWN && !herd_pc_has_warned(pc, call->group)) {
         herd_pc_connect(b, call, seat);
@@ -77,7 +77,7 @@ static void add_seat(herd_broker *b, herd_call *call, const herd_machine *line) 
 static void take_seats(herd_broker *b, herd_call *call) {
     herd_ctx *parsing = herd_ctx_new(NULL); /* A bad file must not fail the broker. */
     herd_defer(call->cx, free_ctx, parsing);
-    herd_machines lines = herd_machines_parse(parsing, herd_msg_text(call->request, "machines"));
+    herd_host_specs lines = herd_machines_parse(parsing, herd_msg_text(call->request, "machines"));
     HERD_EACH (line, lines)
         add_seat(b, call, line);
 }

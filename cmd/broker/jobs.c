@@ -26,7 +26,7 @@ static void note_change(herd_broker *b, const char *folder) {
     *place = (herd_change){herd_strdup(b->cx, folder), ++b->last_change, b->now};
 }
 
-static herd_msg *start_order(herd_broker *b, const herd_job *job) {
+static herd_msg *start_order(herd_broker *b, const herd_broker_job *job) {
     static const char *const from_caller[] = {"dir",     "log",   "command", "name",
                                               "threads", "umask", "nice",    "env"};
     const herd_pc *pc = job->seat->pc;
@@ -45,12 +45,12 @@ static herd_msg *start_order(herd_broker *b, const herd_job *job) {
     return m;
 }
 
-void herd_job_start(herd_broker *b, herd_call *call, herd_seat *seat, herd_load load,
+void herd_job_start(herd_broker *b, herd_call *call, herd_call_host *seat, herd_load load,
                     herd_slots slots) {
     herd_ctx *cx = herd_ctx_new(b->cx);
-    herd_job *job = HERD_NEW(cx, herd_job, 1);
-    *job = (herd_job){cx,   ++b->last_job, call,   call->waiting.v[--call->waiting.n],
-                      seat, load,          b->now, .refreshes = b->last_change};
+    herd_broker_job *job = HERD_NEW(cx, herd_broker_job, 1);
+    *job = (herd_broker_job){cx,   ++b->last_job, call,   call->waiting.v[--call->waiting.n],
+                             seat, load,          b->now, .refreshes = b->last_change};
     *HERD_PUSH(b->cx, b->jobs) = job;
     call->running++;
     herd_load_add(&seat->pc->load, load, 1);
@@ -65,7 +65,7 @@ void herd_job_start(herd_broker *b, herd_call *call, herd_seat *seat, herd_load 
     herd_wire_send(seat->pc->wire, order);
 }
 
-void herd_job_kill(herd_broker *b, const herd_job *job) {
+void herd_job_kill(herd_broker *b, const herd_broker_job *job) {
     if (job->dead_at)
         return;
     herd_msg *order = herd_msg_new(b->turn, "kill");
@@ -75,7 +75,7 @@ void herd_job_kill(herd_broker *b, const herd_job *job) {
 
 /* Takes the job at `index` off the books. */
 static void forget(herd_broker *b, int index) {
-    herd_job *job = b->jobs.v[index];
+    herd_broker_job *job = b->jobs.v[index];
     herd_pc *pc = job->seat->pc;
     HERD_EACH (slot, pc->slots)
         if ((*slot)->job == job) {
@@ -88,12 +88,13 @@ static void forget(herd_broker *b, int index) {
     herd_ctx_free(job->cx);
 }
 
-static void queue_again(const herd_job *job) {
+static void queue_again(const herd_broker_job *job) {
     if (!job->call->cancelled)
         *HERD_PUSH(job->call->cx, job->call->waiting) = job->task;
 }
 
-static herd_msg *outcome(herd_broker *b, const herd_job *job, int status, const char *problem) {
+static herd_msg *outcome(herd_broker *b, const herd_broker_job *job, int status,
+                         const char *problem) {
     herd_msg *m = herd_msg_new(b->turn, "ended");
     herd_msg_put_number(m, "job", job->task.number);
     herd_msg_put(m, "pc", job->seat->pc->name);
@@ -103,7 +104,7 @@ static herd_msg *outcome(herd_broker *b, const herd_job *job, int status, const 
     return m;
 }
 
-static void hear_ended(herd_broker *b, const herd_job *job, const herd_msg *news) {
+static void hear_ended(herd_broker *b, const herd_broker_job *job, const herd_msg *news) {
     herd_pc *pc = job->seat->pc;
     if (job->call->has_remote_pc)
         pc->refreshed = HERD_MAX(pc->refreshed, job->refreshes);
@@ -115,7 +116,7 @@ static void hear_ended(herd_broker *b, const herd_job *job, const herd_msg *news
     herd_wire_send(job->call->wire, m);
 }
 
-static void hear_unfit(herd_broker *b, const herd_job *job, const herd_msg *news) {
+static void hear_unfit(herd_broker *b, const herd_broker_job *job, const herd_msg *news) {
     herd_call *call = job->call;
     queue_again(job);
     if (job->seat->unfit)
@@ -125,7 +126,7 @@ static void hear_unfit(herd_broker *b, const herd_job *job, const herd_msg *news
         herd_call_warn_of(b, call, job->seat->pc, job->seat->unfit);
 }
 
-static void hear_held(herd_broker *b, const herd_job *job, const herd_msg *news) {
+static void hear_held(herd_broker *b, const herd_broker_job *job, const herd_msg *news) {
     queue_again(job);
     HERD_EACH (slot, job->seat->pc->slots)
         if (!strcmp((*slot)->card.id, herd_msg_text(news, "card")))
@@ -135,7 +136,7 @@ static void hear_held(herd_broker *b, const herd_job *job, const herd_msg *news)
 void herd_job_hear(herd_broker *b, const herd_pc *pc, const herd_msg *news) {
     int id = herd_msg_int(news, "id");
     for (int i = 0; i < b->jobs.n; i++) {
-        const herd_job *job = b->jobs.v[i];
+        const herd_broker_job *job = b->jobs.v[i];
         if (job->id != id || job->seat->pc != pc)
             continue;
         if (herd_msg_is(news, "held"))
@@ -149,7 +150,7 @@ void herd_job_hear(herd_broker *b, const herd_pc *pc, const herd_msg *news) {
     }
 }
 
-static void recover(herd_broker *b, herd_job *job) {
+static void recover(herd_broker *b, herd_broker_job *job) {
     herd_call *call = job->call;
     job->task.lost_on = job->seat->pc->name;
     if (call->rerun && ++job->task.losses < MAX_LOSSES) {

@@ -17,7 +17,7 @@
 /* A lost PC is expected back for this many times its `silence`. */
 enum { PATIENCE = 10 };
 
-herd_pc *herd_pc_find(herd_broker *b, const herd_machine *line) {
+herd_pc *herd_pc_find(herd_broker *b, const herd_host_spec *line) {
     bool local = herd_machine_is_here(line);
     HERD_EACH (pc, b->pcs)
         if (local ? (*pc)->local : !(*pc)->local && !strcasecmp((*pc)->name, line->address))
@@ -68,7 +68,7 @@ static void give_up(herd_broker *b, herd_pc *pc, const char *problem, bool refus
     set_problem(pc, problem);
 }
 
-void herd_pc_connect(herd_broker *b, const herd_call *call, const herd_seat *seat) {
+void herd_pc_connect(herd_broker *b, const herd_call *call, const herd_call_host *seat) {
     herd_pc *pc = seat->pc;
     const char *herd = seat->line->herd ? seat->line->herd : herd_msg_text(call->request, "herd");
     const char *agent[] = {"agent", NULL}, *link[] = {"link", pc->name, herd, NULL};
@@ -101,7 +101,7 @@ static herd_slot *slot_named(herd_pc *pc, const char *id) {
     return slot;
 }
 
-herd_slots herd_seat_slots(herd_ctx *cx, const herd_seat *seat) {
+herd_slots herd_seat_slots(herd_ctx *cx, const herd_call_host *seat) {
     herd_slots slots = {0};
     HERD_EACH (slot, seat->pc->slots)
         if ((*slot)->discovered && !seat->line->gpus_declared)

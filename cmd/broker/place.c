@@ -15,22 +15,22 @@
 
 enum { MAX_VISITS = 8192 };
 
-int herd_seat_cores(const herd_seat *seat) {
+int herd_seat_cores(const herd_call_host *seat) {
     return seat->line->cores ? seat->line->cores : seat->pc->cores;
 }
 
-double herd_seat_memory(const herd_seat *seat) {
+double herd_seat_memory(const herd_call_host *seat) {
     return seat->line->memory > 0 ? seat->line->memory : seat->pc->memory;
 }
 
-bool herd_slot_is_taken(const herd_broker *b, const herd_seat *seat, const herd_slot *slot) {
+bool herd_slot_is_taken(const herd_broker *b, const herd_call_host *seat, const herd_slot *slot) {
     return (slot->card.busy && !seat->line->use_busy) || b->now < slot->held_until;
 }
 
-const char *herd_seat_shortfall(herd_broker *b, const herd_call *call, const herd_seat *seat) {
+const char *herd_seat_shortfall(herd_broker *b, const herd_call *call, const herd_call_host *seat) {
     if (seat->unfit)
         return seat->unfit;
-    const herd_machine *line = seat->line;
+    const herd_host_spec *line = seat->line;
     bool up = seat->pc->state == HERD_PC_UP;
     if (call->gpus && (up || line->gpus_declared)) {
         int cards = line->gpus_declared ? line->gpus.n : herd_seat_slots(b->turn, seat).n;
@@ -61,7 +61,7 @@ void herd_load_add(herd_load *sum, herd_load load, int sign) {
     sum->memory += sign * load.memory;
 }
 
-static herd_load load_of(const herd_call *call, const herd_seat *seat) {
+static herd_load load_of(const herd_call *call, const herd_call_host *seat) {
     int gpu_jobs = call->gpus > 0;
     return (herd_load){1, gpu_jobs, call->gpus,
                        HERD_MIN(call->threads, herd_seat_cores(seat)) - gpu_jobs, call->memory};
@@ -75,7 +75,7 @@ static int longest_unused_first(const void *one, const void *other) {
 }
 
 /* The cards that only jobs of this broker can be using; with `idle`, those that none is using. */
-static herd_slots own_slots(herd_broker *b, const herd_seat *seat, bool idle) {
+static herd_slots own_slots(herd_broker *b, const herd_call_host *seat, bool idle) {
     herd_slots all = herd_seat_slots(b->turn, seat), own = {0};
     HERD_EACH (slot, all)
         if (!herd_slot_is_taken(b, seat, *slot) && !(idle && (*slot)->job))
@@ -85,11 +85,11 @@ static herd_slots own_slots(herd_broker *b, const herd_seat *seat, bool idle) {
     return own;
 }
 
-static bool is_usable(herd_broker *b, const herd_call *call, const herd_seat *seat) {
+static bool is_usable(herd_broker *b, const herd_call *call, const herd_call_host *seat) {
     return herd_pc_is_answering(b, seat->pc) && !herd_seat_shortfall(b, call, seat);
 }
 
-static bool fits(herd_broker *b, const herd_call *call, const herd_seat *seat) {
+static bool fits(herd_broker *b, const herd_call *call, const herd_call_host *seat) {
     const herd_pc *pc = seat->pc;
     herd_load need = load_of(call, seat), used = pc->load;
     herd_load_add(&used, pc->reserved[0], 1);
@@ -107,7 +107,7 @@ static bool fits(herd_broker *b, const herd_call *call, const herd_seat *seat) {
 }
 
 /* The share of the PC that is in use, by what the call's jobs need most. */
-static double fullness(herd_broker *b, const herd_call *call, const herd_seat *seat) {
+static double fullness(herd_broker *b, const herd_call *call, const herd_call_host *seat) {
     const herd_load *used = &seat->pc->load;
     if (call->gpus)
         return 1 - (double)own_slots(b, seat, true).n / herd_seat_slots(b->turn, seat).n;
@@ -135,15 +135,15 @@ static void note_visit(herd_broker *b, uint64_t archive, herd_pc *pc) {
 }
 
 /* Cards take turns, so the six jobs of an iteration get six cards even if some end early. */
-static int last_turn(herd_broker *b, const herd_call *call, const herd_seat *seat) {
+static int last_turn(herd_broker *b, const herd_call *call, const herd_call_host *seat) {
     herd_slots idle = call->gpus ? own_slots(b, seat, true) : (herd_slots){0};
     return !call->gpus ? 0 : idle.n ? idle.v[0]->last_job : INT_MAX;
 }
 
 /* Best is the PC that last read the job's archive, then that of the card whose turn it is, then the
  * emptiest, then the longest unused. */
-static bool is_better(herd_broker *b, const herd_call *call, uint64_t archive, const herd_seat *one,
-                      const herd_seat *other) {
+static bool is_better(herd_broker *b, const herd_call *call, uint64_t archive,
+                      const herd_call_host *one, const herd_call_host *other) {
     const double drawbacks[] = {
         last_visit(b, archive, other->pc) - last_visit(b, archive, one->pc),
         last_turn(b, call, one) - last_turn(b, call, other),
@@ -165,7 +165,7 @@ static uint64_t next_archive(herd_broker *b, const herd_call *call) {
 }
 
 static bool start_next(herd_broker *b, herd_call *call) {
-    herd_seat *best = NULL;
+    herd_call_host *best = NULL;
     uint64_t archive = 0;
     HERD_EACH (seat, call->seats) {
         if (!is_usable(b, call, seat) || !fits(b, call, seat))
@@ -189,7 +189,7 @@ static bool start_next(herd_broker *b, herd_call *call) {
 /* The choice of PC is kept, so that room gathers in one place. */
 static void reserve(herd_broker *b, herd_call *call) {
     int kind = call->gpus > 0;
-    herd_seat *best = NULL;
+    herd_call_host *best = NULL;
     bool usable = false, ours_to_give = false;
     HERD_EACH (seat, call->seats) {
         if (!is_usable(b, call, seat))

@@ -1,11 +1,11 @@
 #include "cmd/broker/broker.h"
 #include "cmd/request.h"
 
-static const char *slot_state(herd_broker *b, const herd_seat *seat, const herd_slot *slot) {
+static const char *slot_state(herd_broker *b, const herd_call_host *seat, const herd_slot *slot) {
     return slot->job ? "running" : herd_slot_is_taken(b, seat, slot) ? "busy" : "free";
 }
 
-static void report_pc(herd_broker *b, herd_wire *to, const herd_seat *seat, bool listed) {
+static void report_pc(herd_broker *b, herd_channel *to, const herd_call_host *seat, bool listed) {
     const herd_pc *pc = seat->pc;
     herd_msg *m = herd_msg_new(b->turn, "pc");
     herd_msg_put(m, "name", pc->name);
@@ -30,7 +30,7 @@ static void report_pc(herd_broker *b, herd_wire *to, const herd_seat *seat, bool
     }
 }
 
-static const herd_seat *seat_on(const herd_call *call, const herd_pc *pc) {
+static const herd_call_host *seat_on(const herd_call *call, const herd_pc *pc) {
     HERD_EACH (seat, call->seats)
         if (seat->pc == pc)
             return seat;
@@ -51,9 +51,9 @@ static herd_msg *job_row(herd_broker *b, const char *type, const herd_call *call
     return m;
 }
 
-static void report_jobs(herd_broker *b, herd_wire *to) {
+static void report_jobs(herd_broker *b, herd_channel *to) {
     HERD_EACH (each, b->jobs) {
-        const herd_job *job = *each;
+        const herd_broker_job *job = *each;
         herd_msg *m = job_row(b, "running", job->call, job->task.number, job->started);
         herd_msg_put(m, "pc", job->seat->pc->name);
         HERD_EACH (slot, job->seat->pc->slots)
@@ -77,7 +77,7 @@ void herd_broker_report(herd_broker *b, herd_call *call) {
     HERD_EACH (seat, call->seats)
         report_pc(b, call->wire, seat, true);
     HERD_EACH (pc, b->pcs) {
-        const herd_seat *seat = NULL;
+        const herd_call_host *seat = NULL;
         for (int i = 0; i < b->calls.n && !seat; i++)
             seat = seat_on(b->calls.v[i], *pc);
         if (seat && !seat_on(call, *pc))

@@ -9,15 +9,15 @@
 #include "base/log.h"
 
 static void close_wire(void *wire) {
-    herd_wire *w = wire;
+    herd_channel *w = wire;
     close(w->in);
     if (w->out != w->in)
         close(w->out);
 }
 
-herd_wire *herd_wire_new(herd_ctx *cx, int in, int out) {
-    herd_wire *w = HERD_NEW(cx, herd_wire, 1);
-    *w = (herd_wire){in, out, .received = herd_text_new(cx), .unsent = herd_text_new(cx)};
+herd_channel *herd_wire_new(herd_ctx *cx, int in, int out) {
+    herd_channel *w = HERD_NEW(cx, herd_channel, 1);
+    *w = (herd_channel){in, out, .received = herd_text_new(cx), .unsent = herd_text_new(cx)};
     fcntl(in, F_SETFL, O_NONBLOCK);
     fcntl(out, F_SETFL, O_NONBLOCK);
     herd_defer(cx, close_wire, w);
@@ -33,7 +33,7 @@ static bool would_block(void) {
     return errno == EAGAIN || errno == EINTR;
 }
 
-static void flush(herd_wire *w) {
+static void flush(herd_channel *w) {
     if (!w->unsent.n)
         return;
     ssize_t sent = send(w->out, w->unsent.v, w->unsent.n, MSG_NOSIGNAL);
@@ -45,12 +45,12 @@ static void flush(herd_wire *w) {
         w->unsent.n = 0; /* The peer has gone, which reading finds out after its last words. */
 }
 
-void herd_wire_send(herd_wire *w, const herd_msg *m) {
+void herd_wire_send(herd_channel *w, const herd_msg *m) {
     herd_msg_encode(m, &w->unsent);
     flush(w);
 }
 
-void herd_wire_watch(herd_ctx *cx, const herd_wire *w, herd_polls *polls) {
+void herd_wire_watch(herd_ctx *cx, const herd_channel *w, herd_polls *polls) {
     if (!w->closed)
         *HERD_PUSH(cx, *polls) = (struct pollfd){.fd = w->in, .events = POLLIN};
     if (!w->unsent.n)
@@ -61,7 +61,7 @@ void herd_wire_watch(herd_ctx *cx, const herd_wire *w, herd_polls *polls) {
     polls->v[polls->n - 1].events |= POLLOUT;
 }
 
-void herd_wire_pump(herd_wire *w) {
+void herd_wire_pump(herd_channel *w) {
     flush(w);
     if (w->taken)
         drop_front(&w->received, w->taken);
@@ -78,7 +78,7 @@ void herd_wire_pump(herd_wire *w) {
     }
 }
 
-herd_msg *herd_wire_next(herd_ctx *cx, herd_wire *w) {
+herd_msg *herd_wire_next(herd_ctx *cx, herd_channel *w) {
     herd_msg *m = NULL;
     long used = herd_msg_decode(cx, w->received.v + w->taken, w->received.n - w->taken, &m);
     w->closed |= used < 0;
@@ -86,7 +86,7 @@ herd_msg *herd_wire_next(herd_ctx *cx, herd_wire *w) {
     return m;
 }
 
-herd_msg *herd_wire_wait(herd_ctx *cx, herd_wire *w, double seconds) {
+herd_msg *herd_wire_wait(herd_ctx *cx, herd_channel *w, double seconds) {
     double deadline = herd_now() + seconds;
     for (;;) {
         herd_msg *m = herd_wire_next(cx, w);

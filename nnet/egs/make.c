@@ -5,7 +5,7 @@
 typedef struct {
     herd_ctx *cx;
     const herd_eg_format *format;
-    const herd_utterance *utterance;
+    const herd_labelled_utterance *utterance;
     int *uses; /* For each subsampled frame, the number of chunks that hold it. */
     herd_eg *eg;
 } maker;
@@ -83,7 +83,7 @@ static herd_packed chunk_targets(maker *m, int first, int count) {
 }
 
 static void make_eg(maker *m, herd_chunk chunk, int left, int right, herd_rng *rng) {
-    const herd_utterance *u = m->utterance;
+    const herd_labelled_utterance *u = m->utterance;
     int step = m->format->subsampling;
     add_io(m, "input",
            herd_packed_rows(m->cx, &m->eg->bulk, &u->features, chunk.first - left,
@@ -99,7 +99,8 @@ static void make_eg(maker *m, herd_chunk chunk, int left, int right, herd_rng *r
 }
 
 void herd_write_chunks(herd_ctx *cx, herd_writer *writer, const herd_eg_format *format,
-                       const herd_utterance *utterance, herd_chunks chunks, herd_rng *rng) {
+                       const herd_labelled_utterance *utterance, herd_chunks chunks,
+                       herd_rng *rng) {
     maker m = {herd_ctx_new(cx), format, utterance, NULL, NULL};
     herd_eg_pool *pool = herd_eg_pool_new(m.cx);
     int step = format->subsampling, end = 0;

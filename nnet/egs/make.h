@@ -20,10 +20,10 @@ typedef struct {
     /* One of these, with a row for each subsampled frame, give or take a few at the end. */
     const herd_posterior *labels;
     const herd_mat *targets;
-} herd_utterance;
+} herd_labelled_utterance;
 
 /* Writes an example for each chunk. A label that n chunks share has a weight of 1 / n in each. */
 void herd_write_chunks(herd_ctx *cx, herd_writer *writer, const herd_eg_format *format,
-                       const herd_utterance *utterance, herd_chunks chunks, herd_rng *rng);
+                       const herd_labelled_utterance *utterance, herd_chunks chunks, herd_rng *rng);
 
 #endif

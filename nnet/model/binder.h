@@ -33,14 +33,14 @@ typedef struct {
     herd_mat weights;
     herd_dvec *sums;
     double *number;
-} herd_link;
+} herd_binding;
 
 struct herd_binder {
     herd_layers *layers;
     int component;
     bool measuring;
     herd_pool pools[HERD_POOLS];
-    HERD_LIST(herd_link) links;
+    HERD_LIST(herd_binding) links;
     float *settings; /* As last uploaded. */
     herd_view dropouts;
 };

@@ -78,18 +78,18 @@ herd_ctx *herd_bind_observer(const herd_binder *b) {
                                                                           : NULL;
 }
 
-static void add_link(herd_binder *b, herd_link link) {
+static void add_link(herd_binder *b, herd_binding link) {
     if (!b->measuring)
         *HERD_PUSH(b->layers->cx, b->links) = link;
 }
 
 void herd_link_weights(herd_binder *b, herd_view part, herd_mat field, bool transposed) {
-    add_link(b, (herd_link){transposed ? HERD_LINK_TRANSPOSED : HERD_LINK_WEIGHTS, part,
-                            .weights = field});
+    add_link(b, (herd_binding){transposed ? HERD_LINK_TRANSPOSED : HERD_LINK_WEIGHTS, part,
+                               .weights = field});
 }
 
 void herd_link_sums(herd_binder *b, herd_view row, herd_dvec *field) {
-    add_link(b, (herd_link){HERD_LINK_SUMS, row, .sums = field});
+    add_link(b, (herd_binding){HERD_LINK_SUMS, row, .sums = field});
 }
 
 void herd_link_table(herd_binder *b, herd_view rows, herd_dmat field) {
@@ -101,11 +101,11 @@ void herd_link_table(herd_binder *b, herd_view rows, herd_dmat field) {
 }
 
 void herd_link_count(herd_binder *b, herd_view row, double *field) {
-    add_link(b, (herd_link){HERD_LINK_COUNT, row, .number = field});
+    add_link(b, (herd_binding){HERD_LINK_COUNT, row, .number = field});
 }
 
 void herd_link_total(herd_binder *b, herd_view row, double *field) {
-    add_link(b, (herd_link){HERD_LINK_TOTAL, row, .number = field});
+    add_link(b, (herd_binding){HERD_LINK_TOTAL, row, .number = field});
 }
 
 /* Gives the rows that the pool has begun to the current component. */

@@ -17,7 +17,7 @@ static void transpose(herd_mat to, herd_mat from) {
                     *herd_at(to, r, c) = *herd_at(from, c, r);
 }
 
-static void move_weights(const herd_link *link, herd_view image, bool up) {
+static void move_weights(const herd_binding *link, herd_view image, bool up) {
     herd_mat flat = {image.v, image.rows, image.cols, image.stride};
     herd_mat to = up ? flat : link->weights, from = up ? link->weights : flat;
     if (link->type == HERD_LINK_TRANSPOSED)
@@ -27,7 +27,7 @@ static void move_weights(const herd_link *link, herd_view image, bool up) {
             memcpy(herd_at(to, r, 0), herd_at(from, r, 0), to.cols * sizeof(float));
 }
 
-static void put_stats(const herd_link *link, double *row, int cols) {
+static void put_stats(const herd_binding *link, double *row, int cols) {
     for (int c = 0; c < cols; c++)
         if (link->type == HERD_LINK_SUMS)
             row[c] = link->sums->n ? link->sums->v[c] : 0;
@@ -35,7 +35,7 @@ static void put_stats(const herd_link *link, double *row, int cols) {
             row[c] = *link->number / (link->type == HERD_LINK_TOTAL ? cols : 1);
 }
 
-static void get_stats(herd_ctx *cx, const herd_link *link, const double *row, int cols) {
+static void get_stats(herd_ctx *cx, const herd_binding *link, const double *row, int cols) {
     double total = 0;
     bool any = false;
     for (int c = 0; c < cols; c++) {

@@ -112,17 +112,17 @@ static void trace_frame(tracer *tr, frame f) {
 
 /* Descriptors list their leaves in much the same order at every t, so the search starts at *hint.
  */
-static herd_wire *wire_for(herd_graph *g, int node, const herd_summand *s, int col, int *hint) {
+static herd_edge *wire_for(herd_graph *g, int node, const herd_summand *s, int col, int *hint) {
     herd_vertex *v = &g->vertices[node];
     for (int i = 0; i < v->wires.n; i++) {
-        herd_wire *w = &v->wires.v[ *hint = (*hint + 1) % v->wires.n];
+        herd_edge *w = &v->wires.v[ *hint = (*hint + 1) % v->wires.n];
         if (w->leaf == s->leaf && w->col == col)
             return w;
     }
     int *reads = HERD_NEW(g->cx, int, v->slots.n);
     memset(reads, -1, v->slots.n * sizeof *reads);
     *HERD_PUSH(g->cx, v->wires) =
-        (herd_wire){s->leaf, s->node, node, s->from, col, s->dim, s->scale, .reads = reads};
+        (herd_edge){s->leaf, s->node, node, s->from, col, s->dim, s->scale, .reads = reads};
     return &v->wires.v[v->wires.n - 1];
 }
 
@@ -140,7 +140,7 @@ static void lay_wires(tracer *tr, int node) {
         for (int tap = 0; tap < taps.n; tap++) {
             herd_summands sources = herd_reach_summands(tr->reach, node, taps.v[tap]);
             HERD_EACH (s, sources) {
-                herd_wire *w = wire_for(g, node, s, tap * dim + s->col, &hint);
+                herd_edge *w = wire_for(g, node, s, tap * dim + s->col, &hint);
                 herd_ints times = s->node < 0 ? (herd_ints){0} : g->vertices[s->node].times;
                 w->reads[slot] = herd_lower_bound(times.v, times.n, s->t);
                 w->shift = taps.v[tap] - t;
@@ -149,7 +149,7 @@ static void lay_wires(tracer *tr, int node) {
     }
 }
 
-static void list_as_reader(herd_graph *g, herd_wire *w) {
+static void list_as_reader(herd_graph *g, herd_edge *w) {
     herd_vertex *source = &g->vertices[w->source];
     int slots = g->vertices[w->reader].slots.n;
     int *ends = HERD_NEW(g->cx, int, source->times.n + 2) + 1;

@@ -16,7 +16,7 @@ typedef struct {
     int shift;           /* The tap that it serves in a spliced reader, as a time offset. */
     int *reads;          /* For each of the reader's slots, a frame of the source or -1. */
     int *starts, *slots; /* Frame f is read by slots[starts[f] .. starts[f + 1]). */
-} herd_wire;
+} herd_edge;
 
 /* Some columns of a node's input. Only a linear node in a recurrence has more than one span, and
  * the stepped one is the last. */
@@ -34,8 +34,8 @@ typedef struct {
     herd_ints times;         /* The t of each frame that is needed, ascending. */
     herd_ints slots;         /* Likewise for the frames of its input. */
     int width;               /* Of its input. */
-    HERD_LIST(herd_wire) wires;
-    HERD_LIST(const herd_wire *) readers;
+    HERD_LIST(herd_edge) wires;
+    HERD_LIST(const herd_edge *) readers;
     int group;
     bool recurs;
 
@@ -60,7 +60,7 @@ typedef struct {
 typedef struct {
     herd_ctx *cx;
     const herd_nnet *net;
-    herd_request request;
+    herd_computation_request request;
     herd_vertex *vertices; /* One for each node. */
     HERD_LIST(herd_group) groups;
 } herd_graph;

@@ -124,7 +124,7 @@ static void forward_group(herd_plan *plan, herd_group *group) {
 }
 
 herd_plan *herd_plan_forward(herd_program *p, const herd_layers *layers,
-                             const herd_request *request) {
+                             const herd_computation_request *request) {
     herd_plan *plan = HERD_NEW(p->cx, herd_plan, 1);
     *plan = (herd_plan){p,
                         layers,
@@ -160,7 +160,7 @@ void herd_plan_derivative(herd_plan *plan, int node, herd_view derivative) {
 
 /* Those of some frames that take part in the backward pass. */
 static herd_range in_backward(const herd_plan *plan, const herd_vertex *v, herd_range frames) {
-    const herd_request *request = &plan->g.request;
+    const herd_computation_request *request = &plan->g.request;
     if (!v->needs_dy)
         return (herd_range){0, 0};
     if (v->flags & HERD_WHOLE)

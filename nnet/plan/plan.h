@@ -22,12 +22,12 @@ typedef struct {
     HERD_LIST(herd_port) ports;
     int min_deriv_time, max_deriv_time; /* Derivatives at other times are dropped. */
     bool observing;                     /* Gather the statistics of the forward pass. */
-} herd_request;
+} herd_computation_request;
 
 typedef struct herd_plan herd_plan;
 
 herd_plan *herd_plan_forward(herd_program *p, const herd_layers *layers,
-                             const herd_request *request);
+                             const herd_computation_request *request);
 
 /* Of an input's frames only those that are used have a place in the inbox. */
 typedef struct {

@@ -38,7 +38,7 @@ static void visit(search *s, int node) {
     }
 }
 
-static bool is_inner(const herd_graph *g, const herd_wire *w) {
+static bool is_inner(const herd_graph *g, const herd_edge *w) {
     return w->source >= 0 && g->vertices[w->source].group == g->vertices[w->reader].group;
 }
 

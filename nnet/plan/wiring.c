@@ -2,7 +2,7 @@
  * not, it gets a map. */
 #include "plan/graph.h"
 
-static void add_constant(herd_program *p, herd_mix *mix, const herd_wire *w, herd_routes list,
+static void add_constant(herd_program *p, herd_mix *mix, const herd_edge *w, herd_routes list,
                          int col) {
     for (int i = 0, end = 1; i < list.n; i = end++) {
         while (end < list.n && list.v[end].to == list.v[end - 1].to + 1)
@@ -42,7 +42,7 @@ static bool has_derivative(const herd_graph *g, int64_t t) {
 }
 
 /* The derivative at the reader's end of a wire, if there is one. */
-static herd_view derivative_at(const herd_vertex *reader, const herd_wire *w) {
+static herd_view derivative_at(const herd_vertex *reader, const herd_edge *w) {
     for (const herd_span *s = reader->spans; s < reader->spans + reader->span_count; s++)
         if (w->col >= s->col && w->col < s->col + s->cols)
             return herd_cols(s->dx, w->col - s->col, w->dim);
@@ -54,7 +54,7 @@ herd_mix herd_wired_derivative(herd_program *p, const herd_graph *g, int node, h
     herd_mix mix = empty_mix(g, frames.count, v->y.cols);
     herd_routes list = {0};
     HERD_EACH (each, v->readers) {
-        const herd_wire *w = *each;
+        const herd_edge *w = *each;
         const herd_vertex *reader = &g->vertices[w->reader];
         herd_view dx = derivative_at(reader, w);
         list.n = 0;

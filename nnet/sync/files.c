@@ -85,7 +85,7 @@ static void average(herd_sync *sync, const herd_share *shares, int count, herd_s
     herd_ctx_free(cx);
 }
 
-herd_sync *herd_files_open(herd_ctx *cx, herd_seat seat, const herd_snapshot *like) {
+herd_sync *herd_files_open(herd_ctx *cx, herd_rank_info seat, const herd_snapshot *like) {
     files *f = HERD_NEW(cx, files, 1);
     f->base = (herd_sync){cx, seat, .average = average};
     f->arrival = seat.rank == 0 ? herd_snapshot_like(cx, like) : NULL;

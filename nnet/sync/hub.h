@@ -19,7 +19,7 @@ double herd_awake_now(herd_awake_clock *clock);
 
 typedef struct {
     herd_ctx *cx; /* Ends when the guest is dropped. */
-    herd_wire *wire;
+    herd_channel *wire;
     void *owner; /* The caller's. A guest that has none for long is dropped as a stranger. */
     int rank;    /* In the team that gathers, or -1. */
     double heard;

@@ -12,7 +12,7 @@ enum { TICK_MS = 200 };
 
 struct herd_member {
     herd_ctx *cx;
-    herd_wire *wire;
+    herd_channel *wire;
     double patience;
     _Atomic long *pulse;
 

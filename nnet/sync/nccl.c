@@ -70,7 +70,7 @@ static void choose_interface(const char *address) {
 
 /* NCCL refuses two ranks on one card unless it takes them to be on different hosts. Such ranks are
  * paired into make-believe PCs, so that one card can check every step of an average. */
-static herd_strings name_pcs(herd_ctx *cx, herd_seat seat) {
+static herd_strings name_pcs(herd_ctx *cx, herd_rank_info seat) {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, HOST_NAME_MAX);
     const char *card = getenv("CUDA_VISIBLE_DEVICES"), *pc = host;
@@ -153,7 +153,7 @@ static void exchange(ranks *r, herd_snapshot *sum) {
     r->dev->copy(r->dev, sum->stats.v, r->stats, size);
 }
 
-static void set_deadline(herd_seat seat, const herd_snapshot *s, const char *type,
+static void set_deadline(herd_rank_info seat, const herd_snapshot *s, const char *type,
                          const char *why) {
     double bytes = (double)(herd_snapshot_floats(s) * sizeof(float));
     herd_member_deadline(seat.member,
@@ -183,7 +183,7 @@ static void test(herd_ctx *cx, ranks *r, herd_snapshot *trial) {
             herd_fail(cx, "NCCL gave a wrong sum in its self-test");
 }
 
-herd_sync *herd_nccl_open(herd_ctx *cx, herd_seat seat, const herd_snapshot *like) {
+herd_sync *herd_nccl_open(herd_ctx *cx, herd_rank_info seat, const herd_snapshot *like) {
     ranks *r = HERD_NEW(cx, ranks, 1);
     *r = (ranks){{cx, seat, "", average}, .dev = like->dev};
     r->stats = herd_dev_alloc(cx, r->dev, like->stats.n * sizeof(double));

@@ -30,7 +30,7 @@ void herd_sum_own_shares(herd_sync *sync, const herd_share *shares, int count, h
 }
 
 /* The first member's reason not to use NCCL, or NULL. */
-static const char *objection(herd_ctx *cx, herd_seat seat, const herd_dev *dev) {
+static const char *objection(herd_ctx *cx, herd_rank_info seat, const herd_dev *dev) {
     if (seat.means == HERD_BY_FILES)
         return "";
     const char *mine = seat.means == HERD_BY_AUTO && !dev->stream ? "on CPUs" : herd_nccl_load(cx);
@@ -41,7 +41,7 @@ static const char *objection(herd_ctx *cx, herd_seat seat, const herd_dev *dev) 
     return NULL;
 }
 
-herd_sync *herd_sync_open(herd_ctx *cx, herd_seat seat, const herd_snapshot *like) {
+herd_sync *herd_sync_open(herd_ctx *cx, herd_rank_info seat, const herd_snapshot *like) {
     if (seat.size == 1 || herd_error(cx)) {
         herd_sync *alone = HERD_NEW(cx, herd_sync, 1);
         *alone = (herd_sync){cx, seat, "its own memory", herd_sum_own_shares};

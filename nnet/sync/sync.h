@@ -31,12 +31,12 @@ typedef struct {
     herd_means means;
     const char *prefix;  /* Of the files that are exchanged. No other team may have had it. */
     const char *address; /* Of this PC's interface that reaches the others. */
-} herd_seat;
+} herd_rank_info;
 
 typedef struct herd_sync herd_sync;
 
 /* For snapshots like this one. Failures go to cx, which shares the device's. */
-herd_sync *herd_sync_open(herd_ctx *cx, herd_seat seat, const herd_snapshot *like);
+herd_sync *herd_sync_open(herd_ctx *cx, herd_rank_info seat, const herd_snapshot *like);
 /* As in "NCCL 2.28.3 (4 ranks in 2 groups)". */
 const char *herd_sync_describe(const herd_sync *sync);
 
@@ -58,16 +58,16 @@ double herd_sync_time(herd_sync *sync, const herd_snapshot *model, herd_snapshot
 
 struct herd_sync {
     herd_ctx *cx;
-    herd_seat seat;
+    herd_rank_info seat;
     const char *description;
     void (*average)(herd_sync *sync, const herd_share *shares, int count, herd_snapshot *mean);
 };
 
 /* The part of the mean that this rank's shares make up. */
 void herd_sum_own_shares(herd_sync *sync, const herd_share *shares, int count, herd_snapshot *sum);
-herd_sync *herd_files_open(herd_ctx *cx, herd_seat seat, const herd_snapshot *like);
+herd_sync *herd_files_open(herd_ctx *cx, herd_rank_info seat, const herd_snapshot *like);
 /* Why NCCL cannot be loaded, or NULL. */
 const char *herd_nccl_load(herd_ctx *cx);
-herd_sync *herd_nccl_open(herd_ctx *cx, herd_seat seat, const herd_snapshot *like);
+herd_sync *herd_nccl_open(herd_ctx *cx, herd_rank_info seat, const herd_snapshot *like);
 
 #endif

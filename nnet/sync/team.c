@@ -59,12 +59,12 @@ static _Noreturn void be_member(const plan *p, int rank, int socket) {
         setenv("CUDA_VISIBLE_DEVICES", p->cards.v[rank % p->cards.n], 1);
     if (rank > 0)
         herd_logging.fd = -1;
-    herd_seat seat = {herd_member_new(socket, p->team.patience, NULL),
-                      rank,
-                      p->team.size,
-                      p->team.means,
-                      herd_format(cx, "%s/", p->folder),
-                      "127.0.0.1"};
+    herd_rank_info seat = {herd_member_new(socket, p->team.patience, NULL),
+                           rank,
+                           p->team.size,
+                           p->team.means,
+                           herd_format(cx, "%s/", p->folder),
+                           "127.0.0.1"};
     p->task(cx, seat, p->arg);
     herd_msg *last = herd_msg_new(cx, herd_error(cx) ? "failed" : "done");
     herd_msg_put(last, "why", herd_error(cx) ? herd_error(cx) : "");
@@ -147,7 +147,7 @@ typedef struct {
     double seconds;
 } trial;
 
-static void run_trial(herd_ctx *cx, herd_seat seat, void *arg) {
+static void run_trial(herd_ctx *cx, herd_rank_info seat, void *arg) {
     enum { WIDTH = 1024 };
     trial *t = arg;
     herd_dev *dev = t->gpus ? herd_gpu_open(cx, HERD_PRECISION_DEFAULT) : herd_cpu_open(cx);

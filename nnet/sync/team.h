@@ -15,7 +15,7 @@ typedef struct {
 
 /* The members' task. It is begun again if NCCL fails its self-test, so it should change nothing
  * before herd_sync_open. Only rank 0 logs. */
-typedef void herd_team_task(herd_ctx *cx, herd_seat seat, void *arg);
+typedef void herd_team_task(herd_ctx *cx, herd_rank_info seat, void *arg);
 
 /* The first failure of a member, and its exit status, become the parent's. */
 void herd_team_run(herd_ctx *parent, herd_team team, herd_team_task *task, void *arg);

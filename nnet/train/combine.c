@@ -36,7 +36,7 @@ static const char *xent_branch(herd_objective *self, herd_ctx *cx, const char *o
     return o->chain && herd_nnet_dim(o->net, HERD_NODE_OUTPUT, name) > 0 ? name : NULL;
 }
 
-static void *plan_nothing(herd_objective *self, herd_program *p, herd_task *task) {
+static void *plan_nothing(herd_objective *self, herd_program *p, herd_objective_io *task) {
     (void)self, (void)p, (void)task;
     return NULL;
 }

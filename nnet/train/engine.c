@@ -128,7 +128,8 @@ static int companion_of(const entry *en, const char *output) {
     return name ? find_port(en->e, name) : -1;
 }
 
-static void add_port(const entry *en, herd_request *request, int node, const herd_stream *s) {
+static void add_port(const entry *en, herd_computation_request *request, int node,
+                     const herd_stream *s) {
     const herd_node *described = &en->e->layers->net->nodes.v[node];
     if (described->dim != s->cols)
         herd_fail(en->cx, "'%s' has dimension %d in the examples, but %d in the network",
@@ -141,9 +142,9 @@ static void add_port(const entry *en, herd_request *request, int node, const her
     *HERD_PUSH(en->cx, request->ports) = (herd_port){node, s->frames, s->times};
 }
 
-static herd_request request_for(entry *en, const herd_batch *batch) {
+static herd_computation_request request_for(entry *en, const herd_batch *batch) {
     const herd_engine_settings *settings = &en->e->settings;
-    herd_request request = {
+    herd_computation_request request = {
         .sequences = batch->sequences,
         .min_deriv_time = settings->min_deriv_time,
         .max_deriv_time = settings->max_deriv_time,
@@ -171,7 +172,7 @@ static herd_request request_for(entry *en, const herd_batch *batch) {
 static void plan_objective(entry *en, herd_plan *plan, const herd_batch *batch, int stream) {
     const herd_engine_settings *settings = &en->e->settings;
     int nodes[] = {en->ports.v[stream].node, companion_of(en, batch->streams[stream].name)};
-    herd_task task = {batch, stream, .backward = settings->purpose >= HERD_FOR_GRADIENT};
+    herd_objective_io task = {batch, stream, .backward = settings->purpose >= HERD_FOR_GRADIENT};
     en->program->owner = "objective";
     for (int i = 0; i < HERD_LEN(nodes) && nodes[i] >= 0; i++) {
         task.outputs[i].node = &en->e->layers->net->nodes.v[nodes[i]];
@@ -203,7 +204,7 @@ static entry *new_entry(herd_engine *e, const herd_batch *batch) {
                   cx,
                   {herd_memdup(cx, e->key.v, e->key.n * sizeof(int)), e->key.n, e->key.n},
                   .program = herd_program_new(cx, e->layers->dev)};
-    herd_request request = request_for(en, batch);
+    herd_computation_request request = request_for(en, batch);
     herd_plan *plan = herd_plan_forward(en->program, e->layers, &request);
     for (int i = 0; i < batch->count && !herd_error(cx); i++)
         if (!is_output(e, en->ports.v[i].node))

@@ -39,7 +39,7 @@ static void describe(herd_objective *self, const herd_batch *batch, int stream, 
     *HERD_PUSH(cx, *key) = capacity(batch, stream);
 }
 
-static void *plan(herd_objective *self, herd_program *p, herd_task *task) {
+static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task) {
     (void)self;
     herd_mix y = task->outputs[0].y;
     const herd_stream *s = &task->batch->streams[task->stream];

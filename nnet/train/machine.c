@@ -8,7 +8,7 @@
 
 enum { WAIT_SECONDS = 5 };
 
-herd_opt herd_machine_options(herd_ctx *cx, herd_machine *machine) {
+herd_opt herd_machine_options(herd_ctx *cx, herd_device_options *machine) {
     const herd_opt opts[] = {
         HERD_OPT("use-gpu", &machine->use_gpu,
                  "yes, no, optional (the CPU if there is no GPU) or wait (until one has room)"),
@@ -73,29 +73,29 @@ static herd_dev *try_gpu(herd_ctx *cx, herd_precision precision, const char **wh
     return dev;
 }
 
-bool herd_machine_wants_gpu(herd_ctx *cx, herd_machine machine) {
+bool herd_machine_wants_gpu(herd_ctx *cx, herd_device_options machine) {
     return strcmp(machine.use_gpu, "no") != 0 && herd_cuda_built() &&
            (strcmp(machine.use_gpu, "optional") != 0 || herd_cards_find(cx).n > 0);
 }
 
 enum { NO, YES, OPTIONAL, WAIT };
 
-static int use_of(herd_ctx *cx, herd_machine machine) {
+static int use_of(herd_ctx *cx, herd_device_options machine) {
     static const char *const uses[] = {"no", "yes", "optional", "wait", NULL};
     return choose(cx, "use-gpu", machine.use_gpu, uses, "yes, no, optional or wait");
 }
 
-static int precision_of(herd_ctx *cx, herd_machine machine) {
+static int precision_of(herd_ctx *cx, herd_device_options machine) {
     static const char *const precisions[] = {"", "fp32", "tf32", "bf16", NULL};
     return choose(cx, "precision", machine.precision, precisions, "fp32, tf32 or bf16");
 }
 
-void herd_machine_check(herd_ctx *cx, herd_machine machine) {
+void herd_machine_check(herd_ctx *cx, herd_device_options machine) {
     use_of(cx, machine);
     precision_of(cx, machine);
 }
 
-herd_dev *herd_machine_open(herd_ctx *cx, herd_machine machine) {
+herd_dev *herd_machine_open(herd_ctx *cx, herd_device_options machine) {
     int use = use_of(cx, machine), precision = precision_of(cx, machine);
     const char *why = "Herd was built without CUDA";
     while (use != NO && herd_cuda_built() && !herd_error(cx)) {
@@ -130,7 +130,7 @@ static void *read_model(void *arg) {
     return NULL;
 }
 
-herd_dev *herd_machine_start(herd_ctx *cx, herd_machine machine, const char *model,
+herd_dev *herd_machine_start(herd_ctx *cx, herd_device_options machine, const char *model,
                              herd_nnet **net) {
     reading r = {herd_ctx_apart(cx), model, NULL};
     pthread_t thread;

@@ -35,7 +35,7 @@ typedef struct {
         herd_mix y;
         herd_view dy; /* Set by the objective. */
     } outputs[2];
-} herd_task;
+} herd_objective_io;
 
 typedef struct herd_objective herd_objective;
 
@@ -47,7 +47,7 @@ struct herd_objective {
     /* The name of a second output node that is scored at the same frames, or NULL. */
     const char *(*companion)(herd_objective *self, herd_ctx *cx, const char *output);
     /* Appends the ops. Returns what `pack` and `collect` need, allocated in the program. */
-    void *(*plan)(herd_objective *self, herd_program *p, herd_task *task);
+    void *(*plan)(herd_objective *self, herd_program *p, herd_objective_io *task);
     /* Puts the supervision into a step's inbox. */
     void (*pack)(herd_objective *self, const herd_program *p, const void *planned, void *inbox,
                  const herd_batch *batch, int stream);

@@ -13,7 +13,7 @@ struct herd_outputs {
 };
 
 /* Other outputs are planned too, since they add to the rows that a BatchNorm sees. */
-static void *plan(herd_objective *self, herd_program *p, herd_task *task) {
+static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task) {
     herd_mix y = task->outputs[0].y;
     if (strcmp(task->outputs[0].node->name, ((herd_outputs *)self)->name) != 0)
         return NULL;

@@ -7,7 +7,7 @@ typedef struct {
     herd_dvec sums;
 } summer;
 
-static void *plan(herd_objective *self, herd_program *p, herd_task *task) {
+static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task) {
     (void)self;
     herd_mix y = task->outputs[0].y;
     if (strcmp(task->outputs[0].node->name, "output") != 0)

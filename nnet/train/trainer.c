@@ -13,7 +13,7 @@ struct herd_trainer {
     bool momentum, fresh;
     herd_train_settings settings;
     herd_journal journal;
-    herd_job job;
+    herd_job_result job;
     double began;
 };
 
@@ -127,7 +127,7 @@ void herd_trainer_begin(herd_trainer *t, const herd_train_settings *settings, do
         herd_layers_zero_stats(layers);
     t->fresh = false;
     t->began = herd_now();
-    t->job = (herd_job){.startup = t->began - started};
+    t->job = (herd_job_result){.startup = t->began - started};
 }
 
 const herd_batch *herd_trainer_next(herd_trainer *t, herd_feed *feed) {
@@ -173,7 +173,7 @@ herd_scores *herd_trainer_totals(herd_trainer *t) {
     return &t->journal.totals;
 }
 
-herd_job herd_trainer_end(herd_trainer *t) {
+herd_job_result herd_trainer_end(herd_trainer *t) {
     herd_engine_drain(t->engine);
     t->job.compute = herd_now() - t->began - t->job.input;
     t->job.scores = t->journal.totals;
@@ -186,15 +186,15 @@ herd_job herd_trainer_end(herd_trainer *t) {
     return t->job;
 }
 
-herd_job herd_trainer_run(herd_trainer *t, const herd_train_settings *settings, herd_feed *feed,
-                          double started) {
+herd_job_result herd_trainer_run(herd_trainer *t, const herd_train_settings *settings,
+                                 herd_feed *feed, double started) {
     herd_trainer_begin(t, settings, started);
     for (const herd_batch *batch; (batch = herd_trainer_next(t, feed));)
         herd_trainer_step(t, batch);
     return herd_trainer_end(t);
 }
 
-void herd_job_log_speed(const herd_job *job) {
+void herd_job_log_speed(const herd_job_result *job) {
     double total = job->startup + job->input + job->compute;
     HERD_LOG("Trained on %" PRId64 " minibatches in %.3f s, at %.0f frames per second: "
              "start-up %.3f s, waiting for input %.3f s, compute %.3f s.",

@@ -38,12 +38,12 @@ typedef struct {
     double frames;                  /* Supervised ones, of the first output. */
     double startup, input, compute; /* Seconds. */
     const char *divergence;         /* Or NULL. The trainer is unfit for further jobs after one. */
-} herd_job;
+} herd_job_result;
 
 /* A whole job: begin, a step for each minibatch of the feed, and end. `started` is the herd_now at
  * which its start-up began. */
-herd_job herd_trainer_run(herd_trainer *t, const herd_train_settings *settings, herd_feed *feed,
-                          double started);
+herd_job_result herd_trainer_run(herd_trainer *t, const herd_train_settings *settings,
+                                 herd_feed *feed, double started);
 
 void herd_trainer_begin(herd_trainer *t, const herd_train_settings *settings, double started);
 /* herd_feed_next, timed as waiting for input. */
@@ -52,9 +52,9 @@ void herd_trainer_step(herd_trainer *t, const herd_batch *batch);
 /* Waits for the steps, and gives the job's totals so far. Another worker's may be added to them. */
 herd_scores *herd_trainer_totals(herd_trainer *t);
 /* Waits for the steps, and logs the totals. */
-herd_job herd_trainer_end(herd_trainer *t);
+herd_job_result herd_trainer_end(herd_trainer *t);
 
 /* The last line of a training log. */
-void herd_job_log_speed(const herd_job *job);
+void herd_job_log_speed(const herd_job_result *job);
 
 #endif

@@ -64,7 +64,7 @@ static void answer_call(const doctor *d, const char *stem) {
     if (fd < 0)
         return;
     herd_ctx *cx = herd_ctx_new(d->cx);
-    herd_wire *wire = herd_wire_new(cx, fd, fd);
+    herd_channel *wire = herd_wire_new(cx, fd, fd);
     if (herd_meeting_admits(&d->meeting, herd_wire_wait(cx, wire, 2))) {
         herd_put_file(cx, herd_format(cx, "%s.late", stem), "");
         double end = herd_now() + 2 * HERD_TRANSFER_SECONDS;

@@ -68,8 +68,8 @@ static int time_input(const trial *t, herd_msg *result) {
     return size;
 }
 
-static herd_job run_part(const trial *t, herd_trainer *trainer, const char *egs, int minibatches,
-                         double seconds, int *size) {
+static herd_job_result run_part(const trial *t, herd_trainer *trainer, const char *egs,
+                                int minibatches, double seconds, int *size) {
     herd_ctx *cx = herd_ctx_new(t->cx);
     herd_feed *feed = herd_feed_open(cx, egs);
     double began = herd_now();
@@ -81,7 +81,7 @@ static herd_job run_part(const trial *t, herd_trainer *trainer, const char *egs,
         *size = HERD_MAX(*size, b->sequences);
         herd_trainer_step(trainer, b);
     }
-    herd_job job = herd_trainer_end(trainer);
+    herd_job_result job = herd_trainer_end(trainer);
     herd_ctx_free(cx);
     return job;
 }
@@ -101,9 +101,9 @@ static timing time_size(const trial *t, const char *sizes, double seconds) {
     herd_trainer *trainer =
         herd_trainer_new(cx, t->dev, herd_nnet_copy(cx, t->net), objective, &t->settings.train);
     if (!herd_error(cx)) {
-        herd_job warming = run_part(t, trainer, egs, WARMING, 0, &found.size);
+        herd_job_result warming = run_part(t, trainer, egs, WARMING, 0, &found.size);
         found.startup = herd_now() - began;
-        herd_job job = run_part(t, trainer, egs, ENOUGH_MINIBATCHES, seconds, &found.size);
+        herd_job_result job = run_part(t, trainer, egs, ENOUGH_MINIBATCHES, seconds, &found.size);
         found.pace = (job.compute + job.startup) / job.frames;
         found.startup = fmax(found.startup - warming.frames * found.pace, 0);
     }

@@ -15,7 +15,7 @@ static void read_fields(herd_ctx *cx, const herd_msg *m) {
 
 void fuzz(herd_ctx *cx, fuzz_input input) {
     int fd = open(input.path, O_RDONLY);
-    herd_wire *wire = herd_wire_new(cx, fd, fd);
+    herd_channel *wire = herd_wire_new(cx, fd, fd);
     herd_text again = herd_text_new(cx);
     for (herd_msg *m; (m = herd_wire_wait(cx, wire, 1));) {
         read_fields(cx, m);

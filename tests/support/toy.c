@@ -6,7 +6,7 @@ static herd_view view_of(herd_mat m) {
     return (herd_view){m.v, m.rows, m.cols, m.stride, HERD_F32, 0, 0};
 }
 
-static void *plan(herd_objective *self, herd_program *p, herd_task *task) {
+static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task) {
     herd_toy *toy = (herd_toy *)self;
     HERD_EMIT(p, gather, .y = view_of(toy->output), .x = task->outputs[0].y);
     task->outputs[0].dy = view_of(toy->targets);

@@ -13,7 +13,7 @@
 
 static void a_machines_line_gives_its_address_and_limits(void **state) {
     herd_ctx *cx = *state;
-    herd_machines m = herd_machines_parse(
+    herd_host_specs m = herd_machines_parse(
         cx,
         "ann@Pc1.lab:2222 gpus=01,GPU-ab12 cores=8 mem=1.5g\n\n[fe80::2]:23\nfe80::2 gpus=none");
     assert_no_error(cx);
@@ -93,7 +93,7 @@ static void gridengine_options_and_ranges_are_understood(void **state) {
                      "",
                      "a \"b",
                      NULL};
-    herd_request r = herd_request_parse(cx, words);
+    herd_cmd_request r = herd_request_parse(cx, words);
     assert_no_error(cx);
     assert_int_equal(r.gpus, 3);
     assert_int_equal(r.threads, 4);

@@ -142,7 +142,7 @@ static herd_view emit_dots(herd_program *p, herd_mix a, herd_view b) {
     return scores;
 }
 
-static void plan_derivative(const chain_objective *o, herd_program *p, herd_task *task,
+static void plan_derivative(const chain_objective *o, herd_program *p, herd_objective_io *task,
                             planned_output *out, herd_den_trellis trellis) {
     const herd_chain_settings *s = &o->settings;
     herd_view y = out->numerator.y;
@@ -156,7 +156,7 @@ static void plan_derivative(const chain_objective *o, herd_program *p, herd_task
               herd_program_dice(p, PENALTY_SALTS + task->stream));
 }
 
-static void *plan(herd_objective *self, herd_program *p, herd_task *task) {
+static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task) {
     const chain_objective *o = (chain_objective *)self;
     const supervision *own = &o->streams.v[task->stream];
     const graph *den = &o->graphs.v[own->graph];
