@@ -11,11 +11,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/cards.h"
-#include "base/wire.h"
-#include "cmd/keeper.h"
-#include "cmd/process.h"
 #include "cmd/protocol.h"
+#include "cmd/shepherd.h"
+#include "os/channel.h"
+#include "os/gpu_lock.h"
+#include "os/process.h"
 
 #define FIRST_LEASE 60.0 /* Seconds. No job starts under it. */
 #define CARD_PERIOD 2    /* Seconds between questions to nvidia-smi. */

@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #include "cmd/machines.h"
-#include "cmd/process.h"
 #include "cmd/protocol.h"
+#include "os/process.h"
 
 /* Each version has a broker of its own. The locks on the cards keep them apart. */
 #define SOCKET_NAME "broker-" HERD_RUNNER_VERSION ".socket"

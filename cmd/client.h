@@ -3,7 +3,7 @@
 #ifndef HERD_CMD_CLIENT_H
 #define HERD_CMD_CLIENT_H
 
-#include "base/wire.h"
+#include "os/channel.h"
 
 /* A request with the CALLER fields of protocol.h. `machines` is as for herd_machines_load. */
 herd_msg *herd_client_request(herd_ctx *cx, const char *type, const char *machines);

@@ -2,14 +2,14 @@
 #include <math.h>
 #include <string.h>
 
+#include "infer/forward.h"
 #include "io/matrix.h"
 #include "io/table.h"
-#include "model/edits.h"
-#include "model/files.h"
-#include "model/numbers.h"
+#include "model/edit/edits.h"
+#include "model/host_math.h"
+#include "model/nnet_io.h"
 #include "tools/programs.h"
-#include "train/machine.h"
-#include "train/utterances.h"
+#include "train/device_options.h"
 
 /* Utterances are computed together until they have this many frames. */
 enum { GROUP_FRAMES = 4096 };

@@ -3,12 +3,12 @@
 #include <string.h>
 
 #include "egs/batch.h"
-#include "egs/stage.h"
+#include "egs/filter.h"
+#include "infer/outputs.h"
 #include "io/matrix.h"
-#include "model/numbers.h"
+#include "model/host_math.h"
 #include "tools/programs.h"
-#include "train/machine.h"
-#include "train/outputs.h"
+#include "train/device_options.h"
 
 static int compare_ints(const void *a, const void *b) {
     return *(const int *)a - *(const int *)b;

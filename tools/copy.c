@@ -3,8 +3,8 @@
 #include "base/options.h"
 #include "io/matrix.h"
 #include "model/config.h"
-#include "model/edits.h"
-#include "model/files.h"
+#include "model/edit/edits.h"
+#include "model/nnet_io.h"
 #include "tools/programs.h"
 
 typedef struct {

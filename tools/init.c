@@ -2,7 +2,7 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "model/config.h"
-#include "model/files.h"
+#include "model/nnet_io.h"
 #include "tools/programs.h"
 
 void herd_cmd_init(herd_ctx *cx, char **argv) {

@@ -1,8 +1,8 @@
 /* nnet3-acc-lda-stats and nnet3-chain-acc-lda-stats, which are one program. */
-#include "train/lda.h"
+#include "infer/lda_stats.h"
 
 #include "tools/programs.h"
-#include "train/machine.h"
+#include "train/device_options.h"
 
 void herd_cmd_acc_lda_stats(herd_ctx *cx, char **argv) {
     bool binary = true;

@@ -2,8 +2,8 @@
 #include "model/info.h"
 #include "tools/programs.h"
 #include "train/combine.h"
+#include "train/device_options.h"
 #include "train/frame_objective.h"
-#include "train/machine.h"
 
 typedef struct {
     const char *old_name, *new_name, *examples;

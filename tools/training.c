@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "sync/sync.h"
+#include "distributed/average.h"
 #include "train/evaluate.h"
 #include "train/profile.h"
 

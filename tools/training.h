@@ -2,7 +2,7 @@
 #ifndef HERD_TOOLS_TRAINING_H
 #define HERD_TOOLS_TRAINING_H
 
-#include "train/machine.h"
+#include "train/device_options.h"
 #include "train/trainer.h"
 
 /* Makes a program's objective once its device is open. */

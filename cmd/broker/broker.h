@@ -12,9 +12,9 @@
 
 #include <sys/types.h>
 
-#include "base/cards.h"
-#include "base/wire.h"
 #include "cmd/machines.h"
+#include "os/channel.h"
+#include "os/gpu_lock.h"
 
 typedef struct herd_call herd_call;
 typedef struct herd_broker_job herd_broker_job;

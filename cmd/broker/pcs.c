@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "cmd/broker/broker.h"
-#include "cmd/process.h"
 #include "cmd/protocol.h"
+#include "os/process.h"
 
 /* Seconds. */
 #define LOGIN_LIMIT 45.0 /* With the first answers of nvidia-smi. */

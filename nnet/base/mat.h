@@ -4,6 +4,9 @@
 
 #include "base/ctx.h"
 
+/* No node or component is wider than this. */
+#define HERD_MAX_DIM (1 << 24)
+
 typedef struct {
     float *v;
     int rows, cols, stride;

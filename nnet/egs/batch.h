@@ -2,9 +2,9 @@
 #ifndef HERD_EGS_BATCH_H
 #define HERD_EGS_BATCH_H
 
-#include "base/crew.h"
 #include "egs/eg.h"
-#include "egs/feed.h"
+#include "egs/loader.h"
+#include "os/thread_pool.h"
 
 /* Describes an example, merged or in parts or neither. The result lies in its arena; NULL on
  * failure. The crew will help with herd_batch_dense. */

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "egs/stage.h"
+#include "egs/filter.h"
 
 typedef struct {
     herd_stage stage;

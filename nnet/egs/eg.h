@@ -4,7 +4,7 @@
 
 #include "egs/indexes.h"
 #include "egs/supervision.h"
-#include "io/packed.h"
+#include "io/general_matrix.h"
 #include "io/table.h"
 
 /* A named input or output. It has at least one row. */

@@ -6,9 +6,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "egs/filter.h"
 #include "egs/join.h"
 #include "egs/sizes.h"
-#include "egs/stage.h"
 
 /* The examples of one structure that wait for a minibatch. */
 typedef struct {

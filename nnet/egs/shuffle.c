@@ -2,7 +2,7 @@
 #include <limits.h>
 
 #include "base/log.h"
-#include "egs/stage.h"
+#include "egs/filter.h"
 
 typedef struct {
     herd_stage stage;

@@ -3,7 +3,7 @@
 #define HERD_EGS_SUPERVISION_H
 
 #include "base/mat.h"
-#include "io/fst.h"
+#include "fst/fst.h"
 
 /* No label of the FSTs is above .labels, and each epsilon leads to a state of a higher number. */
 typedef struct {

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "io/file.h"
-#include "io/shelf.h"
+#include "io/cache_dir.h"
+#include "os/file.h"
 
 enum { PIECE = 2 << 20 };
 

@@ -9,9 +9,9 @@
 
 #include "base/text.h"
 #include "io/cache.h"
-#include "io/command.h"
-#include "io/file.h"
-#include "io/name.h"
+#include "io/pipe.h"
+#include "io/specifier.h"
+#include "os/file.h"
 
 /* Reads start small after a seek, for lists that hop about in an archive, and stay within the
  * processor's cache. */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "io/packed.h"
+#include "io/general_matrix.h"
 
 typedef enum { VECTOR, MATRIX, TRIANGLE } layout;
 

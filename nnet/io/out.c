@@ -8,9 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "io/command.h"
-#include "io/file.h"
-#include "io/name.h"
+#include "io/pipe.h"
+#include "io/specifier.h"
+#include "os/file.h"
 
 /* A buffer starts small, because a program may have hundreds of outputs. */
 enum { FIRST_BUFFER = 4096, FULL_BUFFER = 128 << 10, WRITE_BACK = 4 << 20 };

@@ -3,7 +3,7 @@
 #ifndef HERD_IO_QUARTILES_H
 #define HERD_IO_QUARTILES_H
 
-#include "io/packed.h"
+#include "io/general_matrix.h"
 
 typedef struct {
     uint16_t at[4];

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "io/matrix.h"
-#include "io/script.h"
+#include "io/scp.h"
 
 struct herd_table_reader {
     herd_ctx *cx;

@@ -3,8 +3,8 @@
 #define HERD_IO_TABLE_H
 
 #include "io/in.h"
-#include "io/name.h"
 #include "io/out.h"
+#include "io/specifier.h"
 
 /* How one kind of value is read. */
 typedef struct {

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "io/general_matrix.h"
 #include "io/matrix.h"
-#include "io/packed.h"
 #include "io/table.h"
 
 static void read_mat(herd_in *in, void *value) {

@@ -1,7 +1,7 @@
 /* Writing tables. */
 #include <string.h>
 
-#include "io/script.h"
+#include "io/scp.h"
 #include "io/table.h"
 
 struct herd_writer {

@@ -4,11 +4,11 @@
 
 #include "base/log.h"
 #include "model/fields.h"
-#include "model/numbers.h"
+#include "model/host_math.h"
 
 static const herd_kind *const kinds[] = {
 #define X(name) &herd_kind_##name,
-#include "model/kinds.def"
+#include "model/components.def"
 #undef X
 };
 

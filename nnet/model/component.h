@@ -10,9 +10,6 @@
 #include "base/random.h"
 #include "base/text.h"
 
-/* No node or component is wider than this. */
-#define HERD_MAX_DIM (1 << 24)
-
 typedef struct herd_kind herd_kind;
 typedef struct herd_line herd_line;
 
@@ -160,7 +157,7 @@ struct herd_kind {
                                         __VA_ARGS__}
 
 #define X(name) extern const herd_kind herd_kind_##name;
-#include "model/kinds.def"
+#include "model/components.def"
 #undef X
 
 /* The kind with this type name. NULL, and a failure that names it, if there is none. */

@@ -1,5 +1,5 @@
 /* A network's context, found by trying it on a window of frames. */
-#include "model/reach.h"
+#include "model/computable.h"
 
 enum { FIRST_WINDOW = 40, LAST_WINDOW = 40 << 7, MOST_MODULUS = 1 << 16 };
 

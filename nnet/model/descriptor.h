@@ -3,8 +3,8 @@
 #ifndef HERD_MODEL_DESCRIPTOR_H
 #define HERD_MODEL_DESCRIPTOR_H
 
+#include "base/name_map.h"
 #include "base/text.h"
-#include "model/names.h"
 
 /* No offset, fixed time or rounding step is larger, and no descriptor is nested deeper. */
 enum { HERD_MAX_SHIFT = 100000, HERD_MAX_NESTING = 1000 };

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "io/matrix.h"
+#include "model/host_math.h"
 #include "model/line.h"
-#include "model/numbers.h"
 
 typedef union {
     double number;

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "model/computable.h"
 #include "model/config.h"
 #include "model/fields.h"
-#include "model/numbers.h"
-#include "model/reach.h"
+#include "model/host_math.h"
 
 static const char *describe_net(herd_text *text, const herd_nnet *net) {
     int left = 0, right = 0, modulus = 0;

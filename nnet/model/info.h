@@ -2,7 +2,7 @@
 #ifndef HERD_MODEL_INFO_H
 #define HERD_MODEL_INFO_H
 
-#include "model/files.h"
+#include "model/nnet_io.h"
 
 /* What nnet3-info and nnet3-am-info print. At verbose level 2 they hold singular values. */
 const char *herd_nnet_info(herd_ctx *cx, const herd_nnet *net);

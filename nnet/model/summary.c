@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "model/fields.h"
-#include "model/numbers.h"
+#include "model/host_math.h"
 
 static void add_briefly(herd_text *text, float value, const char *after) {
     float size = fabsf(value);

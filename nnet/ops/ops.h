@@ -2,20 +2,20 @@
 #ifndef HERD_OPS_OPS_H
 #define HERD_OPS_OPS_H
 
-#include "ops/family/activation.h"
-#include "ops/family/attention.h"
-#include "ops/family/chain.h"
-#include "ops/family/clip.h"
-#include "ops/family/columns.h"
-#include "ops/family/gru.h"
-#include "ops/family/linear.h"
-#include "ops/family/mask.h"
-#include "ops/family/natural.h"
-#include "ops/family/normalize.h"
-#include "ops/family/objective.h"
-#include "ops/family/pooling.h"
-#include "ops/family/recurrent.h"
-#include "ops/family/update.h"
+#include "ops/defs/activation.h"
+#include "ops/defs/attention.h"
+#include "ops/defs/chain.h"
+#include "ops/defs/clip.h"
+#include "ops/defs/columns.h"
+#include "ops/defs/gru.h"
+#include "ops/defs/linear.h"
+#include "ops/defs/mask.h"
+#include "ops/defs/natural.h"
+#include "ops/defs/normalize.h"
+#include "ops/defs/objective.h"
+#include "ops/defs/pooling.h"
+#include "ops/defs/recurrent.h"
+#include "ops/defs/update.h"
 
 typedef enum {
 #define OP(name, operands) HERD_OP_##name,

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "model/reach.h"
+#include "model/computable.h"
 #include "plan/graph.h"
 
 /* A recurrence that strays this far from all frames of the request will never end. */

@@ -3,7 +3,7 @@
 #ifndef HERD_PLAN_GRAPH_H
 #define HERD_PLAN_GRAPH_H
 
-#include "model/math.h"
+#include "model/device/hooks.h"
 #include "plan/plan.h"
 
 /* One leaf of a descriptor. It adds columns [from, from + dim) of its source, times `scale`, to its

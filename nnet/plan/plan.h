@@ -8,7 +8,7 @@
 #ifndef HERD_PLAN_PLAN_H
 #define HERD_PLAN_PLAN_H
 
-#include "model/layers.h"
+#include "model/device/device_net.h"
 
 /* The frames that are supplied at an input node, or wanted from an output node. */
 typedef struct {

@@ -1,7 +1,7 @@
 #include "train/combine.h"
 
 #include "egs/batch.h"
-#include "egs/stage.h"
+#include "egs/filter.h"
 
 herd_batches herd_batches_load(herd_ctx *cx, const char *rspecifier) {
     herd_batches batches = {0};

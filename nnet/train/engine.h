@@ -3,8 +3,8 @@
 #ifndef HERD_TRAIN_ENGINE_H
 #define HERD_TRAIN_ENGINE_H
 
-#include "model/layers.h"
-#include "ops/queue.h"
+#include "model/device/device_net.h"
+#include "program/executor.h"
 #include "train/objective.h"
 
 /* What one step gave. Valid during the callback. */

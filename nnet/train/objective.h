@@ -4,9 +4,9 @@
 #define HERD_TRAIN_OBJECTIVE_H
 
 #include "base/log.h"
-#include "egs/feed.h"
+#include "egs/loader.h"
 #include "model/nnet.h"
-#include "ops/mix.h"
+#include "program/mix.h"
 
 /* Sums over the frames of one output. */
 typedef struct {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "ops/mix.h"
+#include "program/mix.h"
 
 typedef struct {
     double flops, bytes; /* In a second. */

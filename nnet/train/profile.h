@@ -2,7 +2,7 @@
 #ifndef HERD_TRAIN_PROFILE_H
 #define HERD_TRAIN_PROFILE_H
 
-#include "ops/queue.h"
+#include "program/executor.h"
 
 /* Logs tables by op, by layer and by shape of product. The floor of an op is its arithmetic at the
  * speed of a large matrix product, or its memory traffic at the speed of a large copy, whichever is

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "train/journal.h"
-#include "train/machine.h"
+#include "train/device_options.h"
+#include "train/objective_log.h"
 
 struct herd_trainer {
     herd_ctx *cx, *job_cx;

@@ -1,6 +1,6 @@
 #include "train/update.h"
 
-#include "model/math.h"
+#include "model/device/hooks.h"
 
 /* Above the salts of all nodes. */
 #define CONSTRAINT_SALTS 0x80000000U

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "steps/deal.h"
-#include "steps/schedule.h"
-#include "steps/usage.h"
+#include "steps/config/schedule.h"
+#include "steps/report/utilization.h"
+#include "steps/train/assign.h"
 
 /* Bytes a second within a PC, as over PCIe without P2P. */
 #define BUS_SPEED 3e9

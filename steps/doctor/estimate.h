@@ -2,7 +2,7 @@
 #ifndef HERD_STEPS_DOCTOR_ESTIMATE_H
 #define HERD_STEPS_DOCTOR_ESTIMATE_H
 
-#include "steps/recipe.h"
+#include "steps/config/options.h"
 
 typedef struct {
     const char *name;

@@ -1,8 +1,8 @@
 #include "steps/doctor/trial.h"
 
 #include "model/config.h"
-#include "steps/egs_dir.h"
-#include "steps/shell.h"
+#include "steps/config/egs_dir.h"
+#include "steps/config/files.h"
 
 /* A job is timed to its end, or until it has had both of the first two, or the last. */
 enum { ENOUGH_MINIBATCHES = 40, ENOUGH_SECONDS = 2, MOST_SECONDS = 10 };

@@ -2,8 +2,8 @@
 #ifndef HERD_STEPS_DOCTOR_TRIAL_H
 #define HERD_STEPS_DOCTOR_TRIAL_H
 
-#include "base/message.h"
-#include "steps/schedule.h"
+#include "os/message.h"
+#include "steps/config/schedule.h"
 
 /* Reads the words that `herd train` would be given, and looks at the examples. --dir may be left
  * out. */

@@ -3,7 +3,7 @@
 #define HERD_STEPS_REPORT_CHART_H
 
 #include "base/text.h"
-#include "steps/usage.h"
+#include "steps/report/utilization.h"
 
 /* Values by iteration. Those that are NaN are left out. */
 typedef struct {

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "model/config.h"
-#include "model/edits.h"
-#include "model/files.h"
+#include "model/edit/edits.h"
 #include "model/info.h"
+#include "model/nnet_io.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz(herd_ctx *cx, fuzz_input input) {

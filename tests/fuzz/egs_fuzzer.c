@@ -1,6 +1,6 @@
 /* Archives of frame-level and chain examples: copied, merged, and fed as to a trainer. */
-#include "egs/feed.h"
-#include "egs/stage.h"
+#include "egs/filter.h"
+#include "egs/loader.h"
 #include "tests/fuzz/fuzz.h"
 
 static void write_all(herd_ctx *cx, const char *rspecifier) {

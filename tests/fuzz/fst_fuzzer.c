@@ -1,5 +1,5 @@
 /* Denominator graphs, in each of OpenFst's forms. */
-#include "io/fst.h"
+#include "fst/fst.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz(herd_ctx *cx, fuzz_input input) {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/wire.h"
+#include "os/channel.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_fields(herd_ctx *cx, const herd_msg *m) {

@@ -1,8 +1,8 @@
 /* Raw nets and acoustic models. What can be read can be described, and written and read again. */
 #include <stdlib.h>
 
-#include "model/files.h"
 #include "model/info.h"
+#include "model/nnet_io.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz(herd_ctx *cx, fuzz_input input) {

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "ops/queue.h"
+#include "program/executor.h"
 
 enum { MOST_CASES = 512 };
 

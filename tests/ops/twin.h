@@ -5,8 +5,8 @@
 #define HERD_TESTS_OPS_TWIN_H
 
 #include "base/random.h"
-#include "ops/mix.h"
-#include "ops/preconditioner.h"
+#include "program/mix.h"
+#include "program/natural_gradient.h"
 
 typedef enum {
     TWIN_PADDED,  /* As the planner's buffers are. */

@@ -3,7 +3,7 @@
 #define HERD_TESTS_SUPPORT_GRAPHS_H
 
 #include "base/random.h"
-#include "io/fst.h"
+#include "fst/fst.h"
 
 /* Every state is final, and has about `fan` arcs to any others. */
 herd_fst random_graph(herd_ctx *cx, herd_rng *rng, int states, int fan, int pdfs);

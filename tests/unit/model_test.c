@@ -2,11 +2,11 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "model/components/affine.h"
 #include "model/config.h"
-#include "model/edits.h"
+#include "model/edit/edits.h"
 #include "model/fields.h"
-#include "model/files.h"
-#include "model/kinds/affine.h"
+#include "model/nnet_io.h"
 #include "tests/support/unit.h"
 
 #define STORED "tests/data/models/"

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/cards.h"
-#include "base/message.h"
-#include "cmd/archive.h"
-#include "cmd/fresh.h"
+#include "cmd/affinity.h"
+#include "cmd/cluster_status.h"
 #include "cmd/machines.h"
 #include "cmd/request.h"
-#include "cmd/survey.h"
+#include "os/gpu_lock.h"
+#include "os/message.h"
+#include "os/netfs.h"
 
 static void a_machines_line_gives_its_address_and_limits(void **state) {
     herd_ctx *cx = *state;

@@ -1,5 +1,5 @@
 #include "ops/cuda/eigen.cuh"
-#include "ops/preconditioner.h"
+#include "program/natural_gradient.h"
 
 /* A matrix of this rank fits in a block's shared memory. Larger ones lie in a workspace. */
 enum { SMALL_RANK = 32, SHARED_RANK = 96, MEND_THREADS = 512 };

@@ -2,8 +2,8 @@
 #ifndef HERD_TRAIN_CHAIN_DENOMINATOR_H
 #define HERD_TRAIN_CHAIN_DENOMINATOR_H
 
-#include "io/fst.h"
-#include "ops/program.h"
+#include "fst/fst.h"
+#include "program/program.h"
 
 /* The tables live on the device as long as cx. Their `pdfs` is the FST's highest label, and outputs
  * beyond it have no share in the denominator. Fails unless the FST is a graph of probabilities

@@ -2,8 +2,8 @@
 #ifndef HERD_TRAIN_CHAIN_NUMERATOR_H
 #define HERD_TRAIN_CHAIN_NUMERATOR_H
 
-#include "egs/feed.h"
-#include "ops/program.h"
+#include "egs/loader.h"
+#include "program/program.h"
 
 /* {0} is empty. The lists keep their room from one minibatch to the next. */
 typedef struct {

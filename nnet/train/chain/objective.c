@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "train/chain/denominator.h"
 #include "train/chain/numerator.h"
-#include "train/journal.h"
+#include "train/objective_log.h"
 
 /* Above the salts of all nodes, and below those of constraints. */
 #define PENALTY_SALTS 0x70000000U

@@ -20,7 +20,7 @@ def test_live(herd, kaldi, name):
 
 
 def test_the_stored_network_has_every_kind(data):
-    table = (data.parents[1] / "nnet/model/kinds.def").read_text()
+    table = (data.parents[1] / "nnet/model/components.def").read_text()
     config = (data / "models/kinds.config").read_text()
     assert set(re.findall(r"^X\((\w+)\)", table, re.M)) == set(
         re.findall(r"type=(\w+)Component", config)

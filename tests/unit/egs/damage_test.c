@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "egs/batch.h"
-#include "egs/stage.h"
+#include "egs/filter.h"
 #include "tests/support/files.h"
 #include "tests/support/unit.h"
 

@@ -1,4 +1,4 @@
-#include "io/fst.h"
+#include "fst/fst.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include <string.h>
 
+#include "egs/pipeline.h"
 #include "io/matrix.h"
-#include "io/pipeline.h"
 #include "tests/support/files.h"
 #include "tests/support/unit.h"
 

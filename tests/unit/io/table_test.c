@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "io/cache.h"
+#include "io/general_matrix.h"
 #include "io/matrix.h"
-#include "io/packed.h"
 #include "io/table.h"
 #include "tests/support/files.h"
 #include "tests/support/unit.h"

@@ -1,5 +1,5 @@
 /* The chain objective and its derivative, against sums over every path of tiny graphs. */
-#include "ops/queue.h"
+#include "program/executor.h"
 #include "tests/support/graphs.h"
 #include "tests/support/unit.h"
 #include "train/chain/denominator.h"

@@ -1,0 +1,115 @@
+#include "cmd/cluster_status.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <wordexp.h>
+
+#include "cmd/client.h"
+
+static herd_survey_pc read_pc(const herd_msg *m) {
+    return (herd_survey_pc){
+        .name = herd_msg_text(m, "name"),
+        .listed = herd_msg_int(m, "listed"),
+        .local = herd_msg_int(m, "local"),
+        .up = herd_msg_int(m, "up"),
+        .problem = herd_msg_text(m, "problem"),
+        .cores = herd_msg_int(m, "cores"),
+        .cores_used = herd_msg_int(m, "cores-used"),
+        .memory = herd_msg_number(m, "memory"),
+        .memory_used = herd_msg_number(m, "memory-used"),
+    };
+}
+
+static herd_survey_card read_card(const herd_msg *m) {
+    return (herd_survey_card){herd_msg_text(m, "id"), herd_msg_text(m, "uuid"),
+                              herd_msg_text(m, "name"), herd_msg_number(m, "memory"),
+                              herd_msg_text(m, "state")};
+}
+
+static herd_survey_job read_job(const herd_msg *m) {
+    return (herd_survey_job){
+        .dir = herd_msg_text(m, "dir"),
+        .log = herd_msg_text(m, "log"),
+        .gpus = herd_msg_int(m, "gpus"),
+        .threads = herd_msg_int(m, "threads"),
+        .memory = herd_msg_number(m, "memory"),
+        .seconds = herd_msg_number(m, "seconds"),
+        .pc = herd_msg_text(m, "pc"),
+        .cards = herd_msg_all(m->cx, m, "card"),
+        .count = herd_msg_int(m, "count"),
+    };
+}
+
+static void read_rows(herd_ctx *cx, herd_channel *wire, herd_survey *s) {
+    while (!herd_error(cx)) {
+        herd_msg *m = herd_wire_wait(cx, wire, 3600);
+        if (m ? herd_msg_is(m, "stopped") : wire->closed)
+            herd_fail(cx, "the runner's broker has stopped");
+        else if (!m)
+            continue;
+        else if (herd_msg_is(m, "finished"))
+            return;
+        else if (herd_msg_is(m, "pc"))
+            *HERD_PUSH(cx, s->pcs) = read_pc(m);
+        else if (herd_msg_is(m, "card") && s->pcs.n)
+            *HERD_PUSH(cx, s->pcs.v[s->pcs.n - 1].cards) = read_card(m);
+        else if (herd_msg_is(m, "running"))
+            *HERD_PUSH(cx, s->running) = read_job(m);
+        else if (herd_msg_is(m, "waiting"))
+            *HERD_PUSH(cx, s->waiting) = read_job(m);
+    }
+}
+
+herd_survey *herd_survey_take(herd_ctx *cx, const char *machines) {
+    herd_survey *s = HERD_NEW(cx, herd_survey, 1);
+    herd_ctx *connection = herd_ctx_new(cx); /* The broker stays for as long as this is open. */
+    herd_msg *request = herd_client_request(connection, "survey", machines);
+    read_rows(cx, herd_client_send(connection, request, true), s);
+    herd_ctx_free(connection);
+    HERD_EACH (pc, s->pcs)
+        if (pc->listed && pc->up) {
+            s->pcs_up++;
+            s->gpus += pc->cards.n;
+            s->cores += pc->cores;
+        }
+    return s;
+}
+
+static const char *last_part(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* Kaldi has an ssh.pl too, so this looks at what the shell would run. */
+static bool leads_to_herd(herd_ctx *cx, const char *program) {
+    const char *path = getenv("PATH");
+    herd_strings folders = herd_split(cx, strchr(program, '/') || !path ? "" : path, ":");
+    HERD_EACH (folder, folders) {
+        const char *file = herd_format(cx, "%s%s%s", *folder, **folder ? "/" : "", program);
+        char real[PATH_MAX];
+        if (access(file, X_OK) == 0 && realpath(file, real))
+            return !strcmp(last_part(real), "herd");
+    }
+    return false;
+}
+
+bool herd_cmd_is_runner(herd_ctx *cx, const char *cmd, const char **machines) {
+    wordexp_t words;
+    *machines = NULL;
+    if (wordexp(cmd, &words, WRDE_NOCMD) != 0)
+        return false;
+    bool found = false;
+    for (char **word = words.we_wordv; *word; word++)
+        if (!found) /* A wrapper such as retry.pl may come first. */
+            found = !strcmp(last_part(*word), "herd")
+                        ? word[1] && !strcmp(word[1], "run")
+                        : !strcmp(last_part(*word), "ssh.pl") && leads_to_herd(cx, *word);
+        else if (!strcmp(*word, "--machines") && word[1])
+            *machines = herd_strdup(cx, word[1]);
+        else if (!strncmp(*word, "--machines=", 11))
+            *machines = herd_strdup(cx, *word + 11);
+    wordfree(&words);
+    return found;
+}

@@ -1,0 +1,47 @@
+/* What the runner knows: PCs, their cards, and jobs. */
+#ifndef HERD_CMD_CLUSTER_STATUS_H
+#define HERD_CMD_CLUSTER_STATUS_H
+
+#include "base/ctx.h"
+
+typedef struct {
+    const char *id, *uuid, *name;
+    double memory;     /* Bytes, like all memory here. */
+    const char *state; /* "free", "running" a job of this runner, or "busy" with other work. */
+} herd_survey_card;
+
+typedef struct {
+    const char *name; /* As --pc takes it. */
+    bool listed;      /* In the machines file, and not only in another call's. */
+    bool local, up;
+    const char *problem; /* Words that follow the name; "" while it is up. */
+    int cores, cores_used;
+    double memory, memory_used;
+    HERD_LIST(herd_survey_card) cards;
+} herd_survey_pc;
+
+typedef struct {
+    const char *dir, *log;
+    int gpus, threads;
+    double memory;
+    double seconds; /* Of running or of waiting. */
+    const char *pc; /* Of a running job, like the cards. */
+    herd_strings cards;
+    int count; /* Of a call's waiting jobs, the first of which this is. */
+} herd_survey_job;
+
+typedef struct {
+    HERD_LIST(herd_survey_pc) pcs;
+    HERD_LIST(herd_survey_job) running, waiting;
+    int pcs_up, gpus, cores; /* Totals of the listed PCs that are up. */
+} herd_survey;
+
+/* Logs in to the PCs of a machines file, as herd_machines_load finds it, and waits until each has
+ * answered or failed. Never NULL. */
+herd_survey *herd_survey_take(herd_ctx *cx, const char *machines);
+
+/* Whether `cmd`, the text of a --cmd option, starts Herd's runner. If so *machines is the value of
+ * its --machines, or NULL. */
+bool herd_cmd_is_runner(herd_ctx *cx, const char *cmd, const char **machines);
+
+#endif

@@ -1,0 +1,284 @@
+#include "cmd/shepherd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cmd/protocol.h"
+#include "cmd/request.h"
+#include "os/channel.h"
+#include "os/gpu_lock.h"
+#include "os/job_log.h"
+#include "os/netfs.h"
+#include "os/process.h"
+
+/* Seconds that a job's background processes, such as `>(gzip >out)`, get after its shell ends. */
+#define STRAGGLER_GRACE 5.0
+/* Linux takes no longer argument than 128 KiB. */
+enum { MAX_SCRIPT_ARGUMENT = 100000 };
+
+typedef struct {
+    herd_ctx *cx;
+    const herd_msg *start;
+    const _Atomic double *lease;
+    const char *command, *log_path;
+    const char *cards; /* As for CUDA_VISIBLE_DEVICES. */
+    int card_count;
+    herd_job_log log;
+    pid_t shell;
+    int status; /* The shell's, or -1 while it runs. */
+    bool cancelled;
+} job;
+
+/* Variables that describe a PC or a login, and so do not travel. */
+static bool belongs_to_pc(const char *variable) {
+    static const char *const patterns[] = {
+        "HOME=*",    "USER=*",   "LOGNAME=*", "SHELL=*", "HOSTNAME=*", "HOST=*",       "TMPDIR=*",
+        "DISPLAY=*", "XAUTH*=*", "SSH_*=*",   "XDG_*=*", "DBUS_*=*",   "KRB5CCNAME=*", "WAYLAND*=*",
+    };
+    for (int i = 0; i < HERD_LEN(patterns); i++)
+        if (!fnmatch(patterns[i], variable, 0))
+            return true;
+    return false;
+}
+
+static void adopt_callers_settings(job *j) {
+    bool remote = herd_msg_int(j->start, "remote");
+    herd_strings env = {0}, callers = herd_msg_all(j->cx, j->start, "env");
+    for (char **own = environ; remote && *own; own++)
+        if (belongs_to_pc(*own))
+            *HERD_PUSH(j->cx, env) = *own;
+    HERD_EACH (variable, callers)
+        if (!remote || !belongs_to_pc(*variable))
+            *HERD_PUSH(j->cx, env) = *variable;
+    *HERD_PUSH(j->cx, env) = NULL;
+    environ = (char **)env.v;
+    tzset();
+    umask(herd_msg_int(j->start, "umask"));
+}
+
+/* The folder may be known here only by the name that has symbolic links in it. */
+static bool enter_folder(job *j) {
+    const char *names[] = {herd_msg_text(j->start, "dir"), getenv("PWD")};
+    for (int i = 0; i < HERD_LEN(names) && names[i]; i++) {
+        if (herd_msg_int(j->start, "refresh"))
+            herd_refresh_path(names[i]);
+        if (chdir(names[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Returns the card that another process holds, if there is one. */
+static const char *hold_cards(job *j, herd_ctx *locks) {
+    herd_strings ids = herd_msg_all(j->cx, j->start, "card");
+    herd_strings uuids = herd_msg_all(j->cx, j->start, "uuid");
+    herd_text list = herd_text_new(j->cx);
+    for (int i = 0; i < HERD_MIN(ids.n, uuids.n); i++) {
+        if (!herd_card_hold(locks, &(herd_card){.id = ids.v[i], .uuid = uuids.v[i]}))
+            return ids.v[i];
+        herd_text_printf(&list, "%s%s", j->card_count++ ? "," : "", ids.v[i]);
+    }
+    j->cards = list.v;
+    return NULL;
+}
+
+/* The cards are named after path.sh, which may name others. */
+static const char *script(job *j) {
+    const char *text = herd_format(j->cx,
+                                   "[ ! -f ./path.sh ] || . ./path.sh; export "
+                                   "CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=%s; ( %s)",
+                                   *j->cards ? herd_shell_quote(j->cx, j->cards) : "", j->command);
+    if (strlen(text) <= MAX_SCRIPT_ARGUMENT)
+        return text;
+    int fd = memfd_create("job", 0);
+    herd_write_fully(fd, text, strlen(text));
+    return herd_format(j->cx, ". /dev/fd/%d", fd);
+}
+
+static _Noreturn void become_shell(job *j) {
+    setsid();
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    herd_reset_signals();
+    setpriority(PRIO_PROCESS, 0, herd_msg_int(j->start, "nice"));
+    dup2(j->log.fd, STDOUT_FILENO);
+    dup2(j->log.fd, STDERR_FILENO);
+    setenv(HERD_JOB_LOG, j->log_path, 1);
+    setenv(HERD_GRANTED_GPUS, herd_format(j->cx, "%d", j->card_count), 1);
+    /* Without --norc, bash reads ~/.bashrc whenever it finds itself under sshd. */
+    const char *argv[] = {"bash", "--norc", "-c", script(j), NULL};
+    execvp("bash", (char *const *)argv);
+    execv("/bin/bash", (char *const *)argv);
+    fprintf(stderr, "herd run: cannot run bash: %m\n");
+    _exit(127);
+}
+
+/* Reaps what has ended, and tells whether any process of the job is left. */
+static bool any_left(job *j) {
+    int status;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
+        if (pid == j->shell)
+            j->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    if (pid < 0 || j->status < 0)
+        return pid == 0;
+    herd_ints children = herd_children(j->cx);
+    herd_release(children.v);
+    return children.n > 0;
+}
+
+/* Orphans become this process's children, so repeating this reaches every descendant. */
+static void signal_job(job *j, int number) {
+    if (j->status < 0)
+        kill(-j->shell, number);
+    herd_ints children = herd_children(j->cx);
+    HERD_EACH (child, children)
+        herd_signal_child(*child, number);
+    herd_release(children.v);
+}
+
+static bool lease_ended(const job *j) {
+    return herd_lease_clock() > *j->lease;
+}
+
+static void await_signal(job *j, double seconds) {
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGCHLD);
+    sigaddset(&wanted, SIGTERM);
+    struct timespec limit = {.tv_nsec = (long)(seconds * 1e9)};
+    j->cancelled |= sigtimedwait(&wanted, NULL, &limit) == SIGTERM;
+}
+
+static void end_job(job *j) {
+    signal_job(j, SIGTERM);
+    double deadline = herd_now() + HERD_TERM_GRACE;
+    while (any_left(j)) {
+        if (herd_now() > deadline || lease_ended(j))
+            signal_job(j, SIGKILL);
+        await_signal(j, 0.02);
+    }
+}
+
+/* Returns once no process of the job is left. True if some had to be killed. */
+static bool watch(job *j) {
+    double shell_seen = herd_now();
+    while (any_left(j)) {
+        if (j->status < 0)
+            shell_seen = herd_now();
+        if (j->cancelled || lease_ended(j) || herd_now() > shell_seen + STRAGGLER_GRACE) {
+            end_job(j);
+            return true;
+        }
+        await_signal(j, 0.25);
+    }
+    return false;
+}
+
+static void leave_if_late(const job *j) {
+    if (lease_ended(j))
+        _exit(1);
+}
+
+static void open_log(job *j) {
+    const char *lost_pc = herd_msg_text(j->start, "rerun-of");
+    struct stat old;
+    /* When the lost PC returns, it may still send bytes that it had buffered for the old file. */
+    if (*lost_pc && lstat(j->log_path, &old) == 0 && S_ISREG(old.st_mode))
+        unlink(j->log_path);
+    j->log = herd_job_log_open(j->cx, j->log_path, j->command);
+    if (*lost_pc)
+        herd_job_log_note(&j->log, "Run again because %s was lost", lost_pc);
+    if (*j->cards)
+        herd_job_log_note(&j->log, "GPUs: %s", j->cards);
+}
+
+static void run(job *j) {
+    leave_if_late(j);
+    open_log(j);
+    leave_if_late(j);
+    if (herd_error(j->cx))
+        return;
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    j->shell = fork();
+    if (j->shell == 0)
+        become_shell(j);
+    if (j->shell < 0) {
+        herd_fail(j->cx, "cannot start a process: %m");
+        return;
+    }
+    bool killed = watch(j);
+    leave_if_late(j);
+    if (killed)
+        herd_job_log_note(&j->log, j->cancelled ? "Cancelled"
+                                                : "Killed what the job had left in the background");
+    if (killed && j->cancelled && j->status == 0)
+        j->status = 128 + SIGTERM;
+    herd_job_log_close(&j->log, herd_msg_int(j->start, "threads"), j->status);
+}
+
+static herd_msg *reply_with(herd_ctx *cx, const char *type, const char *key, const char *value) {
+    herd_msg *reply = herd_msg_new(cx, type);
+    herd_msg_put(reply, key, value);
+    return reply;
+}
+
+static herd_msg *run_in_folder(job *j) {
+    herd_ctx *cx = j->cx;
+    bool refresh = herd_msg_int(j->start, "refresh");
+    herd_strings paths = herd_paths_named(cx, j->log_path, j->command);
+    if (refresh) {
+        herd_strings all = herd_msg_all(cx, j->start, "folder");
+        HERD_EACH (path, paths)
+            *HERD_PUSH(cx, all) = *path;
+        herd_refresh(all);
+    }
+    run(j);
+    herd_msg *reply = reply_with(cx, "ended", "problem", herd_error(cx) ? herd_error(cx) : "");
+    herd_msg_put_number(reply, "status", herd_error(cx) ? 1 : j->status);
+    if (refresh) {
+        herd_msg_put_number(reply, "logged", access(j->log_path, F_OK) == 0);
+        herd_strings folders = herd_folders_of(cx, paths);
+        HERD_EACH (folder, folders)
+            herd_msg_put(reply, "folder", *folder);
+    }
+    return reply;
+}
+
+herd_msg *herd_keep_job(herd_ctx *cx, const herd_msg *start, const _Atomic double *lease) {
+    const char *name = herd_msg_text(start, "name");
+    int number = herd_msg_int(start, "job");
+    job j = {cx,
+             start,
+             lease,
+             .status = -1,
+             .command = herd_for_job(cx, herd_msg_text(start, "command"), name, number),
+             .log_path = herd_for_job(cx, herd_msg_text(start, "log"), name, number)};
+    herd_ctx *locks = herd_ctx_new(cx);
+    const char *held = hold_cards(&j, locks); /* Under this PC's HERD_LOCK_DIR, not the caller's. */
+    adopt_callers_settings(&j);
+    herd_msg *reply;
+    if (herd_error(cx))
+        reply = reply_with(cx, "unfit", "problem", herd_error(cx));
+    else if (held)
+        reply = reply_with(cx, "held", "card", held);
+    else if (!enter_folder(&j))
+        reply = reply_with(
+            cx, "unfit", "problem",
+            herd_format(cx, "lacks the working directory %s (%m); mount it there under that name",
+                        herd_msg_text(start, "dir")));
+    else
+        reply = run_in_folder(&j);
+    herd_ctx_free(locks);
+    return reply;
+}

@@ -1,0 +1,152 @@
+#include "distributed/member.h"
+
+#include <pthread.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "distributed/coordinator.h"
+#include "os/file.h"
+
+enum { TICK_MS = 200 };
+
+struct herd_member {
+    herd_ctx *cx;
+    herd_channel *wire;
+    double patience;
+    _Atomic long *pulse;
+
+    pthread_mutex_t lock; /* Guards cx, the wire and all below. */
+    pthread_cond_t arrived;
+    HERD_LIST(herd_msg *) inbox; /* Each has a context of its own. */
+    double allowed;              /* Seconds left before the deadline. */
+    const char *overdue_type, *overdue_why;
+};
+
+static _Noreturn void end_process(void) {
+    herd_remove_drafts();
+    _exit(HERD_MEMBER_CUT_OFF);
+}
+
+/* Closing a socket that has unread bytes would discard the last words, so it waits for the hub. */
+static _Noreturn void quit_locked(herd_member *m, const char *type, const char *why) {
+    herd_msg *last = herd_msg_new(m->cx, type);
+    herd_msg_put(last, "why", why);
+    herd_wire_send(m->wire, last);
+    shutdown(m->wire->out, SHUT_WR);
+    while (herd_wire_wait(m->cx, m->wire, 2)) {
+    }
+    end_process();
+}
+
+/* Returns whether anything came. */
+static bool take_messages(herd_member *m) {
+    herd_wire_pump(m->wire);
+    for (bool any = false;; any = true) {
+        herd_ctx *own = herd_ctx_new(NULL);
+        herd_msg *message = herd_wire_next(own, m->wire);
+        if (message && !herd_msg_is(message, HERD_HEARTBEAT)) {
+            *HERD_PUSH(m->cx, m->inbox) = message;
+            pthread_cond_signal(&m->arrived);
+        } else {
+            herd_ctx_free(own);
+        }
+        if (!message)
+            return any;
+    }
+}
+
+static void *tend(void *self) {
+    herd_member *m = self;
+    herd_awake_clock clock = {herd_now(), 0};
+    for (double heard = 0, beaten = 0;;) {
+        poll(&(struct pollfd){.fd = m->wire->in, .events = POLLIN}, 1, TICK_MS);
+        double before = clock.seconds, now = herd_awake_now(&clock);
+        if (m->pulse)
+            ++*m->pulse;
+        pthread_mutex_lock(&m->lock);
+        if (take_messages(m))
+            heard = now;
+        if (m->wire->closed)
+            end_process();
+        if (now - heard > m->patience) {
+            HERD_WARN("Stopping, after %g s without a word from the directing process.",
+                      m->patience);
+            end_process();
+        }
+        if (m->overdue_type && (m->allowed -= now - before) < 0)
+            quit_locked(m, m->overdue_type, m->overdue_why);
+        if (now - beaten > m->patience / HERD_BEATS) {
+            herd_wire_send(m->wire, &(herd_msg){.type = HERD_HEARTBEAT});
+            beaten = now;
+        }
+        pthread_mutex_unlock(&m->lock);
+    }
+    return NULL;
+}
+
+herd_member *herd_member_new(int socket, double patience, _Atomic long *pulse) {
+    herd_ctx *cx = herd_ctx_new(NULL);
+    herd_member *m = HERD_NEW(cx, herd_member, 1);
+    *m = (herd_member){
+        cx,    herd_wire_new(cx, socket, socket), patience,
+        pulse, .lock = PTHREAD_MUTEX_INITIALIZER, .arrived = PTHREAD_COND_INITIALIZER};
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, tend, m) != 0)
+        quit_locked(m, "failed", "cannot start a thread");
+    return m;
+}
+
+double herd_member_patience(const herd_member *m) {
+    return m->patience;
+}
+
+void herd_member_send(herd_member *m, const herd_msg *message) {
+    pthread_mutex_lock(&m->lock);
+    herd_wire_send(m->wire, message);
+    pthread_mutex_unlock(&m->lock);
+}
+
+static void free_context(void *cx) {
+    herd_ctx_free(cx);
+}
+
+static herd_msg *await(herd_member *m, herd_ctx *cx, bool gathered) {
+    pthread_mutex_lock(&m->lock);
+    int i = 0;
+    while (i == m->inbox.n || herd_msg_is(m->inbox.v[i], HERD_GATHER) != gathered)
+        if (i == m->inbox.n)
+            pthread_cond_wait(&m->arrived, &m->lock);
+        else
+            i++;
+    herd_msg *message = m->inbox.v[i];
+    for (m->inbox.n--; i < m->inbox.n; i++)
+        m->inbox.v[i] = m->inbox.v[i + 1];
+    pthread_mutex_unlock(&m->lock);
+    herd_defer(cx, free_context, message->cx);
+    return message;
+}
+
+herd_msg *herd_member_next(herd_member *m, herd_ctx *cx) {
+    return await(m, cx, false);
+}
+
+herd_strings herd_member_gather(herd_member *m, herd_ctx *cx, const char *text) {
+    herd_msg *mine = herd_msg_new(cx, HERD_GATHER);
+    herd_msg_put(mine, "text", text);
+    herd_member_send(m, mine);
+    return herd_msg_all(cx, await(m, cx, true), "text");
+}
+
+void herd_member_quit(herd_member *m, const char *type, const char *why) {
+    pthread_mutex_lock(&m->lock);
+    quit_locked(m, type, why);
+}
+
+void herd_member_deadline(herd_member *m, double seconds, const char *type, const char *why) {
+    pthread_mutex_lock(&m->lock);
+    m->allowed = seconds;
+    m->overdue_type = type;
+    m->overdue_why = why;
+    pthread_mutex_unlock(&m->lock);
+}

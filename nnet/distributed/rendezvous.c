@@ -1,0 +1,101 @@
+#include "distributed/rendezvous.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "io/in.h"
+#include "os/channel.h"
+
+static int listen_on(herd_ctx *cx, const char *address, herd_msg *m) {
+    struct sockaddr_in at = {.sin_family = AF_INET};
+    socklen_t size = sizeof at;
+    if (*address && inet_pton(AF_INET, address, &at.sin_addr) != 1)
+        herd_fail(cx, "--address is '%s', which is no IPv4 address", address);
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    herd_close_with(cx, fd);
+    if (herd_error(cx) || bind(fd, (struct sockaddr *)&at, size) != 0 ||
+        listen(fd, SOMAXCONN) != 0 || getsockname(fd, (struct sockaddr *)&at, &size) != 0)
+        herd_fail(cx, "cannot listen for the workers: %m");
+    herd_msg_put_number(m, "port", ntohs(at.sin_port));
+    return fd;
+}
+
+static void put_addresses(herd_msg *m, const char *address) {
+    struct ifaddrs *all = NULL;
+    if (!*address)
+        getifaddrs(&all);
+    for (const struct ifaddrs *each = all; each; each = each->ifa_next)
+        if (each->ifa_addr && each->ifa_addr->sa_family == AF_INET && each->ifa_flags & IFF_UP &&
+            !(each->ifa_flags & IFF_LOOPBACK))
+            herd_msg_put(
+                m, "address",
+                herd_strdup(m->cx, inet_ntoa(((struct sockaddr_in *)each->ifa_addr)->sin_addr)));
+    freeifaddrs(all);
+    herd_msg_put(m, "address", *address ? address : "127.0.0.1");
+}
+
+herd_meeting herd_meeting_host(herd_ctx *cx, const char *folder, const char *address) {
+    unsigned long long secret[3] = {0};
+    if (getrandom(secret, sizeof secret, 0) != sizeof secret)
+        herd_fail(cx, "cannot draw a random token: %m");
+    herd_msg *m = herd_msg_new(cx, HERD_VERSION);
+    herd_msg_put(m, "token", herd_format(cx, "%016llx%016llx", secret[0], secret[1]));
+    put_addresses(m, address);
+    /* A new name each time, since a PC may remember an old file for a minute. */
+    return (herd_meeting){m, herd_format(cx, "%s/%08x", folder, (unsigned)secret[2]),
+                          listen_on(cx, address, m)};
+}
+
+void herd_msg_save(herd_ctx *cx, const herd_msg *m, const char *path) {
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0 || !herd_msg_write(m, fd) || close(fd) != 0)
+        herd_fail(cx, "cannot write %s: %m", path);
+}
+
+void herd_meeting_publish(herd_ctx *cx, const herd_meeting *m) {
+    herd_msg_save(cx, m->message, m->path);
+}
+
+bool herd_meeting_admits(const herd_meeting *m, const herd_msg *greeting) {
+    return greeting &&
+           !strcmp(herd_msg_text(greeting, "token"), herd_msg_text(m->message, "token"));
+}
+
+herd_msg *herd_msg_load(herd_ctx *cx, const char *path) {
+    size_t size;
+    herd_msg *m;
+    const char *bytes = herd_read_rest(herd_in_open_raw(cx, path), &size);
+    if (!herd_error(cx) && herd_msg_decode(cx, bytes, size, &m) > 0)
+        return m;
+    herd_fail(cx, "%s holds no message of Herd's", path);
+    return herd_msg_new(cx, "");
+}
+
+herd_meeting herd_meeting_read(herd_ctx *cx, const char *path) {
+    herd_msg *m = herd_msg_load(cx, path);
+    if (!herd_msg_is(m, HERD_VERSION))
+        herd_fail(cx, "the caller has Herd %s, and this PC " HERD_VERSION, m->type);
+    return (herd_meeting){m, path, -1};
+}
+
+int herd_meeting_call(herd_ctx *cx, const herd_meeting *m) {
+    herd_strings addresses = herd_msg_all(cx, m->message, "address");
+    HERD_EACH (address, addresses) {
+        struct sockaddr_in to = {AF_INET, htons(herd_msg_int(m->message, "port")), {0}, {0}};
+        int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){3, 0}, sizeof(struct timeval));
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        if (inet_pton(AF_INET, *address, &to.sin_addr) == 1 &&
+            connect(fd, (struct sockaddr *)&to, sizeof to) == 0)
+            return fd;
+        close(fd);
+    }
+    return -1;
+}

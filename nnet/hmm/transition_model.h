@@ -1,0 +1,29 @@
+/* Kaldi's transition model, which a .mdl holds before its network. */
+#ifndef HERD_HMM_TRANSITION_MODEL_H
+#define HERD_HMM_TRANSITION_MODEL_H
+
+#include "base/mat.h"
+#include "hmm/topology.h"
+
+/* One state of a phone's HMM, with the pdfs that it has in some contexts. */
+typedef struct {
+    int phone, state, forward_pdf, loop_pdf;
+} herd_tied_state;
+
+typedef struct {
+    herd_topology topology;
+    HERD_LIST(herd_tied_state) states;
+    herd_vec log_probs; /* Of every arc of every state, in order, from element 1. */
+} herd_transitions;
+
+herd_transitions herd_read_transitions(herd_in *in);
+void herd_write_transitions(herd_out *out, const herd_transitions *model);
+/* From the front of a file, which may be a GMM or nnet3 model. */
+herd_transitions herd_transitions_load(herd_ctx *cx, const char *rxfilename);
+/* A new model with every state that the tree allows, and the topology's probabilities. */
+herd_transitions herd_transitions_from_tree(herd_ctx *cx, const char *tree_rxfilename,
+                                            const char *topology_rxfilename);
+/* One more than the highest pdf. */
+int herd_transitions_pdf_count(const herd_transitions *model);
+
+#endif

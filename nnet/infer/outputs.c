@@ -1,0 +1,84 @@
+#include "infer/outputs.h"
+
+#include <string.h>
+
+struct herd_outputs {
+    herd_objective base;
+    herd_ctx *cx;
+    const herd_nnet *net;
+    const char *name;
+    herd_engine *engine;
+    herd_mat result;
+    int64_t steps;
+};
+
+/* Other outputs are planned too, since they add to the rows that a BatchNorm sees. */
+static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task) {
+    herd_mix y = task->outputs[0].y;
+    if (strcmp(task->outputs[0].node->name, ((herd_outputs *)self)->name) != 0)
+        return NULL;
+    herd_view *rows = HERD_NEW(p->cx, herd_view, 1);
+    *rows = herd_buffer_new(p, HERD_OUTBOX, HERD_F32, y.rows, y.cols);
+    HERD_EMIT(p, gather, .y = *rows, .x = y);
+    return rows;
+}
+
+static void collect(herd_objective *self, const herd_program *p, const void *planned,
+                    const void *outbox, herd_scores *scores) {
+    (void)scores;
+    const herd_view *rows = planned;
+    if (rows)
+        ((herd_outputs *)self)->result =
+            (herd_mat){herd_program_host(p, outbox, *rows), rows->rows, rows->cols, rows->stride};
+}
+
+herd_outputs *herd_outputs_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net, const char *name) {
+    if (herd_nnet_dim(net, HERD_NODE_OUTPUT, name) < 0)
+        herd_fail(cx, "the network has no output named '%s'", name);
+    if (herd_error(cx))
+        return NULL;
+    herd_outputs *o = HERD_NEW(cx, herd_outputs, 1);
+    *o = (herd_outputs){{.plan = plan, .collect = collect}, cx, net, .name = name};
+    o->engine = herd_engine_new(cx, dev, net,
+                                (herd_engine_settings){HERD_FOR_OUTPUTS, .objective = &o->base});
+    return o;
+}
+
+herd_engine *herd_outputs_engine(const herd_outputs *o) {
+    return o->engine;
+}
+
+int herd_outputs_stream(const herd_outputs *o, const herd_batch *batch) {
+    for (int i = 0; i < batch->count; i++)
+        if (!strcmp(batch->streams[i].name, o->name))
+            return i;
+    herd_fail(o->cx, "the example %s has no output named '%s'", batch->key, o->name);
+    return -1;
+}
+
+herd_mat herd_outputs_finish(herd_outputs *o) {
+    herd_control control = {.seed = herd_hash((uint32_t)o->steps)};
+    herd_engine_submit(o->engine, control, false, o->steps++);
+    herd_engine_drain(o->engine);
+    return herd_error(o->cx) ? (herd_mat){0} : o->result;
+}
+
+herd_mat herd_outputs_of(herd_outputs *o, const herd_batch *batch) {
+    herd_stream *streams = herd_memdup(o->cx, batch->streams, batch->count * sizeof *streams);
+    for (int i = 0; i < batch->count; i++) {
+        int dim = herd_nnet_dim(o->net, HERD_NODE_OUTPUT, streams[i].name);
+        streams[i].cols = dim < 0 ? streams[i].cols : dim;
+    }
+    herd_batch shape = {batch->key, batch->sequences, batch->count, streams};
+    bool begun = herd_outputs_stream(o, batch) >= 0 && herd_engine_begin(o->engine, &shape);
+    herd_release(streams);
+    if (!begun)
+        return (herd_mat){0};
+    for (int i = 0; i < batch->count; i++) {
+        herd_ints frames;
+        herd_mat rows = herd_engine_input(o->engine, i, &frames);
+        if (rows.v)
+            herd_batch_dense(batch, i, frames.v, frames.n, rows);
+    }
+    return herd_outputs_finish(o);
+}

@@ -1,0 +1,26 @@
+/* The cache's folder: its settings, the names of its copies and the room that they take. */
+#ifndef HERD_IO_CACHE_DIR_H
+#define HERD_IO_CACHE_DIR_H
+
+#include <sys/stat.h>
+
+#include "base/ctx.h"
+
+/* A file that holds the first bytes of an archive, or all of them. */
+typedef struct {
+    int fd; /* -1 if there is none. */
+    const char *path;
+} herd_shelved;
+
+/* Opens the copy of this version of the archive. If there is none, and `admit`, it makes an empty
+ * one when the archive is to be cached and has room. The caller closes it. */
+herd_shelved herd_shelf_find(herd_ctx *cx, const char *archive, const struct stat *version,
+                             bool admit);
+
+/* It may not exist yet. */
+const char *herd_shelf_folder(herd_ctx *cx);
+
+/* How long to wait for another process's lock. */
+enum { HERD_SHELF_PATIENCE_MS = 5000 };
+
+#endif

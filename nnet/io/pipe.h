@@ -1,0 +1,26 @@
+/* A shell command at the other end of a pipe. */
+#ifndef HERD_IO_PIPE_H
+#define HERD_IO_PIPE_H
+
+#include <sys/types.h>
+
+#include "base/ctx.h"
+
+typedef struct {
+    const char *text;
+    pid_t pid;  /* 0 when none is running. */
+    int report; /* Where the shell lists the status of each stage. */
+} herd_command;
+
+/* Returns our end of the command's standard input if `feeding`, else of its standard output; -1 on
+ * failure. `text` is borrowed. */
+int herd_command_start(herd_ctx *cx, herd_command *command, const char *text, bool feeding);
+/* Call these after closing that end. A failed stage fails cx, but death by SIGPIPE is forgiven
+ * where a later stage succeeded; `unwanted` says that we were that later stage. */
+void herd_command_wait(herd_ctx *cx, herd_command *command, bool unwanted);
+void herd_command_abandon(herd_command *command);
+
+/* Lets a pipe hold more, which saves switches between its ends. Harmless on other files. */
+void herd_widen_pipe(int fd);
+
+#endif

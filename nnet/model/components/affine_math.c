@@ -1,0 +1,146 @@
+/* The mathematics of the kinds that multiply by a matrix. On the device it is stored transposed,
+ * with the bias as its last row, so that an input with a column of ones needs just one product. */
+#include "model/components/affine.h"
+
+typedef struct {
+    herd_weights w;
+    int inputs;
+    bool has_bias;
+    herd_preconditioner *in, *out;
+} bound;
+
+herd_weights herd_affine_bind(herd_binder *b, const herd_affine *a) {
+    herd_weights w = herd_bind_weights(b, a->linear.cols + (a->bias.n > 0), a->linear.rows);
+    herd_link_weights(b, herd_rows(w.value, 0, a->linear.cols), a->linear, true);
+    if (a->bias.n)
+        herd_link_weights(b, herd_bias_part(w.value), herd_vec_as_row(a->bias), false);
+    return w;
+}
+
+static void bind(herd_binder *b, herd_component *c, void *state) {
+    herd_affine *a = (herd_affine *)c;
+    bound *s = state;
+    s->inputs = a->linear.cols;
+    s->has_bias = a->bias.n > 0;
+    s->w = herd_affine_bind(b, a);
+    s->in = herd_bind_natural(b, s->inputs + s->has_bias, a->in);
+    s->out = herd_bind_natural(b, c->output_dim, a->out);
+}
+
+static herd_view extended(herd_program *p, const bound *s, herd_mix x) {
+    if (s->has_bias)
+        herd_mix_place(p, &x, herd_mix_constant(x.rows, 1, 1), 0, x.cols);
+    return herd_dense(p, x);
+}
+
+/* The rows that meet `count` columns of x. Those that follow count as padding, since they meet x's
+ * zeros. */
+static herd_view rows_for(const bound *s, int first, int count) {
+    herd_view w = herd_rows(s->w.fast, first, count);
+    w.pad_rows = herd_round_up(count, 8) - count;
+    return w;
+}
+
+static void forward(herd_program *p, const void *state, const herd_pass *io) {
+    const bound *s = state;
+    herd_gemm_op product = {.c = io->y, .b = rows_for(s, io->col, io->x.cols), .scale = 1};
+    bool must_copy = !herd_is_aligned(herd_mix_plain(&io->x), herd_dev_type(p->dev));
+    if (io->x.cols == s->inputs && must_copy) { /* The same copy serves `learn`. */
+        product.a = extended(p, s, io->x);
+        product.b = s->w.fast;
+    } else {
+        product.a = herd_dense(p, io->x);
+        if (io->adding)
+            product.add = io->y;
+        else if (s->has_bias)
+            product.bias = herd_rows(s->w.fast, s->inputs, 1);
+    }
+    herd_emit(p, HERD_OP_gemm, &product);
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    HERD_EMIT(p, gemm, .c = io->dx, .a = herd_dense(p, io->dy),
+              .b = rows_for(state, io->col, io->dx.cols), .b_transposed = true, .scale = 1);
+}
+
+/* The times that are missing from an evenly spaced grid through the node's frames. */
+static herd_ints gaps_of(herd_program *p, herd_ints times) {
+    int step = 0;
+    for (int f = 1; f < times.n; f++)
+        for (int rest = times.v[f] - times.v[f - 1], old; rest; rest = old % step) {
+            old = step;
+            step = rest;
+        }
+    herd_ints gaps = {0};
+    for (int f = 1; f < times.n; f++)
+        for (int t = times.v[f - 1] + step; t < times.v[f]; t += step)
+            *HERD_PUSH(p->cx, gaps) = t;
+    return gaps;
+}
+
+/* Kaldi computes a Tdnn on that whole grid, from whatever inputs the real frames need. The gaps
+ * have no derivative, but natural gradient counts their rows. */
+static void add_gaps(herd_program *p, const bound *s, const herd_pass *io, herd_view *x,
+                     herd_view *dy) {
+    herd_ints offsets = ((const herd_affine *)io->layer->c)->offsets, times = io->times;
+    herd_ints gaps = offsets.n && s->in && io->y.v ? gaps_of(p, times) : (herd_ints){0};
+    if (!gaps.n)
+        return;
+    int dim = s->inputs / offsets.n, rows = gaps.n * io->sequences;
+    herd_mix extra = {rows, x->cols, io->sequences, .count = 0};
+    if (s->has_bias)
+        herd_mix_place(p, &extra, herd_mix_constant(rows, 1, 1), 0, s->inputs);
+    for (int tap = 0; tap < offsets.n; tap++) {
+        bool *found = HERD_NEW(p->cx, bool, gaps.n);
+        for (int other = 0; other < offsets.n; other++) {
+            herd_routes routes = {0};
+            for (int g = 0; g < gaps.n; g++) {
+                int t = gaps.v[g] + offsets.v[tap] - offsets.v[other];
+                int f = herd_lower_bound(times.v, times.n, t);
+                if (!found[g] && (found[g] = f < times.n && times.v[f] == t))
+                    *HERD_PUSH(p->cx, routes) = (herd_route){g, f};
+            }
+            herd_mix_route(p, &extra, herd_cols(*x, other * dim, dim), routes, tap * dim, 1);
+        }
+    }
+    herd_mix xs = herd_mix_of(*x), dys = herd_mix_of(*dy);
+    herd_mix_place(p, &xs, extra, xs.rows, 0);
+    dys.rows = xs.rows;
+    *x = herd_dense(p, xs);
+    *dy = herd_dense(p, dys);
+}
+
+static void learn(herd_program *p, const void *state, const herd_pass *io) {
+    const bound *s = state;
+    if (!io->layer->learns)
+        return;
+    herd_side x = {extended(p, s, io->x), s->in}, dy = {herd_dense(p, io->dy), s->out};
+    add_gaps(p, s, io, &x.rows, &dy.rows);
+    herd_learn_product(p, io, x, dy, s->w.delta);
+}
+
+/* The shorter side becomes orthonormal, in a quarter of the steps. */
+static void constrain(herd_program *p, const void *state, const herd_pass *io) {
+    const bound *s = state;
+    float scale = ((const herd_affine *)io->layer->c)->orthonormal;
+    if (scale == 0)
+        return;
+    herd_view w = herd_rows(s->w.value, 0, s->inputs);
+    bool tall = w.rows >= w.cols;
+    int side = HERD_MIN(w.rows, w.cols);
+    herd_view gram = herd_scratch_of(p, HERD_F32, side, side);
+    herd_view next = herd_scratch_of(p, HERD_F32, w.rows, w.cols);
+    HERD_EMIT(p, gemm, .c = gram, .a = w, .a_transposed = tall, .b = w, .b_transposed = !tall,
+              .scale = 1);
+    HERD_EMIT(p, orthonormal, .gram = gram, .dice = io->dice, .scale = scale, .chance = 0.25F);
+    HERD_EMIT(p, gemm, .c = next, .a = tall ? w : gram, .b = tall ? gram : w, .add = w, .scale = 1);
+    HERD_EMIT(p, gather, .y = w, .x = herd_mix_of(next));
+    if (s->w.fast.v != s->w.value.v)
+        HERD_EMIT(p, gather, .y = herd_rows(s->w.fast, 0, w.rows), .x = herd_mix_of(next));
+}
+
+#define HOOKS \
+    .bind = bind, .forward = forward, .backward = backward, .learn = learn, .constrain = constrain
+
+const herd_math herd_affine_math = {sizeof(bound), HERD_LINEAR, HOOKS};
+const herd_math herd_spliced_affine_math = {sizeof(bound), HERD_LINEAR | HERD_SPLICED, HOOKS};

@@ -1,0 +1,205 @@
+/* The older Convolution and Maxpooling, which see one frame as a box of x by y by z values and
+ * slide a smaller box through it. The output has z, or the filter, changing fastest and x slowest.
+ */
+#include <string.h>
+
+#include "model/components/affine.h"
+
+enum { X, Y, Z, AXES };
+enum { Y_FASTEST, Z_FASTEST };
+
+typedef struct {
+    herd_affine affine; /* Maxpooling uses only its herd_component. */
+    int input[AXES], box[AXES], step[AXES];
+    int order; /* Of a convolution's input. */
+    int filters;
+} self;
+
+/* clang-format off */
+#define INPUT \
+    HERD_SIZE_FIELD(self, input[X], "<InputXDim>", "input-x-dim"), \
+    HERD_SIZE_FIELD(self, input[Y], "<InputYDim>", "input-y-dim"), \
+    HERD_SIZE_FIELD(self, input[Z], "<InputZDim>", "input-z-dim")
+/* clang-format on */
+
+static const herd_field convolution_fields[] = {
+    INPUT,
+    HERD_SIZE_FIELD(self, box[X], "<FiltXDim>", "filt-x-dim"),
+    HERD_SIZE_FIELD(self, box[Y], "<FiltYDim>", "filt-y-dim"),
+    HERD_SIZE_FIELD(self, step[X], "<FiltXStep>", "filt-x-step"),
+    HERD_SIZE_FIELD(self, step[Y], "<FiltYStep>", "filt-y-step"),
+    HERD_FIELD(self, order, .token = "<InputVectorization>", .label = "input-vectorization",
+               .flags = HERD_FRACTION),
+    HERD_FIELD(self, filters, .label = "num-filters"),
+    HERD_FIELD(self, affine.linear, .token = "<FilterParams>", .label = "filter-params",
+               .flags = HERD_PARAM | HERD_RMS_ONLY),
+    HERD_FIELD(self, affine.bias, .token = "<BiasParams>", .label = "bias-params",
+               .flags = HERD_PARAM),
+    HERD_FIELD(self, affine.base.is_gradient, .token = "<IsGradient>", .flags = HERD_OPTIONAL),
+};
+
+static const herd_field pooling_fields[] = {
+    INPUT,
+    HERD_SIZE_FIELD(self, box[X], "<PoolXSize>", "pool-x-size"),
+    HERD_SIZE_FIELD(self, box[Y], "<PoolYSize>", "pool-y-size"),
+    HERD_SIZE_FIELD(self, box[Z], "<PoolZSize>", "pool-z-size"),
+    HERD_SIZE_FIELD(self, step[X], "<PoolXStep>", "pool-x-step"),
+    HERD_SIZE_FIELD(self, step[Y], "<PoolYStep>", "pool-y-step"),
+    HERD_SIZE_FIELD(self, step[Z], "<PoolZStep>", "pool-z-step"),
+};
+
+static int filter_length(const self *s) {
+    return herd_dim_product(herd_dim_product(s->box[X], s->box[Y]), s->input[Z]);
+}
+
+static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng) {
+    self *s = (self *)c;
+    const char *order = herd_line_text(line, "input-vectorization-order", "zyx");
+    s->order = strcmp(order, "yzx") ? Z_FASTEST : Y_FASTEST;
+    if (s->order == Z_FASTEST && strcmp(order, "zyx") != 0)
+        herd_fail(cx, "input-vectorization-order=%.40s: expected zyx or yzx", order);
+    if (herd_line_has(line, "matrix")) {
+        herd_affine_load(&s->affine, line);
+        return;
+    }
+    int rows = herd_line_dim(line, "num-filters"), cols = filter_length(s);
+    s->affine.linear = herd_random_mat(
+        cx, rng, rows, cols, 0, herd_line_float(line, "param-stddev", 1 / sqrtf((float)cols)));
+    s->affine.bias = herd_random_vec(cx, rng, rows, 0, herd_line_float(line, "bias-stddev", 1));
+}
+
+static void settle_boxes(herd_ctx *cx, herd_component *c) {
+    const self *s = (self *)c;
+    c->input_dim = c->output_dim = 1;
+    for (int axis = X; axis < AXES; axis++) {
+        int room = s->input[axis] - s->box[axis];
+        if (room < 0 || room % s->step[axis]) {
+            herd_fail(cx, "along %c, boxes of %d at steps of %d do not fit %d exactly", "xyz"[axis],
+                      s -> box[axis], s -> step[axis], s -> input[axis]);
+            return;
+        }
+        c->input_dim = herd_dim_product(c->input_dim, s->input[axis]);
+        c->output_dim = herd_dim_product(c->output_dim, 1 + room / s->step[axis]);
+    }
+}
+
+static void settle_convolution(herd_ctx *cx, herd_component *c) {
+    self *s = (self *)c;
+    s->box[Z] = s->step[Z] = s->input[Z];
+    s->filters = s->affine.linear.rows;
+    settle_boxes(cx, c);
+    herd_expect_length(cx, "the length of a filter", s->affine.linear.cols, filter_length(s));
+    herd_expect_length(cx, "the length of the bias", s->affine.bias.n, s->filters);
+    c->output_dim = herd_dim_product(c->output_dim, s->filters);
+}
+
+static void settle_pooling(herd_ctx *cx, herd_component *c) {
+    self *s = (self *)c;
+    s->order = Z_FASTEST;
+    settle_boxes(cx, c);
+    for (int axis = X; axis < AXES; axis++)
+        if (s->step[axis] > s->box[axis])
+            herd_fail(cx, "pool-%c-step is larger than the pool", "xyz"[axis]);
+}
+
+/* Each place of the box reads the columns of the input inside it, in the order of a filter's. */
+static herd_routes boxes_of(herd_ctx *cx, const self *s) {
+    int places[AXES], count = 1, size = 1;
+    for (int axis = X; axis < AXES; axis++) {
+        count *= places[axis] = 1 + (s->input[axis] - s->box[axis]) / s->step[axis];
+        size *= s->box[axis];
+    }
+    herd_routes routes = {0};
+    if ((int64_t)count * size > HERD_MAX_DIM)
+        herd_fail(cx, "the boxes of %s hold more than %d values", s->affine.base.base.name,
+                  HERD_MAX_DIM);
+    for (int i = 0; !herd_error(cx) && i < count * size; i++) {
+        int at[AXES];
+        for (int axis = Z, place = i / size, inner = i % size; axis >= X; axis--) {
+            at[axis] = place % places[axis] * s->step[axis] + inner % s->box[axis];
+            place /= places[axis];
+            inner /= s->box[axis];
+        }
+        int within =
+            s->order == Z_FASTEST ? at[Y] * s->input[Z] + at[Z] : at[Z] * s->input[Y] + at[Y];
+        *HERD_PUSH(cx, routes) = (herd_route){i / size, at[X] * s->input[Y] * s->input[Z] + within};
+    }
+    return routes;
+}
+
+static void pool(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    herd_routes boxes = boxes_of(p->cx, (const self *)io->layer->c);
+    HERD_EMIT(p, merge_cols, .y = io->y, .x = io->x, .map = herd_routes_table(p, boxes, io->y.cols),
+              .run = 1, .how = HERD_MERGE_MAX);
+}
+
+static void pool_back(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    herd_routes routes = herd_routes_reversed(p->cx, boxes_of(p->cx, (const self *)io->layer->c));
+    HERD_EMIT(p, merge_cols_back, .dx = io->dx, .x = io->x, .y = io->y, .dy = io->dy,
+              .map = herd_routes_table(p, routes, io->dx.cols), .how = HERD_MERGE_MAX);
+}
+
+/* A convolution is an affine function of each box. */
+static void bind(herd_binder *b, herd_component *c, void *state) {
+    *(herd_weights *)state = herd_affine_bind(b, (herd_affine *)c);
+}
+
+/* The boxes of a frame side by side, one value in each column. */
+static herd_routes patches_of(herd_program *p, const herd_pass *io) {
+    herd_routes routes = boxes_of(p->cx, (const self *)io->layer->c);
+    for (int i = 0; i < routes.n; i++)
+        routes.v[i].to = i;
+    return routes;
+}
+
+/* With a row for each box. */
+static herd_view unfolded(herd_program *p, const herd_pass *io) {
+    herd_routes routes = patches_of(p, io);
+    herd_view wide = herd_buffer_new(p, HERD_SCRATCH, herd_dev_type(p->dev), io->x.rows, routes.n);
+    HERD_EMIT(p, merge_cols, .y = wide, .x = io->x, .map = herd_routes_table(p, routes, routes.n),
+              .run = 1);
+    return herd_reshape_begin(p, wide, filter_length((const self *)io->layer->c));
+}
+
+static void convolve(herd_program *p, const void *state, const herd_pass *io) {
+    herd_view w = ((const herd_weights *)state)->fast, y = herd_reshape_begin(p, io->y, w.cols);
+    HERD_EMIT(p, gemm, .c = y, .a = unfolded(p, io), .b = herd_linear_part(w),
+              .bias = herd_bias_part(w), .scale = 1);
+    herd_reshape_end(p, io->y, y);
+}
+
+static void convolve_back(herd_program *p, const void *state, const herd_pass *io) {
+    herd_view w = herd_linear_part(((const herd_weights *)state)->fast);
+    herd_routes routes = herd_routes_reversed(p->cx, patches_of(p, io));
+    herd_view wide = herd_buffer_new(p, HERD_SCRATCH, w.type, io->x.rows, routes.n);
+    HERD_EMIT(p, gemm, .c = herd_reshape_begin(p, wide, w.rows), .b = w, .b_transposed = true,
+              .a = herd_dense(p, herd_reshaped(p, io->dy, w.cols)), .scale = 1);
+    HERD_EMIT(p, merge_cols, .y = io->dx, .x = herd_mix_of(wide),
+              .map = herd_routes_table(p, routes, io->dx.cols), .run = 1);
+}
+
+static void learn(herd_program *p, const void *state, const herd_pass *io) {
+    if (!io->layer->learns)
+        return;
+    herd_view delta = ((const herd_weights *)state)->delta;
+    herd_view dy = herd_dense(p, herd_reshaped(p, io->dy, delta.cols));
+    herd_learn_product(p, io, (herd_side){unfolded(p, io), NULL}, (herd_side){dy, NULL},
+                       herd_linear_part(delta));
+    herd_learn_rows(p, io, NULL, herd_mix_of(dy), herd_bias_part(delta));
+}
+
+static const herd_math pooling_math = {.forward = pool, .backward = pool_back};
+static const herd_math convolution_math = {sizeof(herd_weights), .bind = bind, .forward = convolve,
+                                           .backward = convolve_back, .learn = learn};
+
+HERD_KIND(Convolution, self, convolution_fields, .flags = HERD_UPDATABLE,
+          .info = "input-dim output-dim rates input-x-dim input-y-dim input-z-dim filt-x-dim "
+                  "filt-y-dim filt-x-step filt-y-step input-vectorization num-filters "
+                  "filter-params bias-params",
+          .init = init, .settle = settle_convolution, .math = &convolution_math);
+HERD_KIND(Maxpooling, self, pooling_fields,
+          .info = "input-x-dim input-y-dim input-z-dim pool-x-size pool-y-size pool-z-size "
+                  "pool-x-step pool-y-step pool-z-step",
+          .settle = settle_pooling, .math = &pooling_math);

@@ -1,0 +1,13 @@
+/* The struct of the kinds that multiply each column by a number. */
+#ifndef HERD_MODEL_COMPONENTS_SCALE_H
+#define HERD_MODEL_COMPONENTS_SCALE_H
+
+#include "model/components/common.h"
+
+typedef struct {
+    herd_updatable base; /* FixedScale uses only its herd_component. */
+    herd_vec scales;
+    herd_natural natural;
+} herd_scaler;
+
+#endif

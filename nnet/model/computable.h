@@ -1,0 +1,46 @@
+/* Which frames of a node can be computed from the input frames given, and what each then reads.
+ * All sequences of a minibatch share one time structure, so this is about time alone. */
+#ifndef HERD_MODEL_COMPUTABLE_H
+#define HERD_MODEL_COMPUTABLE_H
+
+#include "model/nnet.h"
+
+typedef struct herd_reach herd_reach;
+
+/* Failures go to cx, after which nothing is computable. */
+herd_reach *herd_reach_new(herd_ctx *cx, const herd_nnet *net);
+/* Supplies one frame of an input node. Supply all before asking anything. */
+void herd_reach_give(herd_reach *r, int node, int t);
+
+bool herd_can_compute(herd_reach *r, int node, int t);
+/* Whether the descriptor of a component or output node has a value at t. */
+bool herd_can_gather(herd_reach *r, int node, int t);
+/* Marks a frame, for the caller's own walks. False if it was marked already. */
+bool herd_reach_mark(herd_reach *r, int node, int t);
+
+/* The frames of its descriptor that frame t of a computable node uses. Valid until the next call.
+ */
+herd_ints herd_reach_taps(herd_reach *r, int node, int t);
+
+/* One summand of a descriptor's value: `scale` times columns [from, from + dim) of frame t of an
+ * input or component node, at column `col`. Node -1 is the constant `scale`. */
+typedef struct {
+    const herd_desc *leaf;
+    int node, t, from, col, dim;
+    float scale;
+} herd_summand;
+typedef HERD_LIST(herd_summand) herd_summands;
+
+/* The summands at a t that can be gathered. Valid until the next call. */
+herd_summands herd_reach_summands(herd_reach *r, int node, int t);
+
+/* The frames of `input` that `output` needs on each side, and the period with which the network's
+ * structure repeats in time. False, with only *modulus set, unless the network has those two nodes
+ * and, if it has more inputs, an `ivector`. */
+bool herd_nnet_context(herd_ctx *cx, const herd_nnet *net, int *left, int *right, int *modulus);
+/* What to tell the user when that is false. */
+#define HERD_NOT_SIMPLE \
+    "the network needs an output node `output` and an input node `input`, and `ivector` among " \
+    "any other inputs"
+
+#endif

@@ -1,0 +1,48 @@
+/* What layers.c, which lays out device memory, shares with transfer.c, which fills it. */
+#ifndef HERD_MODEL_DEVICE_BINDER_H
+#define HERD_MODEL_DEVICE_BINDER_H
+
+#include "model/device/device_net.h"
+
+typedef enum {
+    HERD_POOL_PARAMS,
+    HERD_POOL_FIXED,
+    HERD_POOL_STATS,
+    HERD_POOL_MEMORY,
+    HERD_POOLS
+} herd_pool_id;
+
+/* A flat buffer, and up to two more that are laid out like it. */
+typedef struct {
+    herd_view whole, delta, shadow;
+    size_t used; /* Elements. */
+    herd_ints owners;
+} herd_pool;
+
+typedef enum {
+    HERD_LINK_WEIGHTS,
+    HERD_LINK_TRANSPOSED,
+    HERD_LINK_SUMS,
+    HERD_LINK_COUNT,
+    HERD_LINK_TOTAL,
+} herd_link_type;
+
+typedef struct {
+    herd_link_type type;
+    herd_view device;
+    herd_mat weights;
+    herd_dvec *sums;
+    double *number;
+} herd_binding;
+
+struct herd_binder {
+    herd_layers *layers;
+    int component;
+    bool measuring;
+    herd_pool pools[HERD_POOLS];
+    HERD_LIST(herd_binding) links;
+    float *settings; /* As last uploaded. */
+    herd_view dropouts;
+};
+
+#endif

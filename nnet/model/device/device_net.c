@@ -1,0 +1,215 @@
+#include "model/device/device_net.h"
+
+#include "model/device/binder.h"
+#include "model/device/hooks.h"
+
+/* Of the flat buffers. Each component starts on a new row. */
+enum { PARAM_ROW = 1024, STATS_ROW = 256 };
+
+static herd_layer *current(const herd_binder *b) {
+    return &b->layers->v[b->component];
+}
+
+static herd_view carve(const herd_pool *pool, herd_view buffer, herd_view shape) {
+    if (!buffer.v)
+        return (herd_view){0};
+    shape.type = buffer.type;
+    shape.v = (char *)buffer.v + pool->used * herd_type_size(buffer.type);
+    return shape;
+}
+
+static herd_view padded(int rows, int pad_rows, int cols) {
+    int stride = herd_round_up(cols, HERD_PAD);
+    return (herd_view){NULL, rows, cols, stride, HERD_F32, pad_rows, stride - cols};
+}
+
+static void advance(herd_pool *pool, herd_view shape, int elements) {
+    pool->used += ((size_t)(shape.rows + shape.pad_rows) * shape.stride * elements + 63) / 64 * 64;
+}
+
+herd_weights herd_bind_weights(herd_binder *b, int rows, int cols) {
+    bool learned = herd_as_updatable(current(b)->c);
+    herd_pool *pool = &b->pools[learned ? HERD_POOL_PARAMS : HERD_POOL_FIXED];
+    herd_view shape = padded(rows, herd_round_up(rows + 7, 8) - rows, cols);
+    herd_weights w = {carve(pool, pool->whole, shape), carve(pool, pool->shadow, shape),
+                      carve(pool, pool->delta, shape)};
+    advance(pool, shape, 1);
+    if (!w.fast.v)
+        w.fast = w.value;
+    return w;
+}
+
+herd_stats herd_bind_stats(herd_binder *b, int rows, int cols) {
+    herd_pool *pool = &b->pools[HERD_POOL_STATS];
+    herd_view shape = {.rows = rows, .cols = cols, .stride = cols};
+    herd_stats stats = {carve(pool, pool->whole, shape), carve(pool, pool->delta, shape)};
+    advance(pool, shape, 1);
+    return stats;
+}
+
+herd_view herd_bind_memory(herd_binder *b, herd_type type, int rows, int cols) {
+    herd_pool *pool = &b->pools[HERD_POOL_MEMORY];
+    herd_view view = carve(pool, pool->whole, padded(rows, 0, cols));
+    view.type = type;
+    advance(pool, padded(rows, 0, cols), type == HERD_F64 ? 2 : 1);
+    return view;
+}
+
+herd_preconditioner *herd_bind_preconditioner(herd_binder *b, int dim,
+                                              herd_precondition_settings settings) {
+    herd_layers *layers = b->layers;
+    if (b->measuring || layers->purpose != HERD_FOR_TRAINING || current(b)->plain)
+        return NULL;
+    herd_preconditioner *pre = herd_preconditioner_new(layers->cx, layers->dev, dim, settings);
+    if (pre)
+        *HERD_PUSH(layers->cx, current(b)->preconditioners) = pre;
+    return pre;
+}
+
+herd_preconditioner *herd_bind_natural(herd_binder *b, int dim, herd_natural natural) {
+    herd_precondition_settings settings = {natural.rank, natural.update_period, natural.alpha,
+                                           natural.history, 0};
+    return natural.enabled ? herd_bind_preconditioner(b, dim, settings) : NULL;
+}
+
+herd_ctx *herd_bind_observer(const herd_binder *b) {
+    herd_purpose purpose = b->layers->purpose;
+    return purpose == HERD_FOR_STATISTICS || purpose == HERD_FOR_TRAINING ? b->layers->net->cx
+                                                                          : NULL;
+}
+
+static void add_link(herd_binder *b, herd_binding link) {
+    if (!b->measuring)
+        *HERD_PUSH(b->layers->cx, b->links) = link;
+}
+
+void herd_link_weights(herd_binder *b, herd_view part, herd_mat field, bool transposed) {
+    add_link(b, (herd_binding){transposed ? HERD_LINK_TRANSPOSED : HERD_LINK_WEIGHTS, part,
+                               .weights = field});
+}
+
+void herd_link_sums(herd_binder *b, herd_view row, herd_dvec *field) {
+    add_link(b, (herd_binding){HERD_LINK_SUMS, row, .sums = field});
+}
+
+void herd_link_table(herd_binder *b, herd_view rows, herd_dmat field) {
+    herd_dvec *each = HERD_NEW(b->layers->cx, herd_dvec, field.rows);
+    for (int r = 0; r < field.rows; r++) {
+        each[r] = (herd_dvec){field.v + (ptrdiff_t)r * field.cols, field.cols};
+        herd_link_sums(b, herd_rows(rows, r, 1), &each[r]);
+    }
+}
+
+void herd_link_count(herd_binder *b, herd_view row, double *field) {
+    add_link(b, (herd_binding){HERD_LINK_COUNT, row, .number = field});
+}
+
+void herd_link_total(herd_binder *b, herd_view row, double *field) {
+    add_link(b, (herd_binding){HERD_LINK_TOTAL, row, .number = field});
+}
+
+/* Gives the rows that the pool has begun to the current component. */
+static void close_rows(herd_binder *b, herd_pool *pool) {
+    size_t width = pool->whole.cols, rows = (pool->used + width - 1) / width;
+    pool->used = rows * width;
+    while ((size_t)pool->owners.n < rows)
+        *HERD_PUSH(b->layers->cx, pool->owners) = b->component;
+}
+
+static herd_view rows_since(const herd_pool *pool, herd_view buffer, int first) {
+    return pool->owners.n > first ? herd_rows(buffer, first, pool->owners.n - first)
+                                  : (herd_view){0};
+}
+
+static void bind_component(herd_binder *b) {
+    herd_layers *layers = b->layers;
+    herd_component *c = layers->net->components.v[b->component];
+    const herd_math *math = c->kind->math;
+    const herd_updatable *u = herd_as_updatable(c);
+    herd_layer *layer = current(b);
+    *layer = (herd_layer){
+        .c = c,
+        .state = herd_alloc(layers->cx, 1, math->size),
+        .rate = herd_cols(herd_rows(layers->settings, b->component, 1), HERD_SET_RATE, 1),
+        .dropout = herd_cols(b->dropouts, b->component, 1),
+        .plain = layers->purpose == HERD_FOR_GRADIENT || (u && u->is_gradient),
+    };
+    herd_pool *params = &b->pools[HERD_POOL_PARAMS], *stats = &b->pools[HERD_POOL_STATS];
+    int first_param = params->owners.n, first_stat = stats->owners.n;
+    if (math->bind)
+        math->bind(b, c, layer->state);
+    for (int i = 0; i < HERD_POOLS; i++)
+        close_rows(b, &b->pools[i]);
+    layer->params = rows_since(params, params->whole, first_param);
+    layer->delta = rows_since(params, params->delta, first_param);
+    layer->stats = rows_since(stats, stats->whole, first_stat);
+    herd_blame(layers->cx, "component %s", c->name);
+}
+
+static void bind_all(herd_binder *b, bool measuring) {
+    b->measuring = measuring;
+    for (int i = 0; i < HERD_POOLS; i++)
+        b->pools[i].used = b->pools[i].owners.n = 0;
+    for (b->component = 0; b->component < b->layers->n && !herd_error(b->layers->cx);
+         b->component++)
+        bind_component(b);
+}
+
+static herd_view new_buffer(herd_layers *layers, herd_type type, int rows, int cols) {
+    size_t size = (size_t)rows * cols * herd_type_size(type);
+    void *memory = size ? herd_dev_alloc(layers->cx, layers->dev, size) : NULL;
+    return (herd_view){memory, rows, cols, cols, type, 0, 0};
+}
+
+static herd_view upload_owners(herd_layers *layers, const herd_pool *pool) {
+    herd_view owners = new_buffer(layers, HERD_I32, 1, pool->owners.n);
+    if (owners.v)
+        layers->dev->copy(layers->dev, owners.v, pool->owners.v, pool->owners.n * sizeof(int));
+    return owners;
+}
+
+static void allocate(herd_binder *b) {
+    herd_layers *layers = b->layers;
+    herd_type fast = herd_dev_type(layers->dev);
+    for (int i = 0; i < HERD_POOLS; i++) {
+        herd_pool *pool = &b->pools[i];
+        int rows = pool->owners.n, cols = pool->whole.cols;
+        pool->whole = new_buffer(layers, pool->whole.type, rows, cols);
+        if (layers->purpose >= HERD_FOR_GRADIENT && (i == HERD_POOL_PARAMS || i == HERD_POOL_STATS))
+            pool->delta = new_buffer(layers, pool->whole.type, rows, cols);
+        if (fast != HERD_F32 && (i == HERD_POOL_PARAMS || i == HERD_POOL_FIXED))
+            pool->shadow = new_buffer(layers, fast, rows, cols);
+    }
+    const herd_pool *params = &b->pools[HERD_POOL_PARAMS], *stats = &b->pools[HERD_POOL_STATS];
+    layers->params = params->whole;
+    layers->delta = params->delta;
+    layers->shadow = params->shadow;
+    layers->owners = upload_owners(layers, params);
+    layers->stats = stats->whole;
+    layers->stats_delta = stats->delta;
+    layers->stats_owners = upload_owners(layers, stats);
+    layers->settings = new_buffer(layers, HERD_F32, layers->n, HERD_SETTINGS);
+    b->dropouts = new_buffer(layers, HERD_F32, 1, layers->n);
+    b->settings = HERD_NEW(layers->cx, float, (size_t)layers->n *(HERD_SETTINGS + 1));
+}
+
+herd_layers *herd_layers_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_purpose purpose) {
+    herd_layers *layers = HERD_NEW(cx, herd_layers, 1);
+    herd_binder *b = HERD_NEW(cx, herd_binder, 1);
+    *layers = (herd_layers){cx,
+                            dev,
+                            net,
+                            purpose,
+                            HERD_NEW(cx, herd_layer, net->components.n),
+                            net->components.n,
+                            .binder = b};
+    b->layers = layers;
+    for (int i = 0; i < HERD_POOLS; i++)
+        b->pools[i].whole = i == HERD_POOL_STATS ? (herd_view){.cols = STATS_ROW, .type = HERD_F64}
+                                                 : (herd_view){.cols = PARAM_ROW, .type = HERD_F32};
+    bind_all(b, true);
+    allocate(b);
+    bind_all(b, false);
+    herd_layers_upload(layers);
+    return layers;
+}

@@ -1,0 +1,99 @@
+/* A network's components on a device. All parameters lie in one flat buffer and all statistics in
+ * another, so that an update, an average or a checkpoint is one operation on each. */
+#ifndef HERD_MODEL_DEVICE_DEVICE_NET_H
+#define HERD_MODEL_DEVICE_DEVICE_NET_H
+
+#include "model/nnet.h"
+#include "program/natural_gradient.h"
+
+typedef struct {
+    const herd_component *c;
+    void *state;    /* The kind's own. */
+    herd_view rate; /* One float each, so that programs outlive a change of schedule. */
+    herd_view dropout;
+    herd_view params, delta; /* Its rows of the flat buffers; absent unless it is updatable. */
+    herd_view stats;
+    bool learns; /* It is updatable, and its rate is not 0. */
+    bool plain;  /* It takes the true gradient: no preconditioning or self-repair. */
+    HERD_LIST(herd_preconditioner *) preconditioners;
+} herd_layer;
+
+typedef enum {
+    HERD_FOR_OUTPUTS,    /* The forward pass alone. */
+    HERD_FOR_STATISTICS, /* The forward pass and its statistics. */
+    HERD_FOR_GRADIENT,   /* The true gradient, summed over steps into the pending update. */
+    HERD_FOR_TRAINING,
+} herd_purpose;
+
+typedef struct herd_binder herd_binder;
+
+typedef struct {
+    herd_ctx *cx;
+    herd_dev *dev;
+    herd_nnet *net;
+    herd_purpose purpose;
+    herd_layer *v; /* One for each component. */
+    int n;
+    /* Any of these may be absent. `owners` has the component of each row. */
+    herd_view params, delta, shadow, owners;    /* Floats; the shadow has the activations' type. */
+    herd_view stats, stats_delta, stats_owners; /* Doubles. */
+    herd_view settings;
+    int version; /* Grows when a change of settings outdates the programs written so far. */
+    herd_binder *binder;
+} herd_layers;
+
+/* Binds and uploads net, which must outlive the result. Test modes are fixed from here on. */
+herd_layers *herd_layers_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_purpose purpose);
+
+/* Copy parameters and statistics between the net and the device, after all queued work. */
+void herd_layers_upload(herd_layers *layers);
+void herd_layers_download(herd_layers *layers);
+void herd_layers_download_stats(herd_layers *layers);
+/* Replaces the net's parameters by the pending update. */
+void herd_layers_download_delta(herd_layers *layers);
+/* Uploads only learning rates, l2, max-changes and dropout proportions. */
+void herd_layers_upload_settings(herd_layers *layers);
+/* Clears the pending update and the preconditioners, as at the start of a job. */
+void herd_layers_restart(herd_layers *layers);
+/* Clears all statistics but those that a BatchNorm in test mode applies. */
+void herd_layers_zero_stats(herd_layers *layers);
+/* Call it after writing to `params` on the device by other means than an update. */
+void herd_layers_publish(herd_layers *layers);
+
+/* The rest is for the kinds' `bind` hooks. These run twice, first only to measure. */
+
+typedef struct {
+    herd_view value;
+    herd_view fast;  /* The same in the activations' type, for matrix products. */
+    herd_view delta; /* Absent for fixed weights, and without a backward pass. */
+} herd_weights;
+
+typedef struct {
+    herd_view sums;
+    herd_view delta; /* What reaches `sums` through the update, scaled as the parameters' is. */
+} herd_stats;
+
+/* A matrix that is learned if the kind is updatable. At least 7 rows of zeros follow it. */
+herd_weights herd_bind_weights(herd_binder *b, int rows, int cols);
+herd_stats herd_bind_stats(herd_binder *b, int rows, int cols);
+/* Zeroed memory of the kind's own. */
+herd_view herd_bind_memory(herd_binder *b, herd_type type, int rows, int cols);
+/* NULL, which passes rows through, unless the layer is trained with natural gradient. */
+herd_preconditioner *herd_bind_natural(herd_binder *b, int dim, herd_natural natural);
+herd_preconditioner *herd_bind_preconditioner(herd_binder *b, int dim,
+                                              herd_precondition_settings settings);
+/* The context for statistics that files lack until they see data. NULL if they will see none. */
+herd_ctx *herd_bind_observer(const herd_binder *b);
+
+/* These tie part of some weights' `value`, or of some statistics' `sums`, to a component's field.
+ */
+void herd_link_weights(herd_binder *b, herd_view part, herd_mat field, bool transposed);
+/* An empty field stays empty while its row is zero. */
+void herd_link_sums(herd_binder *b, herd_view row, herd_dvec *field);
+void herd_link_table(herd_binder *b, herd_view rows, herd_dmat field);
+/* Every column holds the count. */
+void herd_link_count(herd_binder *b, herd_view row, double *field);
+/* The columns add up to the total. */
+void herd_link_total(herd_binder *b, herd_view row, double *field);
+
+#endif

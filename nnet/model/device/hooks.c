@@ -1,0 +1,53 @@
+#include "model/device/hooks.h"
+
+int herd_lower_bound(const int *times, int count, int64_t t) {
+    int low = 0;
+    while (low < count) {
+        int middle = low + (count - low) / 2;
+        if (times[middle] < t)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+herd_routes herd_pass_routes(herd_program *p, const herd_pass *io, int tap) {
+    const herd_component *c = io->layer->c;
+    herd_ints slots = io->x_times;
+    herd_routes routes = {0};
+    for (int f = 0; f < io->y.rows / io->sequences; f++) {
+        int t = io->times.v[io->first + f], count = c->kind->taps(c, t, NULL, 0);
+        herd_tap *taps = HERD_NEW(p->cx, herd_tap, count);
+        c->kind->taps(c, t, taps, count);
+        for (int i = HERD_MAX(tap, 0); i < (tap == HERD_ALL_TAPS ? count : tap + 1); i++) {
+            int slot = herd_lower_bound(slots.v, slots.n, taps[i].t);
+            if (slot < slots.n && slots.v[slot] == taps[i].t)
+                *HERD_PUSH(p->cx, routes) = (herd_route){f, slot};
+        }
+        herd_release(taps);
+    }
+    return routes;
+}
+
+void herd_learn_rows(herd_program *p, const herd_pass *io, herd_preconditioner *natural,
+                     herd_mix rows, herd_view delta) {
+    herd_view factor = io->layer->rate;
+    if (!io->layer->learns)
+        return;
+    if (natural)
+        rows = herd_mix_of(herd_precondition(p, natural, herd_dense(p, rows), &factor));
+    HERD_EMIT(p, sum_cols, .sums = delta, .x = rows, .factor = factor,
+              .accumulate = io->accumulating);
+}
+
+void herd_learn_product(herd_program *p, const herd_pass *io, herd_side x, herd_side dy,
+                        herd_view delta) {
+    herd_view factor = io->layer->rate;
+    if (!io->layer->learns)
+        return;
+    herd_view a = herd_precondition(p, x.natural, x.rows, &factor);
+    herd_view b = herd_precondition(p, dy.natural, dy.rows, &factor);
+    HERD_EMIT(p, gemm, .c = delta, .a = a, .a_transposed = true, .b = b, .scale = 1,
+              .factor = factor, .add = io->accumulating ? delta : (herd_view){0});
+}

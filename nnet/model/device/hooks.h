@@ -1,0 +1,89 @@
+/* The mathematics of a kind of component: hooks that append ops to a program.
+ *
+ * Hooks run once for each shape of minibatch, not once for each step, and never see a number.
+ * Rows are time-major: row = frame * sequences + sequence. */
+#ifndef HERD_MODEL_DEVICE_HOOKS_H
+#define HERD_MODEL_DEVICE_HOOKS_H
+
+#include "model/device/device_net.h"
+#include "program/index_map.h"
+
+enum { HERD_MEMOS = 4 };
+
+/* Some consecutive frames of one node. */
+typedef struct {
+    const herd_layer *layer;
+    herd_mix x, dy;
+    herd_view y, dx; /* A hook that writes one writes all of it. */
+    int sequences;
+    herd_ints times; /* The t of all the node's frames, of which y starts at number `first`. */
+    int first;
+    herd_ints x_times; /* The t of x's frames, for a kind with taps that is not spliced. */
+    herd_view *memo;   /* HERD_MEMOS views that `forward` may leave for the same frames. */
+    herd_dice dice;    /* The node's own. Add up to 7 to the salt for further streams. */
+    bool observing;    /* Statistics of the forward pass are wanted. */
+    bool accumulating; /* `learn` adds to the pending update, and does not replace it. */
+    int col;           /* HERD_LINEAR: x and dx are the input's columns from here on, */
+    bool adding;       /* and `forward` adds their share to y, without any bias. */
+} herd_pass;
+
+enum {
+    /* y is a sum over x's columns, so a recurrence can do the columns from outside it in one go.
+     * dx is widened to a multiple of 8 columns, and the extra ones are ignored. */
+    HERD_LINEAR = 1 << 0,
+    /* Every frame has the same taps, and x has them side by side. */
+    HERD_SPLICED = 1 << 1,
+    /* Derivative time limits zero rows of dy, and do not remove them. Taps imply it. */
+    HERD_WHOLE = 1 << 2,
+};
+
+typedef void herd_hook(herd_program *p, const void *state, const herd_pass *io);
+
+/* Only `forward` is required, and `backward` if the kind has an input. Listed in the order of a
+ * step. In a recurrence `forward` and `backward` see a few frames at a time, and the rest all. */
+typedef struct herd_math {
+    size_t size; /* Of the state, which `bind` fills with the component's device memory. */
+    unsigned flags;
+    void (*bind)(herd_binder *b, herd_component *c, void *state);
+    herd_hook *forward;   /* x -> y. */
+    herd_hook *observe;   /* x and y -> statistics. */
+    herd_hook *prepare;   /* Once for the component before any `backward`. It gets no frames. */
+    herd_hook *backward;  /* dy, x and y -> dx. */
+    herd_hook *learn;     /* dy and x -> the pending update and statistics. Once for the component:
+                           * nodes that share it are stacked, and then have no y or memo. */
+    herd_hook *constrain; /* After the update. It gets no frames. */
+} herd_math;
+
+/* The t of each frame of y, on the device. */
+static inline herd_view herd_pass_times(herd_program *p, const herd_pass *io) {
+    return herd_cols(herd_table(p, io->times.v, io->times.n), io->first,
+                     io->y.rows / io->sequences);
+}
+
+static inline herd_dice herd_pass_dice(const herd_pass *io, int stream) {
+    return (herd_dice){io->dice.control, io->dice.salt + stream};
+}
+
+/* The position of the first time that is at least t. */
+int herd_lower_bound(const int *times, int count, int64_t t);
+
+enum { HERD_ALL_TAPS = -1 };
+
+/* The frames of x that the frames of y read through one tap, or all. */
+herd_routes herd_pass_routes(herd_program *p, const herd_pass *io, int tap);
+
+/* Learns a vector from the gradient of each row, with an optional preconditioner. */
+void herd_learn_rows(herd_program *p, const herd_pass *io, herd_preconditioner *natural,
+                     herd_mix rows, herd_view delta);
+
+/* The input or the output derivative of a matrix, and its optional preconditioner. */
+typedef struct {
+    herd_view rows;
+    herd_preconditioner *natural;
+} herd_side;
+
+/* Learns a matrix with a row for each of x's columns, and a column for each of dy's. */
+void herd_learn_product(herd_program *p, const herd_pass *io, herd_side x, herd_side dy,
+                        herd_view delta);
+
+#endif

@@ -1,0 +1,129 @@
+#include "os/channel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+static void close_wire(void *wire) {
+    herd_channel *w = wire;
+    close(w->in);
+    if (w->out != w->in)
+        close(w->out);
+}
+
+herd_channel *herd_wire_new(herd_ctx *cx, int in, int out) {
+    herd_channel *w = HERD_NEW(cx, herd_channel, 1);
+    *w = (herd_channel){in, out, .received = herd_text_new(cx), .unsent = herd_text_new(cx)};
+    fcntl(in, F_SETFL, O_NONBLOCK);
+    fcntl(out, F_SETFL, O_NONBLOCK);
+    herd_defer(cx, close_wire, w);
+    return w;
+}
+
+static void drop_front(herd_text *bytes, size_t count) {
+    bytes->n -= count;
+    memmove(bytes->v, bytes->v + count, bytes->n);
+}
+
+static bool would_block(void) {
+    return errno == EAGAIN || errno == EINTR;
+}
+
+static void flush(herd_channel *w) {
+    if (!w->unsent.n)
+        return;
+    ssize_t sent = send(w->out, w->unsent.v, w->unsent.n, MSG_NOSIGNAL);
+    if (sent < 0 && errno == ENOTSOCK)
+        sent = write(w->out, w->unsent.v, w->unsent.n);
+    if (sent >= 0)
+        drop_front(&w->unsent, sent);
+    else if (!would_block())
+        w->unsent.n = 0; /* The peer has gone, which reading finds out after its last words. */
+}
+
+void herd_wire_send(herd_channel *w, const herd_msg *m) {
+    herd_msg_encode(m, &w->unsent);
+    flush(w);
+}
+
+void herd_wire_watch(herd_ctx *cx, const herd_channel *w, herd_polls *polls) {
+    if (!w->closed)
+        *HERD_PUSH(cx, *polls) = (struct pollfd){.fd = w->in, .events = POLLIN};
+    if (!w->unsent.n)
+        return;
+    /* poll refuses more entries than a process may have descriptors, so a socket gets just one. */
+    if (w->closed || w->out != w->in)
+        HERD_PUSH(cx, *polls)->fd = w->out;
+    polls->v[polls->n - 1].events |= POLLOUT;
+}
+
+void herd_wire_pump(herd_channel *w) {
+    flush(w);
+    if (w->taken)
+        drop_front(&w->received, w->taken);
+    w->taken = 0;
+    char bytes[1 << 16];
+    while (!w->closed && w->received.n < 2 * (size_t)HERD_MAX_MESSAGE) {
+        ssize_t count = read(w->in, bytes, sizeof bytes);
+        if (count < 0 && would_block())
+            break;
+        if (count > 0)
+            herd_text_add(&w->received, bytes, count);
+        else
+            w->closed = true;
+    }
+}
+
+herd_msg *herd_wire_next(herd_ctx *cx, herd_channel *w) {
+    herd_msg *m = NULL;
+    long used = herd_msg_decode(cx, w->received.v + w->taken, w->received.n - w->taken, &m);
+    w->closed |= used < 0;
+    w->taken = used < 0 ? w->received.n : w->taken + used;
+    return m;
+}
+
+herd_msg *herd_wire_wait(herd_ctx *cx, herd_channel *w, double seconds) {
+    double deadline = herd_now() + seconds;
+    for (;;) {
+        herd_msg *m = herd_wire_next(cx, w);
+        double left = deadline - herd_now();
+        if (m || w->closed || left <= 0)
+            return m;
+        herd_polls polls = {0};
+        herd_wire_watch(cx, w, &polls);
+        int ready = poll(polls.v, polls.n, 1 + (int)(1000 * HERD_MIN(left, 3600)));
+        herd_release(polls.v);
+        if (ready < 0)
+            return NULL;
+        herd_wire_pump(w);
+    }
+}
+
+bool herd_write_fully(int fd, const char *bytes, size_t size) {
+    while (size > 0) {
+        ssize_t written = write(fd, bytes, size);
+        if (written < 0 && errno != EINTR)
+            return false;
+        bytes += HERD_MAX(written, 0);
+        size -= HERD_MAX(written, 0);
+    }
+    return true;
+}
+
+static void close_descriptor(void *fd) {
+    close(*(int *)fd);
+}
+
+void herd_close_with(herd_ctx *cx, int fd) {
+    herd_defer(cx, close_descriptor, herd_memdup(cx, &fd, sizeof fd));
+}
+
+bool herd_msg_write(const herd_msg *m, int fd) {
+    herd_text bytes = herd_text_new(m->cx);
+    herd_msg_encode(m, &bytes);
+    return herd_write_fully(fd, bytes.v, bytes.n);
+}

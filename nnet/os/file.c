@@ -1,0 +1,227 @@
+#include "os/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/vfs.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/random.h"
+
+enum { MAX_LINKS = 40, RETRY_SECONDS = 6 };
+
+static void folder_of(const char *path, char folder[PATH_MAX]) {
+    const char *slash = strrchr(path, '/');
+    int length = slash ? (int)HERD_MAX(slash - path, 1) : 1;
+    memmove(folder, slash ? path : ".", HERD_MIN(length, PATH_MAX - 1));
+    folder[HERD_MIN(length, PATH_MAX - 1)] = '\0';
+}
+
+static bool is_top(const char *folder) {
+    return !strcmp(folder, ".") || !strcmp(folder, "/");
+}
+
+bool herd_on_network(const char *path) {
+    static const uint32_t kinds[] = {
+        0x6969,     /* NFS */
+        0x65735546, /* FUSE */
+        0xff534d42, /* CIFS */
+        0xfe534d42, /* SMB2 */
+        0x00c36400, /* Ceph */
+        0x0bd00bd0, /* Lustre */
+        0x47504653, /* GPFS */
+        0x19830326, /* BeeGFS */
+    };
+    char folder[PATH_MAX];
+    struct statfs system;
+    for (; statfs(path, &system) != 0; path = folder) {
+        if (errno == ESTALE || is_top(path))
+            return errno == ESTALE;
+        folder_of(path, folder);
+    }
+    for (int i = 0; i < HERD_LEN(kinds); i++)
+        if ((uint32_t)system.f_type == kinds[i])
+            return true;
+    return false;
+}
+
+/* Opening a folder makes an NFS client ask the server whether it has changed. */
+void herd_refresh_folder_of(const char *path) {
+    char folder[PATH_MAX];
+    folder_of(path, folder);
+    DIR *listing;
+    while (!(listing = opendir(folder)) && !is_top(folder))
+        folder_of(folder, folder);
+    if (listing) {
+        (void)readdir(listing);
+        closedir(listing);
+    }
+}
+
+int herd_open_to_read(const char *path) {
+    double deadline = herd_now() + RETRY_SECONDS;
+    for (long pause = 0;; pause = HERD_MIN(2 * pause + 10000000, 250000000)) {
+        int fd = open(path, O_RDONLY | O_CLOEXEC), error = errno;
+        if (fd >= 0)
+            return fd;
+        if ((error != ENOENT && error != ESTALE) || herd_now() > deadline ||
+            !herd_on_network(path)) {
+            errno = error;
+            return -1;
+        }
+        nanosleep(&(struct timespec){.tv_nsec = pause}, NULL);
+        herd_refresh_folder_of(path);
+    }
+}
+
+bool herd_same_version(const struct stat *a, const struct stat *b) {
+    return a->st_size == b->st_size && a->st_mtim.tv_sec == b->st_mtim.tv_sec &&
+           a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
+}
+
+/* The temporary names, in a list that only grows so that a signal handler can walk it. */
+typedef struct herd_temporary {
+    struct herd_temporary *next;
+    atomic_bool taken;
+    _Atomic pid_t owner; /* 0 while there is no file. A forked child must not remove it. */
+    char path[PATH_MAX + 32];
+} temporary;
+
+static _Atomic(temporary *) temporaries;
+
+void herd_remove_drafts(void) {
+    for (temporary *t = temporaries; t; t = t->next)
+        if (t->owner == getpid())
+            unlink(t->path);
+}
+
+static void die_tidily(int number) {
+    herd_remove_drafts(); /* NOLINT(bugprone-signal-handler): getpid and unlink are safe. */
+    (void)signal(number, SIG_DFL);
+    (void)raise(number);
+}
+
+static void replace_default(int number, void (*handler)(int)) {
+    struct sigaction action;
+    if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
+        sigaction(number, &(struct sigaction){.sa_handler = handler}, NULL);
+}
+
+void herd_survive_size_limit(void) {
+    replace_default(SIGXFSZ, SIG_IGN);
+}
+
+static void catch_signals(void) {
+    static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGPIPE, SIGTERM, SIGXCPU};
+    for (int i = 0; i < HERD_LEN(fatal); i++)
+        replace_default(fatal[i], die_tidily);
+    herd_survive_size_limit();
+}
+
+static temporary *take_temporary(void) {
+    for (temporary *t = temporaries; t; t = t->next)
+        if (!atomic_exchange(&t->taken, true))
+            return t;
+    temporary *t = calloc(1, sizeof *t);
+    if (!t)
+        return NULL;
+    t->taken = true;
+    t->next = temporaries;
+    while (!atomic_compare_exchange_weak(&temporaries, &t->next, t)) {
+    }
+    return t;
+}
+
+static void return_temporary(herd_draft *draft) {
+    draft->temporary->owner = 0;
+    draft->temporary->taken = false;
+    draft->temporary = NULL;
+}
+
+/* Unlike realpath, this follows a link that dangles. NULL for a link in /proc, such as the one
+ * behind /dev/stdout, which stands for an open file and not for a name. */
+static const char *follow_links(herd_ctx *cx, const char *path) {
+    enum { PROC_MAGIC = 0x9fa0 };
+    char link[PATH_MAX], folder[PATH_MAX];
+    for (int i = 0; i < MAX_LINKS; i++) {
+        int length = (int)readlink(path, link, sizeof link);
+        if (length <= 0)
+            return path;
+        struct statfs system;
+        folder_of(path, folder);
+        if (statfs(folder, &system) == 0 && system.f_type == PROC_MAGIC)
+            break;
+        path = *link == '/' ? herd_strndup(cx, link, length)
+                            : herd_format(cx, "%s/%.*s", folder, length, link);
+    }
+    return NULL;
+}
+
+static bool open_temporary(herd_draft *draft) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, catch_signals);
+    temporary *t = draft->temporary = take_temporary();
+    if (!t)
+        return false;
+    char folder[PATH_MAX];
+    folder_of(draft->target, folder);
+    herd_rng rng = herd_rng_new((int64_t)(herd_now() * 1e9) ^ (int64_t)getpid() << 40);
+    (void)snprintf(t->path, sizeof t->path, "%s/.herd-%016llx.tmp", folder,
+                   (unsigned long long)herd_random(&rng));
+    t->owner = getpid();
+    draft->fd = open(t->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (draft->fd < 0)
+        return_temporary(draft);
+    return draft->fd >= 0;
+}
+
+bool herd_draft_open(herd_ctx *cx, herd_draft *draft, const char *path) {
+    *draft = (herd_draft){.fd = -1, .target = follow_links(cx, path)};
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    if (!draft->target || (exists && !S_ISREG(old.st_mode))) {
+        draft->fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+        return draft->fd >= 0;
+    }
+    if ((exists && access(path, W_OK) != 0) || !open_temporary(draft))
+        return false;
+    if (exists)
+        (void)fchmod(draft->fd, old.st_mode & 0777);
+    return true;
+}
+
+bool herd_draft_finish(herd_draft *draft) {
+    if (draft->temporary && fsync(draft->fd) != 0 && errno != EINVAL)
+        return false;
+    int fd = draft->fd;
+    draft->fd = -1;
+    return close(fd) == 0;
+}
+
+bool herd_draft_publish(herd_draft *draft) {
+    if (!draft->temporary)
+        return true;
+    if (rename(draft->temporary->path, draft->target) != 0)
+        return false;
+    return_temporary(draft);
+    return true;
+}
+
+void herd_draft_drop(herd_draft *draft) {
+    if (draft->fd >= 0)
+        close(draft->fd);
+    draft->fd = -1;
+    if (draft->temporary) {
+        unlink(draft->temporary->path);
+        return_temporary(draft);
+    }
+}

@@ -1,0 +1,19 @@
+/* A thread that does chores in order, so that its owner need not wait for them. */
+#ifndef HERD_OS_WORK_QUEUE_H
+#define HERD_OS_WORK_QUEUE_H
+
+#include "base/ctx.h"
+
+typedef struct herd_errands herd_errands;
+
+/* Freeing cx waits for the errands that are left. */
+herd_errands *herd_errands_new(herd_ctx *cx);
+/* Hands over `own`, a context without a parent. The thread calls run(own, arg), unless that is
+ * NULL, and then frees it. */
+void herd_errands_add(herd_errands *e, herd_ctx *own, void (*run)(herd_ctx *own, void *arg),
+                      void *arg);
+/* Waits until at most `left` are unfinished. The first failure of any errand so far becomes cx's.
+ */
+void herd_errands_wait(herd_errands *e, herd_ctx *cx, int left);
+
+#endif

@@ -1,0 +1,48 @@
+/* Runs programs on a device without waiting for them. All share one arena. A program that comes
+ * round again is recorded as a graph, and results are read a few steps late. */
+#ifndef HERD_PROGRAM_EXECUTOR_H
+#define HERD_PROGRAM_EXECUTOR_H
+
+#include "program/program.h"
+
+typedef struct herd_queue herd_queue;
+typedef struct herd_loaded herd_loaded;
+
+typedef enum {
+    HERD_RUN_RECORDED,
+    HERD_RUN_IN_ORDER, /* One op after another. */
+    HERD_RUN_SHUFFLED, /* In a random order that ops/order.h allows, to test it. */
+    HERD_RUN_PROFILED, /* In order, timing each op. */
+} herd_run_mode;
+
+/* Called for each step, in order, once its results have arrived. */
+typedef void herd_on_done(void *arg, int64_t tag, const void *outbox);
+
+/* What one owner's ops of one kind take in an average step. Products are kept apart by shape. */
+typedef struct {
+    const char *owner;
+    herd_op_id op;
+    int rows, cols, depth; /* Of a product. */
+    double seconds, flops, bytes, calls;
+} herd_op_cost;
+typedef HERD_LIST(herd_op_cost) herd_op_costs;
+
+herd_queue *herd_queue_new(herd_ctx *cx, herd_dev *dev, herd_run_mode mode);
+
+/* Takes a finished program. The result lives in the program's context: drain the queue before
+ * freeing that. */
+herd_loaded *herd_queue_load(herd_queue *q, herd_program *p);
+
+/* The host's inbox for the next step, with the program's constants filled in. NULL on failure. */
+void *herd_queue_begin(herd_queue *q, herd_loaded *loaded);
+/* Starts the step, running the ops whose conditions hold now. */
+void herd_queue_submit(herd_queue *q, herd_loaded *loaded, herd_on_done *done, void *arg,
+                       int64_t tag);
+/* Waits for every step. */
+void herd_queue_drain(herd_queue *q);
+
+/* What HERD_RUN_PROFILED has measured. A GPU loads kernels as it meets them, so there a program
+ * counts from its second run on. */
+herd_op_costs herd_queue_costs(const herd_queue *q);
+
+#endif

@@ -1,0 +1,34 @@
+/* Online natural gradient (Povey, Zhang and Khudanpur, 2014): shrinks a minibatch's rows along the
+ * directions in which recent rows have been largest. It lives wholly on the device. */
+#ifndef HERD_PROGRAM_NATURAL_GRADIENT_H
+#define HERD_PROGRAM_NATURAL_GRADIENT_H
+
+#include "program/program.h"
+
+enum { HERD_MAX_RANK = 512 };
+
+typedef struct {
+    int rank, period;
+    float alpha;
+    float history; /* In rows, unless eta is given. */
+    float eta;     /* The weight of each minibatch, or 0. */
+} herd_precondition_settings;
+
+typedef struct herd_preconditioner herd_preconditioner;
+
+/* For rows of `dim` columns. NULL, which passes rows through unchanged, if dim is 1. */
+herd_preconditioner *herd_preconditioner_new(herd_ctx *cx, herd_dev *dev, int dim,
+                                             herd_precondition_settings settings);
+/* Forgets everything, as at the start of a job. */
+void herd_preconditioner_reset(herd_preconditioner *pre);
+
+/* Emits one call, at most once in a program. x is aligned, and *factor is one float. Returns the
+ * shrunk rows, and replaces *factor by one that also restores x's norm. */
+herd_view herd_precondition(herd_program *p, herd_preconditioner *pre, herd_view x,
+                            herd_view *factor);
+
+/* Sets the conditions of its ops. Call it before each step that has them. A frozen call uses the
+ * estimate but does not add to it. */
+void herd_preconditioner_advance(herd_preconditioner *pre, bool frozen);
+
+#endif

@@ -1,0 +1,148 @@
+#include "train/device_options.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "os/gpu_lock.h"
+
+enum { WAIT_SECONDS = 5 };
+
+herd_opt herd_machine_options(herd_ctx *cx, herd_device_options *machine) {
+    const herd_opt opts[] = {
+        HERD_OPT("use-gpu", &machine->use_gpu,
+                 "yes, no, optional (the CPU if there is no GPU) or wait (until one has room)"),
+        HERD_OPT(
+            "precision", &machine->precision,
+            "of a GPU's matrix products: fp32, tf32 or bf16; by default tf32 if the card has it"),
+        HERD_IGNORED("compiler.cache-capacity", int),
+        HERD_IGNORED("compiler.use-shortcut", bool),
+        HERD_IGNORED("computation.debug", bool),
+        HERD_IGNORED("cuda-cache-memory", bool),
+        HERD_IGNORED("cuda-memory-proportion", float),
+        HERD_IGNORED("cuda-use-tensor-cores", bool),
+        HERD_IGNORED("cuda-use-tf32-compute", bool),
+        HERD_IGNORED("optimization.allocate-from-other", bool),
+        HERD_IGNORED("optimization.allow-left-merge", bool),
+        HERD_IGNORED("optimization.allow-right-merge", bool),
+        HERD_IGNORED("optimization.backprop-in-place", bool),
+        HERD_IGNORED("optimization.consolidate-model-update", bool),
+        HERD_IGNORED("optimization.convert-addition", bool),
+        HERD_IGNORED("optimization.extend-matrices", bool),
+        HERD_IGNORED("optimization.initialize-undefined", bool),
+        HERD_IGNORED("optimization.max-deriv-time", int),
+        HERD_IGNORED("optimization.max-deriv-time-relative", int),
+        HERD_IGNORED("optimization.memory-compression-level", int),
+        HERD_IGNORED("optimization.min-deriv-time", int),
+        HERD_IGNORED("optimization.move-sizing-commands", bool),
+        HERD_IGNORED("optimization.optimize", bool),
+        HERD_IGNORED("optimization.optimize-row-ops", bool),
+        HERD_IGNORED("optimization.propagate-in-place", bool),
+        HERD_IGNORED("optimization.remove-assignments", bool),
+        HERD_IGNORED("optimization.snip-row-ops", bool),
+        HERD_IGNORED("optimization.split-row-ops", bool),
+    };
+    return HERD_GROUP_OF(cx, opts);
+}
+
+/* The position of `value` among the choices, or 0 and a failure. */
+static int choose(herd_ctx *cx, const char *option, const char *value, const char *const *choices,
+                  const char *hint) {
+    for (int i = 0; choices[i]; i++)
+        if (!strcmp(value, choices[i]))
+            return i;
+    herd_fail(cx, "--%s is '%s', but must be %s", option, value, hint);
+    return 0;
+}
+
+static void free_context(void *cx) {
+    herd_ctx_free(cx);
+}
+
+/* Unlike herd_gpu_open, leaves cx as it was if it fails, and puts the reason in *why. */
+static herd_dev *try_gpu(herd_ctx *cx, herd_precision precision, const char **why) {
+    herd_ctx *own = herd_ctx_new(NULL);
+    herd_dev *dev = herd_gpu_open(own, precision);
+    if (!dev) {
+        *why = herd_strdup(cx, herd_error(own));
+        herd_ctx_free(own);
+        return NULL;
+    }
+    herd_defer(cx, free_context, own);
+    dev->cx = cx;
+    return dev;
+}
+
+bool herd_machine_wants_gpu(herd_ctx *cx, herd_device_options machine) {
+    return strcmp(machine.use_gpu, "no") != 0 && herd_cuda_built() &&
+           (strcmp(machine.use_gpu, "optional") != 0 || herd_cards_find(cx).n > 0);
+}
+
+enum { NO, YES, OPTIONAL, WAIT };
+
+static int use_of(herd_ctx *cx, herd_device_options machine) {
+    static const char *const uses[] = {"no", "yes", "optional", "wait", NULL};
+    return choose(cx, "use-gpu", machine.use_gpu, uses, "yes, no, optional or wait");
+}
+
+static int precision_of(herd_ctx *cx, herd_device_options machine) {
+    static const char *const precisions[] = {"", "fp32", "tf32", "bf16", NULL};
+    return choose(cx, "precision", machine.precision, precisions, "fp32, tf32 or bf16");
+}
+
+void herd_machine_check(herd_ctx *cx, herd_device_options machine) {
+    use_of(cx, machine);
+    precision_of(cx, machine);
+}
+
+herd_dev *herd_machine_open(herd_ctx *cx, herd_device_options machine) {
+    int use = use_of(cx, machine), precision = precision_of(cx, machine);
+    const char *why = "Herd was built without CUDA";
+    while (use != NO && herd_cuda_built() && !herd_error(cx)) {
+        herd_dev *dev = try_gpu(cx, (herd_precision)precision, &why);
+        if (dev)
+            return dev;
+        if (use == OPTIONAL)
+            break;
+        if (use == WAIT && strstr(why, HERD_GPU_BUSY)) {
+            HERD_WARN("%s; trying again in %d seconds", why, WAIT_SECONDS);
+            sleep(WAIT_SECONDS);
+        } else {
+            herd_fail(cx, "%s. To compute on the CPU, give --use-gpu=no", why);
+        }
+    }
+    if (herd_error(cx))
+        return NULL;
+    if (use != NO)
+        HERD_WARN("%s, so this runs on the CPU", why);
+    return herd_cpu_open(cx);
+}
+
+typedef struct {
+    herd_ctx *cx;
+    const char *model;
+    herd_nnet *net;
+} reading;
+
+static void *read_model(void *arg) {
+    reading *r = arg;
+    r->net = herd_nnet_load(r->cx, r->model);
+    return NULL;
+}
+
+herd_dev *herd_machine_start(herd_ctx *cx, herd_device_options machine, const char *model,
+                             herd_nnet **net) {
+    reading r = {herd_ctx_apart(cx), model, NULL};
+    pthread_t thread;
+    bool apart = pthread_create(&thread, NULL, read_model, &r) == 0;
+    herd_dev *dev = herd_machine_open(cx, machine);
+    if (apart)
+        pthread_join(thread, NULL);
+    else
+        read_model(&r);
+    if (herd_error(r.cx))
+        herd_fail(cx, "%s", herd_error(r.cx));
+    *net = r.net;
+    r.net->cx = cx;
+    return herd_error(cx) ? NULL : dev;
+}

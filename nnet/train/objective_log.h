@@ -1,0 +1,33 @@
+/* What a training job logs: its objectives, and how often max-change held it back. */
+#ifndef HERD_TRAIN_OBJECTIVE_LOG_H
+#define HERD_TRAIN_OBJECTIVE_LOG_H
+
+#include "train/engine.h"
+
+/* One output's score since its last line. */
+typedef struct {
+    herd_score score;
+    int64_t number;
+    int minibatches;
+} herd_phase;
+
+typedef struct {
+    herd_ctx *cx;
+    const herd_nnet *net;
+    int interval; /* Minibatches between lines. */
+    herd_scores totals;
+    HERD_LIST(herd_phase) phases; /* One for each of the totals. */
+    int64_t steps;
+    int64_t *limited; /* Steps, for each component and then for all together. */
+} herd_journal;
+
+herd_journal herd_journal_new(herd_ctx *cx, const herd_nnet *net, int interval);
+/* Fails if the step was not finite. The suffix is added to the names of the outputs. */
+void herd_journal_note(herd_journal *j, int64_t minibatch, const char *suffix,
+                       const herd_result *result);
+void herd_journal_close(const herd_journal *j);
+
+/* "-1.5", or with a penalty "-1.5 + -0.25 = -1.75". */
+const char *herd_score_text(herd_ctx *cx, herd_score score);
+
+#endif

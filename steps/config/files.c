@@ -1,0 +1,116 @@
+#include "steps/config/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "io/out.h"
+#include "os/file.h"
+#include "os/netfs.h"
+
+const char *herd_take_path(herd_ctx *cx) {
+    char *self = realpath("/proc/self/exe", NULL);
+    if (!self) {
+        herd_fail(cx, "cannot find this program's file: %m");
+        return "herd";
+    }
+    herd_defer(cx, free, self);
+    const char *rest = getenv("PATH");
+    setenv("PATH",
+           herd_format(cx, "%.*s:%s", (int)(strrchr(self, '/') - self), self,
+                       rest ? rest : "/usr/bin:/bin"),
+           1);
+    return self;
+}
+
+pid_t herd_shell_start(herd_ctx *cx, const char *text, const char *log) {
+    if (herd_error(cx))
+        return 0;
+    fflush(NULL);
+    pid_t pid = fork();
+    if (pid < 0)
+        herd_fail(cx, "cannot start a process: %m");
+    if (pid != 0)
+        return HERD_MAX(pid, 0);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    int fd = log ? open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : -1;
+    if (fd >= 0) {
+        dup2(fd, STDOUT_FILENO);
+        dup2(fd, STDERR_FILENO);
+    }
+    execlp("bash", "bash", "-c", text, (char *)NULL);
+    _exit(127);
+}
+
+void herd_shell(herd_ctx *cx, const char *format, ...) {
+    herd_text text = herd_text_new(cx);
+    va_list args;
+    va_start(args, format);
+    for (const char *at = format; *at; at++)
+        if (*at != '%')
+            herd_text_add(&text, at, 1);
+        else if (*++at == 'd')
+            herd_text_printf(&text, "%d", va_arg(args, int));
+        else if (*at == 't')
+            herd_text_printf(&text, "%s", va_arg(args, const char *));
+        else
+            herd_text_printf(&text, "%s", herd_shell_quote(cx, va_arg(args, const char *)));
+    va_end(args);
+    int status = 0;
+    pid_t pid = herd_shell_start(cx, text.v, NULL);
+    while (pid && waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+    }
+    if (status)
+        herd_fail(cx, "this command failed: %s", text.v);
+}
+
+bool herd_exists(const char *path) {
+    if (access(path, F_OK) == 0)
+        return true;
+    if (herd_on_network(path))
+        herd_refresh_path(path);
+    return access(path, F_OK) == 0;
+}
+
+void herd_make_folder(herd_ctx *cx, const char *path) {
+    for (const char *slash = path; slash && *slash && !herd_error(cx);) {
+        slash = strchr(slash + 1, '/');
+        const char *folder = slash ? herd_strndup(cx, path, slash - path) : path;
+        if (mkdir(folder, 0777) != 0 && !herd_exists(folder))
+            herd_fail(cx, "cannot make the folder %s: %m", folder);
+    }
+}
+
+void herd_remove_folder(const char *path) {
+    herd_ctx *cx = herd_ctx_new(NULL);
+    herd_shell(cx, "rm -rf %s", path);
+    herd_ctx_free(cx);
+}
+
+const char *herd_first_line(herd_ctx *cx, const char *folder, const char *name) {
+    const char *path = herd_format(cx, "%s/%s", folder, name);
+    herd_strings lines =
+        herd_clean_lines(cx, herd_exists(path) ? herd_read_text_file(cx, path) : "");
+    return lines.n ? lines.v[0] : "";
+}
+
+void herd_put_file(herd_ctx *parent, const char *path, const char *text) {
+    herd_ctx *cx = herd_ctx_new(parent);
+    herd_out *out = herd_out_open_raw(cx, path);
+    herd_write_text(out, text);
+    herd_out_close(out);
+    herd_ctx_free(cx);
+}
+
+void herd_symlink(herd_ctx *cx, const char *target, const char *path) {
+    if (!herd_error(cx) && ((unlink(path) != 0 && errno != ENOENT) || symlink(target, path) != 0))
+        herd_fail(cx, "cannot make the link %s: %m", path);
+}

@@ -1,0 +1,367 @@
+#include "steps/config/options.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "distributed/average.h"
+#include "egs/sizes.h"
+#include "model/config.h"
+#include "train/frame_objective.h"
+
+enum {
+    FRAMES = HERD_DNN | HERD_RAW_DNN,
+    RECURRENT = HERD_RNN | HERD_RAW_RNN,
+    CHUNKS = RECURRENT | HERD_CHAIN,
+    ALIGNED = HERD_DNN | HERD_RNN,
+    RAW = HERD_RAW_DNN | HERD_RAW_RNN,
+    CLASSIFYING = FRAMES | RECURRENT,
+    ALL = CLASSIFYING | HERD_CHAIN,
+    FREE = 1 << 8, /* It has no part in the result, so a resumed run may change it. */
+};
+
+typedef struct {
+    int drivers;
+    herd_opt row;
+} flag;
+
+typedef HERD_LIST(flag) flags;
+
+static herd_recipe defaults(herd_driver driver) {
+    bool chain = driver == HERD_CHAIN, recurrent = driver & RECURRENT;
+    herd_recipe r = {.driver = driver, .raw = driver & RAW, .chain = herd_chain_defaults()};
+    r.dense_targets = r.combine = r.cleanup = r.remove_egs = true;
+    r.frames_per_eg = 8;
+    r.samples_per_iter = recurrent ? 20000 : 400000;
+    r.frames_per_iter = 800000;
+    r.egs_jobs = r.raw ? 4 : 0;
+    r.chunk_width = "20";
+    r.chunk_left = recurrent ? 40 : 0;
+    r.chunk_left_initial = r.chunk_right_final = -1;
+    r.left_tolerance = r.right_tolerance = 5;
+    r.subsampling = r.alignment_subsampling = 3;
+    r.lda_prune = 4;
+    r.prior_scale_power = -0.25;
+    r.lda_jobs = r.prior_jobs = 10;
+    r.epochs = chain ? 10 : 8;
+    r.first_rate = chain ? 0.0002 : 0.0003;
+    r.last_rate = chain ? 0.00002 : 0.00003;
+    r.shrink = recurrent ? 0.99 : 1;
+    r.saturation = 0.4;
+    r.momentum = recurrent ? 0.5 : 0;
+    r.max_param_change = 2;
+    r.first_jobs = r.jobs_step = r.backstitch_interval = 1;
+    r.last_jobs = 8;
+    r.shuffle_buffer = 5000;
+    r.margin = recurrent ? 8 : HERD_NO_MARGIN;
+    r.minibatch = chain ? "128" : recurrent ? "100" : "512";
+    r.models_to_combine = 20;
+    r.evaluations = 30;
+    r.prior_subset = 20000;
+    r.cmd = "queue.pl";
+    r.averaging = "auto";
+    r.machine.use_gpu = "yes";
+    r.stage = -4;
+    r.exit_stage = INT_MAX;
+    r.preserve_interval = 100;
+    r.patience = 20;
+    return r;
+}
+
+#define FLAG(drivers, name, member, help) \
+    { drivers, HERD_OPT(name, &r->member, help) }
+#define TUNING "trainer.optimization."
+
+static flags flags_of(herd_ctx *cx, herd_recipe *r, int *left_truncate) {
+    /* clang-format off */
+    const flag all[] = {
+        FLAG(ALL | FREE, "dir", dir, "the experiment's folder"),
+        FLAG(ALL, "config", config, "without a driver's name: the network's config"),
+        FLAG(ALL, "init-config", init_config, "with --config: the input whose LDA transform to estimate"),
+        FLAG(ALL, "trainer.input-model", input_model, "a raw network to start from"),
+        FLAG(ALL, "feat-dir", feat_dir, "the training data"),
+        FLAG(ALIGNED, "ali-dir", ali_dir, "its alignments"),
+        FLAG(HERD_CHAIN, "tree-dir", tree_dir, "the tree, with its alignments"),
+        FLAG(HERD_CHAIN, "lat-dir", lat_dir, "the lattices"),
+        FLAG(RAW, "targets-scp", targets, "the targets"),
+        FLAG(RAW, "use-dense-targets", dense_targets, "they are matrices, and not alignments"),
+        FLAG(ALL, "feat.online-ivector-dir", ivector_dir, "the i-vectors"),
+        FLAG(ALL, "feat.cmvn-opts", cmvn_opts, "options of apply-cmvn"),
+        FLAG(ALL, "egs.dir", egs_dir, "examples that exist; otherwise they are made in DIR/egs"),
+        FLAG(ALL, "egs.opts", egs_opts, "further options of get_egs.sh"),
+        FLAG(ALL | FREE, "egs.stage", egs_stage, "its first stage"),
+        FLAG(ALL | FREE, "egs.cmd", egs_cmd, "its --cmd, if that is another"),
+        FLAG(HERD_CHAIN | FREE, "egs.nj", egs_jobs, "parts to split the data into"),
+        FLAG(RAW | FREE, "nj", egs_jobs, "parts to split the data into"),
+        FLAG(FRAMES, "egs.frames-per-eg", frames_per_eg, "labelled frames in an example"),
+        FLAG(CHUNKS, "egs.chunk-width", chunk_width, "the same, or a list of such numbers"),
+        FLAG(CHUNKS, "egs.chunk-left-context", chunk_left, "frames before those that the network needs"),
+        FLAG(CHUNKS, "egs.chunk-right-context", chunk_right, "frames after them"),
+        FLAG(CHUNKS, "egs.chunk-left-context-initial", chunk_left_initial, "at an utterance's start, unless -1"),
+        FLAG(CHUNKS, "egs.chunk-right-context-final", chunk_right_final, "at its end, unless -1"),
+        FLAG(ALL, "trainer.samples-per-iter", samples_per_iter, "examples in a frame-level archive"),
+        FLAG(HERD_CHAIN, "trainer.frames-per-iter", frames_per_iter, "frames in an archive"),
+        FLAG(HERD_CHAIN, "chain.lm-opts", lm_opts, "options of chain-est-phone-lm"),
+        FLAG(HERD_CHAIN, "chain.left-tolerance", left_tolerance, "frames by which a phone may come early"),
+        FLAG(HERD_CHAIN, "chain.right-tolerance", right_tolerance, "or late"),
+        FLAG(HERD_CHAIN, "chain.frame-subsampling-factor", subsampling, "input frames for each output"),
+        FLAG(HERD_CHAIN, "chain.alignment-subsampling-factor", alignment_subsampling, "lattice frames for each output"),
+        FLAG(HERD_CHAIN, "chain.l2-regularize", chain.l2, "the penalty on the squares of the outputs"),
+        FLAG(HERD_CHAIN, "chain.xent-regularize", chain.xent, "the weight of the cross-entropy branch"),
+        FLAG(HERD_CHAIN, "chain.leaky-hmm-coefficient", chain.leak, "the chance that a path starts afresh"),
+        FLAG(HERD_CHAIN, "chain.apply-deriv-weights", chain.apply_deriv_weights, "weigh frames as the examples say"),
+        {HERD_CHAIN, HERD_OPT("chain.left-deriv-truncate", left_truncate, "the negative of --trainer.deriv-truncate-margin")},
+        FLAG(HERD_CHAIN, "chain-opts", chain_options, "further options of the chain objective"),
+        FLAG(ALL, "trainer.lda.rand-prune", lda_prune, "prunes the LDA statistics, to save time"),
+        FLAG(ALL, "trainer.lda.max-lda-jobs", lda_jobs, "archives to take them from"),
+        FLAG(ALL, "trainer.presoftmax-prior-scale-power", prior_scale_power, "for presoftmax_prior_scale.vec"),
+        FLAG(ALL, "trainer.num-epochs", epochs, "passes over the data"),
+        FLAG(ALL, "trainer.srand", seed, "the seed"),
+        FLAG(ALL, "trainer.shuffle-buffer-size", shuffle_buffer, "examples that are shuffled at a time"),
+        FLAG(ALL, "trainer.max-param-change", max_param_change, "the largest norm of a minibatch's change"),
+        FLAG(ALL, "trainer.dropout-schedule", dropout, "[PATTERN=]first,value@fraction,...,last"),
+        FLAG(ALL, "trainer.add-option", trainer_options, "an option of the trainer; may be repeated"),
+        FLAG(ALL | FREE, "trainer.compute-per-dim-accuracy", per_class, "log the accuracy of each class"),
+        FLAG(CHUNKS, "trainer.deriv-truncate-margin", margin, "frames of derivative beyond the network's context"),
+        FLAG(ALL, TUNING "minibatch-size", minibatch, "as for nnet3-merge-egs"),
+        FLAG(ALL, "trainer.num-chunk-per-minibatch", minibatch, "the same"),
+        FLAG(ALL, "trainer.rnn.num-chunk-per-minibatch", minibatch, "the same"),
+        FLAG(ALL, TUNING "initial-effective-lrate", first_rate, "the first rate, for each job"),
+        FLAG(ALL, TUNING "final-effective-lrate", last_rate, "the last"),
+        FLAG(ALL, TUNING "num-jobs-initial", first_jobs, "jobs in the first iteration"),
+        FLAG(ALL, TUNING "num-jobs-final", last_jobs, "jobs in the last"),
+        FLAG(ALL, TUNING "num-jobs-step", jobs_step, "their number grows by this many"),
+        FLAG(ALL, TUNING "momentum", momentum, "the share of each update that is kept"),
+        FLAG(ALL, TUNING "proportional-shrink", proportional_shrink, "each iteration scales by 1 - this * rate"),
+        FLAG(CHUNKS, TUNING "shrink-value", shrink, "or by this, while the gates are saturated"),
+        FLAG(CHUNKS, TUNING "shrink-saturation-threshold", saturation, "beyond this"),
+        FLAG(ALL, TUNING "backstitch-training-scale", backstitch, "the size of the step back"),
+        FLAG(ALL, TUNING "backstitch-training-interval", backstitch_interval, "in one of so many minibatches"),
+        FLAG(HERD_RAW_DNN, "image.augmentation-opts", augmentation, "options of nnet3-egs-augment-image"),
+        FLAG(ALL, TUNING "do-final-combination", combine, "average the last models"),
+        FLAG(ALL, TUNING "max-models-combine", models_to_combine, "about so many of them"),
+        FLAG(ALL, "trainer.max-models-combine", models_to_combine, "the same"),
+        FLAG(ALL, TUNING "max-objective-evaluations", evaluations, "averages to score"),
+        FLAG(ALL, "trainer.max-objective-evaluations", evaluations, "the same"),
+        FLAG(RAW, "compute-average-posteriors", average_posteriors, "write post.final.vec"),
+        FLAG(CLASSIFYING, "trainer.prior-subset-size", prior_subset, "examples in each job for the priors"),
+        FLAG(CLASSIFYING, "trainer.num-jobs-compute-prior", prior_jobs, "such jobs"),
+        FLAG(ALL | FREE, "stage", stage, "where to start: an iteration, or a negative step of preparation"),
+        FLAG(ALL | FREE, "exit-stage", exit_stage, "the iteration before which to stop"),
+        FLAG(ALL | FREE, "cmd", cmd, "what starts workers and other jobs"),
+        FLAG(ALL | FREE, "use-gpu", machine.use_gpu, "yes, true, no, false, optional or wait"),
+        FLAG(ALL | FREE, "precision", machine.precision, "fp32, tf32 or bf16"),
+        FLAG(ALL | FREE, "workers", workers, "how many to start; 0 for as many as there are GPUs and jobs"),
+        FLAG(ALL, "fit-jobs", fit_jobs, "make the final number of jobs that of the workers"),
+        FLAG(ALL | FREE, "averaging", averaging, HERD_MEANS_HELP),
+        FLAG(ALL | FREE, "address", address, "this PC's IPv4 address for the workers; by default any"),
+        FLAG(ALL | FREE, "patience", patience, "seconds of silence after which a worker is lost"),
+        FLAG(ALL | FREE, "share-gpus", share_gpus, "let workers share a card, for checks"),
+        FLAG(ALL | FREE, "dry-run", dry_run, "print the schedule for examples that exist, and stop"),
+        FLAG(ALL | FREE, "cleanup", cleanup, "remove models that are no longer needed"),
+        FLAG(ALL | FREE, "cleanup.remove-egs", remove_egs, "and at the end DIR/egs's archives"),
+        FLAG(ALL | FREE, "cleanup.preserve-model-interval", preserve_interval, "keep one model in so many"),
+        FLAG(ALL | FREE, "reporting.email", email, "mail the last report here"),
+        {ALL | FREE, HERD_IGNORED("reporting.interval", double)},
+        {ALL | FREE, HERD_IGNORED(TUNING "combine-sum-to-one-penalty", double)},
+        {ALIGNED | FREE, HERD_IGNORED("lang", const char *)},
+    };
+    /* clang-format on */
+    flags own = {0};
+    for (const flag *f = all; f < all + HERD_LEN(all); f++) {
+        if (f->row.type == HERD_OPT_STRING && f->row.value && !*(const char **)f->row.value)
+            *(const char **)f->row.value = "";
+        if (f->drivers & r->driver)
+            *HERD_PUSH(cx, own) = *f;
+    }
+    return own;
+}
+
+static bool is_switch(flags known, const char *name) {
+    HERD_EACH (f, known)
+        if (!strcmp(f->row.name, name))
+            return f->row.type == HERD_OPT_BOOL;
+    return !strcmp(name, "help");
+}
+
+/* The drivers take `--name value` too, and collect each --trainer.add-option. */
+static char **joined(herd_ctx *cx, char **words, flags known) {
+    static const char repeated[] = "--trainer.add-option=";
+    HERD_LIST(char *) out = {0};
+    herd_text added = herd_text_new(cx);
+    *HERD_PUSH(cx, out) = "herd train";
+    *HERD_PUSH(cx, out) = "--print-args=false";
+    for (; *words; words++) {
+        char *word = *words;
+        if (!strncmp(word, "--", 2) && !strchr(word, '=') && words[1] &&
+            !(is_switch(known, word + 2) && !strncmp(words[1], "--", 2)))
+            word = herd_format(cx, "%s=%s", word, *++words);
+        if (!strncmp(word, repeated, strlen(repeated))) {
+            herd_text_printf(&added, " %s", word + strlen(repeated));
+            word = herd_format(cx, "%s%s", repeated, added.v);
+        }
+        *HERD_PUSH(cx, out) = word;
+    }
+    *HERD_PUSH(cx, out) = NULL;
+    return out.v;
+}
+
+static const char *value_of(char **words, const char *option) {
+    const char *value = "";
+    for (size_t length = strlen(option); *words; words++)
+        if (!strncmp(*words, option, length) && (*words)[length] == '=')
+            value = *words + length + 1;
+    return value;
+}
+
+static herd_driver infer_driver(herd_ctx *parent, char **words) {
+    const char *config = value_of(words, "--config"), *egs = value_of(words, "--egs.dir");
+    const char *model = value_of(words, "--trainer.input-model");
+    if (access(herd_format(parent, "%s/cegs.1.ark", egs), F_OK) == 0)
+        return HERD_CHAIN;
+    herd_ctx *cx = herd_ctx_new(parent);
+    herd_text nodes = herd_text_new(cx);
+    if (*model)
+        herd_nnet_print_nodes(&nodes, herd_nnet_load(cx, model), false);
+    bool recurs = herd_config_recurs(cx, *config ? herd_read_text_file(cx, config) : nodes.v);
+    herd_ctx_free(cx);
+    return recurs ? HERD_RAW_RNN : HERD_RAW_DNN;
+}
+
+static herd_driver driver_named(herd_ctx *cx, const char *name) {
+    static const char *const names[] = {"dnn", "rnn", "raw-dnn", "raw-rnn", "chain"};
+    for (int i = 0; i < HERD_LEN(names); i++)
+        if (!strcmp(name, names[i]))
+            return 1 << i;
+    herd_fail(cx, "the driver is '%s', but must be dnn, rnn, raw-dnn, raw-rnn or chain", name);
+    return HERD_DNN;
+}
+
+static void require(herd_ctx *cx, bool holds, const char *rule) {
+    if (!holds)
+        herd_fail(cx, "%s", rule);
+}
+
+static void check(herd_ctx *cx, const herd_recipe *r) {
+    bool named = !r->standalone;
+    require(cx, *r->dir, "--dir is required");
+    require(cx, !strpbrk(r->dir, "<>|&;$`()*?\"'\\"),
+            "--dir cannot have a character that --cmd would leave to a shell, such as ; or $");
+    require(cx, named ? !*r->config : !*r->config != !*r->input_model,
+            "give one of these: a driver's name such as chain, --config, or --trainer.input-model");
+    require(cx, named || !r->own_egs, "without a driver's name, --egs.dir is required");
+    require(cx, !*r->init_config || *r->config, "--init-config needs --config");
+    require(cx, !(r->driver & ALIGNED) || *r->ali_dir, "--ali-dir is required");
+    require(cx, r->driver != HERD_CHAIN || !named || *r->tree_dir, "--tree-dir is required");
+    require(cx, r->epochs > 0 && r->first_rate > 0 && r->last_rate > 0,
+            "the number of epochs and the learning rates must be positive");
+    require(cx,
+            HERD_MIN(r->first_jobs, r->last_jobs) > 0 && r->jobs_step > 0 &&
+                HERD_MAX(r->first_jobs, r->last_jobs) <= HERD_MAX_TRAINING_JOBS,
+            "the numbers of jobs must be from 1 to 4096, and their step positive");
+    require(cx, r->workers >= 0 && r->workers <= HERD_MAX_WORKERS, "--workers is at most 256");
+    require(cx, r->frames_per_eg > 0 && r->subsampling > 0,
+            "the frames in an example and the subsampling factor must be positive");
+    require(cx, r->chunk_left >= 0 && r->chunk_right >= 0, "a chunk's context cannot be negative");
+    require(cx, r->models_to_combine > 0 && r->evaluations > 0 && r->preserve_interval > 0,
+            "the numbers of models to combine, score and preserve must be positive");
+    require(cx,
+            r->lda_jobs > 0 && r->prior_subset > 0 && r->prior_jobs > 0 &&
+                r->prior_jobs <= HERD_MAX_TRAINING_JOBS,
+            "the LDA statistics and the priors need from 1 to 4096 jobs, and some examples");
+    require(cx, r->patience >= 1, "--patience is at least 1");
+    herd_parse_sizes(cx, r->minibatch);
+    herd_parse_means(cx, r->averaging);
+    herd_machine_check(cx, herd_recipe_job(cx, r, herd_train_defaults()).machine);
+}
+
+bool herd_recipe_parse(herd_ctx *cx, char **argv, herd_recipe *r) {
+    bool named = argv[0] && argv[0][0] != '-';
+    int left_truncate = HERD_NO_MARGIN;
+    *r = defaults(HERD_RAW_DNN);
+    char **words = joined(cx, argv + named, flags_of(cx, r, &left_truncate));
+    *r = defaults(named ? driver_named(cx, argv[0]) : infer_driver(cx, words));
+    if (!named) {
+        r->raw = r->standalone = true;
+        r->cmd = "herd run";
+    }
+    flags own = flags_of(cx, r, &left_truncate);
+    words = joined(cx, argv + named, own);
+
+    HERD_LIST(herd_opt) rows = {0};
+    *HERD_PUSH(cx, rows) = (herd_opt)HERD_ABOUT(
+        "Trains a network on all the GPUs that --cmd can reach.\n\n"
+        "  herd train dnn|rnn|raw-dnn|raw-rnn|chain FLAGS    in place of Kaldi's driver\n"
+        "  herd train --config FILE --egs.dir EGS --dir DIR  without Kaldi\n\n"
+        "`herd train NAME --help` gives that driver's flags and defaults.");
+    HERD_EACH (f, own)
+        *HERD_PUSH(cx, rows) = f->row;
+    if (!herd_parse_args(cx, words, rows.v, rows.n))
+        return false;
+
+    HERD_EACH (f, own)
+        if (!(f->drivers & FREE))
+            *HERD_PUSH(cx, r->fixed) = herd_opt_text(cx, &f->row);
+    bool use;
+    if (herd_parse_bool(r->machine.use_gpu, &use))
+        r->machine.use_gpu = use ? "yes" : "no";
+    if (left_truncate != HERD_NO_MARGIN)
+        r->margin = -left_truncate;
+    r->own_egs = !*r->egs_dir;
+    if (r->own_egs)
+        r->egs_dir = herd_format(cx, "%s/egs", r->dir);
+    r->chain.graph = herd_format(cx, "%s/den.fst", r->dir);
+    check(cx, r);
+    return !herd_error(cx);
+}
+
+const char *herd_program_prefix(const herd_recipe *r) {
+    return r->driver == HERD_CHAIN ? "nnet3-chain" : "nnet3";
+}
+
+const char *herd_egs_word(const herd_recipe *r) {
+    return r->driver == HERD_CHAIN ? "cegs" : "egs";
+}
+
+const char *herd_model_named(herd_ctx *cx, const herd_recipe *r, const char *name) {
+    return herd_format(cx, "%s/%s.%s", r->dir, name, r->raw ? "raw" : "mdl");
+}
+
+const char *herd_model_path(herd_ctx *cx, const herd_recipe *r, int iteration) {
+    return herd_model_named(cx, r, herd_format(cx, "%d", iteration));
+}
+
+void herd_recipe_save(herd_ctx *cx, const herd_recipe *r, const herd_am *am, const char *path) {
+    if (r->raw)
+        herd_nnet_save(cx, am->net, path, true);
+    else
+        herd_am_save(cx, am, path, true);
+}
+
+herd_job_settings herd_recipe_job(herd_ctx *cx, const herd_recipe *r, herd_train_settings train) {
+    herd_job_settings s = {train, r->chain, r->machine};
+    s.train.print_interval = 10;
+    s.train.momentum = (float)r->momentum;
+    s.train.backstitch_interval = r->backstitch_interval;
+    s.train.may_diverge = true;
+    const herd_opt rows[] = {herd_train_options(cx, &s.train), herd_machine_options(cx, &s.machine),
+                             herd_chain_options(cx, &s.chain)};
+    herd_strings given =
+        herd_split(cx, herd_format(cx, "%s %s", r->trainer_options, r->chain_options), " \t\n");
+    herd_strings words = {0};
+    *HERD_PUSH(cx, words) = "";
+    HERD_EACH (word, given)
+        if (**word)
+            *HERD_PUSH(cx, words) = *word;
+    *HERD_PUSH(cx, words) = NULL;
+    if (!herd_error(cx) && !herd_parse_args_quietly(cx, (char **)words.v, rows,
+                                                    HERD_LEN(rows) - (r->driver != HERD_CHAIN)))
+        herd_blame(cx, "--trainer.add-option");
+    return s;
+}
+
+herd_objective *herd_recipe_objective(herd_ctx *cx, const herd_recipe *r, herd_dev *dev,
+                                      const herd_chain_settings *chain, bool per_class) {
+    return r->driver == HERD_CHAIN ? herd_chain_objective(cx, dev, chain)
+                                   : herd_frame_objective(cx, per_class);
+}

@@ -1,0 +1,220 @@
+#include "steps/config/schedule.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "model/computable.h"
+#include "model/edit/edits.h"
+#include "model/info.h"
+#include "steps/config/egs_dir.h"
+
+static int jobs_at(const herd_recipe *r, int iteration, int count) {
+    double ideal = r->first_jobs + (r->last_jobs - r->first_jobs) * (double)iteration / count;
+    int step = ideal < r->jobs_step ? 1 : r->jobs_step;
+    return (int)(0.5 + ideal / step) * step;
+}
+
+static herd_ints choose_models(herd_ctx *cx, const herd_schedule *s) {
+    const herd_recipe *r = s->recipe;
+    int count = s->iterations.n, stride = 1;
+    double half_epoch = (double)r->archives * s->views / r->last_jobs / 2;
+    int span = HERD_MIN((int)half_epoch + 1, count / 2);
+    if (span > r->models_to_combine)
+        stride = span / r->models_to_combine;
+    else
+        span = HERD_MIN(r->models_to_combine, count / 2);
+    herd_ints chosen = {0};
+    for (int i = count, first = count - span + 1; i == count || i >= first; i--)
+        if (i == count || (i - first) % stride == 0)
+            *HERD_PUSH(cx, chosen) = i;
+    return chosen;
+}
+
+/* One pattern's `first,value@fraction,...,last` at a fraction of the run. */
+static double dropout_at(herd_ctx *cx, const char *text, double fraction) {
+    herd_strings points = herd_split(cx, text, ",");
+    double from = 0, before = 0, result = 0;
+    bool valid = points.n >= 2;
+    for (int i = 0; i < points.n; i++) {
+        herd_strings parts = herd_split(cx, points.v[i], "@");
+        bool inner = i > 0 && i < points.n - 1;
+        double at = inner ? 0.5 : i > 0, value = 0;
+        valid &= herd_parse_double(parts.v[0], &value) && value >= 0 && value <= 1 &&
+                 (parts.n == 1 || (parts.n == 2 && inner && herd_parse_double(parts.v[1], &at))) &&
+                 at >= from;
+        if (at <= fraction)
+            result = value;
+        else if (from <= fraction)
+            result = before + (value - before) * (fraction - from) / (at - from);
+        from = at;
+        before = value;
+    }
+    if (!valid)
+        herd_fail(cx,
+                  "--trainer.dropout-schedule has '%s', but needs proportions at rising "
+                  "fractions of the run, as in 0,0@0.2,0.5@0.5,0",
+                  text);
+    return result;
+}
+
+typedef struct {
+    const char *pattern;
+    double proportion;
+} dropout;
+typedef HERD_LIST(dropout) dropouts;
+
+static dropouts dropouts_at(herd_ctx *cx, const herd_schedule *s, int iteration) {
+    double fraction = (double)s->iterations.v[iteration].done / (double)s->planned;
+    herd_strings rules = herd_split(cx, s->recipe->dropout, " ");
+    dropouts all = {0};
+    HERD_EACH (rule, rules) {
+        const char *equals = strchr(*rule, '=');
+        if (**rule)
+            *HERD_PUSH(cx, all) = (dropout){equals ? herd_strndup(cx, *rule, equals - *rule) : "*",
+                                            dropout_at(cx, equals ? equals + 1 : *rule, fraction)};
+    }
+    return all;
+}
+
+herd_schedule herd_schedule_new(herd_ctx *cx, const herd_recipe *r) {
+    herd_schedule s = {r, .views = herd_archive_views(r)};
+    double planned = floor(r->epochs * ((double)r->archives * s.views));
+    double count = floor(2 * planned / (r->first_jobs + r->last_jobs));
+    if (r->last_jobs > (double)r->archives * s.views)
+        herd_fail(cx,
+                  "%s has only enough archives for %d jobs at a time, not %d; lower "
+                  "--trainer.optimization.num-jobs-final",
+                  r->egs_dir, r->archives * s.views, r->last_jobs);
+    if (!(count >= 1 && count <= HERD_MAX_ITERATIONS))
+        herd_fail(cx, "%g epochs make %g iterations, but a run has from 1 to %d", r->epochs, count,
+                  HERD_MAX_ITERATIONS);
+    if (herd_error(cx))
+        return s;
+    s.planned = (int64_t)planned;
+    for (int64_t done = 0; s.iterations.n < count;) {
+        int jobs = jobs_at(r, s.iterations.n, (int)count);
+        double rate =
+            r->first_rate * exp((double)done * log(r->last_rate / r->first_rate) / planned);
+        rate = jobs * (s.iterations.n + 1 < count ? rate : r->last_rate);
+        *HERD_PUSH(cx, s.iterations) = (herd_iteration){jobs, done, rate};
+        done += jobs;
+        if (1 - r->proportional_shrink * rate <= 0.5)
+            herd_fail(cx, "a proportional shrink of %g would halve the model in one iteration",
+                      r->proportional_shrink);
+    }
+    s.to_combine = choose_models(cx, &s);
+    dropouts_at(cx, &s, 0);
+    return s;
+}
+
+int herd_job_archive(const herd_schedule *s, int iteration, int job) {
+    return (int)((s->iterations.v[iteration].done + job - 1) % s->recipe->archives) + 1;
+}
+
+static int view_of(const herd_schedule *s, int iteration, int job) {
+    int64_t pass = (s->iterations.v[iteration].done + job - 1) / s->recipe->archives;
+    return (int)((pass + herd_job_archive(s, iteration, job)) % s->views);
+}
+
+/* The first iteration keeps only its best job, and takes smaller steps on smaller minibatches. */
+static const char *minibatch_at(herd_ctx *cx, const herd_schedule *s, int iteration) {
+    herd_text sizes = herd_text_new(cx);
+    for (const char *at = s->recipe->minibatch; *at;) {
+        char *end;
+        long size = isdigit((unsigned char)*at) ? strtol(at, &end, 10) : -1;
+        if (size < 0) {
+            herd_text_add(&sizes, at++, 1);
+            continue;
+        }
+        herd_text_printf(&sizes, "%ld", iteration || *end == '=' ? size : HERD_MAX(size / 2, 1));
+        at = end;
+    }
+    return sizes.v;
+}
+
+static int seed_plus(const herd_recipe *r, int64_t more) {
+    return (int)((unsigned)r->seed + (unsigned)more);
+}
+
+const char *herd_job_egs(herd_ctx *cx, const herd_schedule *s, int iteration, int job) {
+    const herd_recipe *r = s->recipe;
+    const char *program = herd_program_prefix(r), *view = "", *augment = "";
+    if (r->driver == HERD_CHAIN || herd_trains_frames(r))
+        view = herd_format(cx, "--frame%s=%d", r->driver == HERD_CHAIN ? "-shift" : "",
+                           view_of(s, iteration, job));
+    if (*r->augmentation)
+        augment =
+            herd_format(cx, "nnet3-egs-augment-image --srand=%d %s ark:- ark:- | ",
+                        seed_plus(r, s->iterations.v[iteration].done + job - 1), r->augmentation);
+    const char *archive = herd_format(cx, "%d", herd_job_archive(s, iteration, job));
+    return herd_format(cx,
+                       "ark,bg:%s | %s-shuffle-egs --buffer-size=%d --srand=%d ark:- ark:- | "
+                       "%s%s-merge-egs --minibatch-size=%s ark:- ark:- |",
+                       herd_read_archive(cx, r, archive, view), program, r->shuffle_buffer,
+                       seed_plus(r, iteration), augment, program, minibatch_at(cx, s, iteration));
+}
+
+herd_job_settings herd_job_settings_at(herd_ctx *cx, const herd_schedule *s, int iteration) {
+    enum { BACKSTITCH_RAMP = 15 };
+    const herd_recipe *r = s->recipe;
+    herd_train_settings train = herd_train_defaults();
+    train.seed = seed_plus(r, iteration);
+    train.l2_factor = (float)(1.0 / s->iterations.v[iteration].jobs);
+    train.max_param_change = (float)(r->max_param_change / (iteration ? 1 : sqrt(2)));
+    train.backstitch_scale = (float)r->backstitch;
+    if (r->driver == HERD_CHAIN && iteration < BACKSTITCH_RAMP)
+        train.backstitch_scale = (float)(r->backstitch * iteration / BACKSTITCH_RAMP);
+    return herd_recipe_job(cx, r, train);
+}
+
+herd_job_settings herd_job_settings_for(herd_ctx *cx, const herd_schedule *s, int iteration,
+                                        const herd_nnet *net) {
+    herd_job_settings settings = herd_job_settings_at(cx, s, iteration);
+    int margin = s->recipe->margin, left = 0, right = 0, modulus;
+    if (margin == HERD_NO_MARGIN)
+        return settings;
+    if (!herd_nnet_context(cx, net, &left, &right, &modulus))
+        herd_fail(cx, "for a margin of derivatives, " HERD_NOT_SIMPLE);
+    settings.train.min_deriv_time = -margin - left;
+    settings.train.max_deriv_time_relative = margin + right;
+    return settings;
+}
+
+void herd_schedule_tune(const herd_schedule *s, int iteration, herd_nnet *net) {
+    herd_ctx *cx = herd_ctx_new(net->cx);
+    dropouts all = dropouts_at(cx, s, iteration);
+    herd_nnet_set_learning_rate(net, (float)s->iterations.v[iteration].rate);
+    HERD_EACH (d, all)
+        HERD_EACH (c, net->components)
+            if (herd_component_dropout(*c) && herd_name_matches((*c)->name, d->pattern))
+                *herd_component_dropout(*c) = (float)d->proportion;
+    herd_ctx_free(cx);
+}
+
+double herd_schedule_shrink(const herd_schedule *s, int iteration, const herd_nnet *net) {
+    const herd_recipe *r = s->recipe;
+    double scale = 1 - r->proportional_shrink * s->iterations.v[iteration].rate;
+    if (r->shrink >= scale)
+        return scale;
+    if (iteration == 0 || (net && herd_nnet_saturation(net) > r->saturation))
+        return r->shrink;
+    return r->driver == HERD_RNN ? 1 : scale;
+}
+
+void herd_schedule_print(herd_ctx *parent, const herd_schedule *s) {
+    puts("iter\tjob\tsrand\tarchive\tframe\tlrate\tscale\tdropout\tmax_change\tminibatch");
+    for (int i = 0; i < s->iterations.n; i++) {
+        herd_ctx *cx = herd_ctx_new(parent);
+        herd_train_settings train = herd_job_settings_at(cx, s, i).train;
+        dropouts all = dropouts_at(cx, s, i);
+        for (int job = 1; job <= s->iterations.v[i].jobs; job++)
+            printf("%d\t%d\t%d\t%d\t%s\t%.10g\t%.10g\t%s\t%g\t%s\n", i, job, train.seed,
+                   herd_job_archive(s, i, job),
+                   s->views > 1 ? herd_format(cx, "%d", view_of(s, i, job)) : "-",
+                   s->iterations.v[i].rate, herd_schedule_shrink(s, i, NULL),
+                   all.n ? herd_format(cx, "%.10g", all.v[0].proportion) : "-",
+                   train.max_param_change, minibatch_at(cx, s, i));
+        herd_ctx_free(cx);
+    }
+}

@@ -1,0 +1,28 @@
+/* What the logs of an experiment tell, whether Herd or Kaldi wrote them. */
+#ifndef HERD_STEPS_REPORT_LOGS_H
+#define HERD_STEPS_REPORT_LOGS_H
+
+#include "steps/report/utilization.h"
+
+enum { HERD_TRAIN_SET, HERD_VALID_SET, HERD_SETS };
+
+/* One iteration. A score that no log gives is NaN. */
+typedef struct {
+    int jobs;
+    double frames;
+    double longest; /* Seconds of a job, as its runner counted them. */
+    double objective[HERD_SETS], accuracy[HERD_SETS]; /* Of the model that it starts from. */
+} herd_chapter;
+
+typedef struct {
+    const char *dir;
+    HERD_LIST(herd_chapter) iterations;
+    herd_stints stints;
+    bool by_kaldi; /* Some job was Kaldi's, whose log does not split its time. */
+} herd_history;
+
+herd_history herd_history_read(herd_ctx *cx, const char *dir);
+/* The text of accuracy.report, with objectives for chain models and otherwise accuracies. */
+const char *herd_accuracy_report(herd_ctx *cx, const herd_history *h, bool chain);
+
+#endif

@@ -1,0 +1,109 @@
+#include "steps/train/assign.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Speeds that differ by less than this are taken for noise. */
+#define SLACK 1.2
+
+typedef struct {
+    const herd_hand *hands;
+    const int *archives;
+    int workers, jobs;
+    int *loads, *worker_of; /* The worker of a job is -1 until it has one. */
+    bool *closed, *visited;
+} table;
+
+void herd_home_add(herd_home *home, int archive) {
+    home->held += !home->holds[archive];
+    home->holds[archive] = true;
+}
+
+static double next_finish(const table *t, int worker) {
+    return (t->loads[worker] + 1) * t->hands[worker].seconds;
+}
+
+/* The open worker that would finish one more job soonest, or -1. */
+static int soonest(const table *t) {
+    int best = -1;
+    for (int w = 0; w < t->workers; w++)
+        if (!t->closed[w] && (best < 0 || next_finish(t, w) < next_finish(t, best)))
+            best = w;
+    return best;
+}
+
+/* When the last job would end if archives did not matter. */
+static double shortest_end(table *t) {
+    double end = 0;
+    for (int job = 0; job < t->jobs; job++) {
+        int w = soonest(t);
+        end = next_finish(t, w);
+        t->loads[w]++;
+    }
+    memset(t->loads, 0, t->workers * sizeof *t->loads);
+    return end;
+}
+
+/* Finds the worker a job whose archive it has, perhaps from one that can take another instead. */
+static bool find_job(table *t, int worker) {
+    t->visited[worker] = true;
+    for (int taken = 0; taken < 2; taken++)
+        for (int job = 0; job < t->jobs; job++) {
+            int other = t->worker_of[job];
+            if (t->hands[worker].home->holds[t->archives[job]] &&
+                (other < 0 || (taken && !t->visited[other] && find_job(t, other)))) {
+                t->worker_of[job] = worker;
+                return true;
+            }
+        }
+    return false;
+}
+
+static void keep_at_home(table *t, double end) {
+    for (int w; (w = soonest(t)) >= 0 && next_finish(t, w) <= end;) {
+        memset(t->visited, 0, t->workers * sizeof *t->visited);
+        if (find_job(t, w))
+            t->loads[w]++;
+        else
+            t->closed[w] = true;
+    }
+    memset(t->closed, 0, t->workers * sizeof *t->closed);
+}
+
+/* The archives that a worker's PC holds, for each job a second that it can do. */
+static double burden(const table *t, int worker) {
+    double speed = 0;
+    for (int w = 0; w < t->workers; w++)
+        speed += t->hands[w].home == t->hands[worker].home ? 1 / t->hands[w].seconds : 0;
+    return (t->hands[worker].home->held + 1) / speed;
+}
+
+static void rehome(table *t, int job, double end) {
+    int best = soonest(t);
+    for (int w = 0; w < t->workers; w++)
+        if (next_finish(t, w) <= end && burden(t, w) < burden(t, best))
+            best = w;
+    t->worker_of[job] = best;
+    t->loads[best]++;
+    herd_home_add(t->hands[best].home, t->archives[job]);
+}
+
+int *herd_deal(herd_ctx *cx, const herd_hand *hands, int workers, const int *archives, int jobs,
+               double fetch) {
+    table t = {hands,
+               archives,
+               workers,
+               jobs,
+               HERD_NEW(cx, int, workers),
+               HERD_NEW(cx, int, jobs),
+               HERD_NEW(cx, bool, workers),
+               HERD_NEW(cx, bool, workers)};
+    for (int job = 0; job < jobs; job++)
+        t.worker_of[job] = -1;
+    double end = SLACK * shortest_end(&t);
+    keep_at_home(&t, end + fetch);
+    for (int job = 0; job < jobs; job++)
+        if (t.worker_of[job] < 0)
+            rehome(&t, job, end);
+    return t.worker_of;
+}

@@ -1,0 +1,18 @@
+/* The stages after the last iteration: the combined model, and its priors. */
+#ifndef HERD_STEPS_TRAIN_FINALIZE_H
+#define HERD_STEPS_TRAIN_FINALIZE_H
+
+#include "steps/train/checkpoint.h"
+
+/* For a worker: writes the model that ends the training, and has the scribe score it. */
+void herd_write_last_model(herd_ctx *parent, const herd_schedule *s, herd_dev *dev,
+                           herd_scribe *scribe);
+
+bool herd_has_priors(const herd_recipe *r);
+int herd_prior_archive(const herd_recipe *r, int job);
+/* For a worker: that model's posteriors, summed over one job's examples. */
+herd_dvec herd_sum_posteriors(herd_ctx *cx, const herd_schedule *s, herd_dev *dev, int job);
+/* For the director: writes the sum over all jobs and, for an acoustic model, final.mdl. */
+void herd_write_priors(herd_ctx *parent, const herd_schedule *s, herd_vec sums);
+
+#endif

@@ -1,0 +1,12 @@
+/* The log of something that a worker does in place of one of Kaldi's programs. It has the header,
+ * the footer and the program's name that Kaldi's scripts look for. */
+#ifndef HERD_STEPS_TRAIN_TASK_LOG_H
+#define HERD_STEPS_TRAIN_TASK_LOG_H
+
+#include "steps/config/options.h"
+
+/* This thread logs to DIR/log/NAME.log until cx is freed, as the program PREFIX-VERB. */
+void herd_task_log(herd_ctx *cx, const herd_recipe *r, const char *name, const char *verb,
+                   const char *subject);
+
+#endif
