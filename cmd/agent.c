@@ -1,5 +1,5 @@
-/* The agent: one on each PC, on the end of the broker's one connection. It starts a keeper for each
- * job, and never touches a shared folder, so its heartbeat goes on when NFS hangs. */
+/* The agent: one on each PC, on the end of the broker's one connection. It starts a shepherd for
+ * each job, and never touches a shared folder, so its heartbeat goes on when NFS hangs. */
 #include <fcntl.h>
 #include <math.h>
 #include <sched.h>
@@ -25,24 +25,26 @@ typedef struct {
     herd_ctx *cx;
     pid_t pid;
     int id;
-    herd_channel *wire;
+    herd_channel *channel;
     herd_msg *reply;
-    double kill_at; /* When to stop waiting for a keeper that was told to end. */
-} keeper;
+    double kill_at; /* When to stop waiting for a shepherd that was told to end. */
+} shepherd;
 
 typedef struct {
     herd_ctx *cx;
     herd_channel *broker, *cards;
     pid_t card_watcher;
     int signals;
-    _Atomic double *lease; /* Shared with the keepers, which enforce it even if the agent hangs. */
-    HERD_LIST(keeper) keepers;
+    _Atomic double
+        *lease; /* Shared with the shepherds, which enforce it even if the agent hangs. */
+    HERD_LIST(shepherd) shepherds;
     bool greeted, leaving;
     double next_beat;
 } agent;
 
-/* Forks. The child's only descriptor above 2 is REPLY_FD, which the parent reads through *wire. */
-static pid_t fork_helper(herd_ctx *cx, const char *name, int death_signal, herd_channel **wire) {
+/* Forks. The child's only descriptor above 2 is REPLY_FD, which the parent reads through *channel.
+ */
+static pid_t fork_helper(herd_ctx *cx, const char *name, int death_signal, herd_channel **channel) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return -1;
@@ -58,7 +60,7 @@ static pid_t fork_helper(herd_ctx *cx, const char *name, int death_signal, herd_
         return 0;
     }
     close(ends[1]);
-    *wire = herd_wire_new(cx, ends[0], ends[0]);
+    *channel = herd_channel_new(cx, ends[0], ends[0]);
     return pid;
 }
 
@@ -101,7 +103,7 @@ static _Noreturn void watch_cards(herd_ctx *cx) {
 
 static void send_with_clock(agent *a, herd_msg *m) {
     herd_msg_put_number(m, "clock", herd_lease_clock());
-    herd_wire_send(a->broker, m);
+    herd_channel_send(a->broker, m);
     a->greeted = true;
     a->next_beat = herd_now() + HERD_BEAT_PERIOD;
 }
@@ -109,7 +111,7 @@ static void send_with_clock(agent *a, herd_msg *m) {
 static void report(agent *a, int id, herd_msg *reply) {
     herd_msg_put_number(reply, "id", id);
     if (!a->leaving) /* Jobs that the agent's own end cuts short are lost, not failed. */
-        herd_wire_send(a->broker, reply);
+        herd_channel_send(a->broker, reply);
 }
 
 static herd_msg *failure(herd_ctx *cx, const char *problem) {
@@ -120,50 +122,50 @@ static herd_msg *failure(herd_ctx *cx, const char *problem) {
 }
 
 static void start(agent *a, const herd_msg *order) {
-    keeper k = {.cx = herd_ctx_new(a->cx), .id = herd_msg_int(order, "id"), .kill_at = INFINITY};
+    shepherd k = {.cx = herd_ctx_new(a->cx), .id = herd_msg_int(order, "id"), .kill_at = INFINITY};
     /* Its name lacks "herd" so that killing every herd process by name leaves it to end the job. */
-    k.pid = fork_helper(k.cx, "job-keeper", SIGTERM, &k.wire);
+    k.pid = fork_helper(k.cx, "job-keeper", SIGTERM, &k.channel);
     if (k.pid == 0)
-        _exit(!herd_msg_write(herd_keep_job(k.cx, order, a->lease), REPLY_FD));
+        _exit(!herd_msg_write(herd_shepherd_run(k.cx, order, a->lease), REPLY_FD));
     if (k.pid > 0) {
-        *HERD_PUSH(a->cx, a->keepers) = k;
+        *HERD_PUSH(a->cx, a->shepherds) = k;
         return;
     }
     report(a, k.id, failure(k.cx, herd_format(k.cx, "cannot start a process: %m")));
     herd_ctx_free(k.cx);
 }
 
-static void cancel(keeper *k) {
+static void cancel(shepherd *k) {
     kill(k->pid, SIGTERM);
     k->kill_at = HERD_MIN(k->kill_at, herd_now() + (HERD_TERM_GRACE + HERD_KILL_TIME) / 2);
 }
 
-static void obey(agent *a, const herd_msg *order) {
+static void handle_order(agent *a, const herd_msg *order) {
     if (herd_msg_is(order, "lease"))
         *a->lease = HERD_MAX(0, herd_msg_number(order, "until"));
     else if (herd_msg_is(order, "start"))
         start(a, order);
     else if (herd_msg_is(order, "kill"))
-        HERD_EACH (k, a->keepers)
+        HERD_EACH (k, a->shepherds)
             if (k->id == herd_msg_int(order, "id"))
                 cancel(k);
 }
 
-static keeper *keeper_of(agent *a, pid_t pid) {
-    HERD_EACH (k, a->keepers)
+static shepherd *shepherd_of(agent *a, pid_t pid) {
+    HERD_EACH (k, a->shepherds)
         if (k->pid == pid)
             return k;
     return NULL;
 }
 
-/* The processes of a job whose keeper was killed become the agent's children. */
+/* The processes of a job whose shepherd was killed become the agent's children. */
 static void kill_orphans(agent *a, herd_ctx *cx) {
     double deadline = herd_now() + HERD_BEAT_PERIOD;
     for (bool found = true; found && herd_now() < deadline; usleep(2000)) {
         herd_ints children = herd_children(cx);
         found = false;
         HERD_EACH (child, children)
-            if (*child != a->card_watcher && !keeper_of(a, *child)) {
+            if (*child != a->card_watcher && !shepherd_of(a, *child)) {
                 herd_signal_child(*child, SIGKILL);
                 waitpid(*child, NULL, WNOHANG);
                 found = true;
@@ -171,21 +173,21 @@ static void kill_orphans(agent *a, herd_ctx *cx) {
     }
 }
 
-static void listen_to(keeper *k) {
-    herd_wire_pump(k->wire);
+static void listen_to(shepherd *k) {
+    herd_channel_pump(k->channel);
     if (!k->reply)
-        k->reply = herd_wire_next(k->cx, k->wire);
+        k->reply = herd_channel_next(k->cx, k->channel);
 }
 
 static void reap(agent *a) {
     for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;) {
-        keeper *found = keeper_of(a, pid);
+        shepherd *found = shepherd_of(a, pid);
         if (pid == a->card_watcher)
             a->card_watcher = 0;
         if (!found)
             continue;
-        keeper k = *found;
-        *found = a->keepers.v[--a->keepers.n];
+        shepherd k = *found;
+        *found = a->shepherds.v[--a->shepherds.n];
         listen_to(&k);
         a->leaving |= herd_lease_clock() > *a->lease;
         if (!k.reply)
@@ -198,11 +200,11 @@ static void reap(agent *a) {
 static void await_events(agent *a, herd_ctx *cx) {
     herd_polls polls = {0};
     *HERD_PUSH(cx, polls) = (struct pollfd){.fd = a->signals, .events = POLLIN};
-    herd_wire_watch(cx, a->broker, &polls);
-    herd_wire_watch(cx, a->cards, &polls);
-    HERD_EACH (k, a->keepers)
-        herd_wire_watch(cx, k->wire, &polls);
-    poll(polls.v, polls.n, a->keepers.n ? 100 : 250);
+    herd_channel_watch(cx, a->broker, &polls);
+    herd_channel_watch(cx, a->cards, &polls);
+    HERD_EACH (k, a->shepherds)
+        herd_channel_watch(cx, k->channel, &polls);
+    poll(polls.v, polls.n, a->shepherds.n ? 100 : 250);
     for (struct signalfd_siginfo info; read(a->signals, &info, sizeof info) > 0;)
         a->leaving |= info.ssi_signo != SIGCHLD;
 }
@@ -210,17 +212,17 @@ static void await_events(agent *a, herd_ctx *cx) {
 static void turn(agent *a, herd_ctx *cx) {
     await_events(a, cx);
     a->leaving |= herd_lease_clock() > *a->lease;
-    herd_wire_pump(a->broker);
-    for (herd_msg *order; (order = herd_wire_next(cx, a->broker));)
+    herd_channel_pump(a->broker);
+    for (herd_msg *order; (order = herd_channel_next(cx, a->broker));)
         if (!a->leaving && !a->broker->closed)
-            obey(a, order);
+            handle_order(a, order);
     a->leaving |= a->broker->closed;
-    herd_wire_pump(a->cards);
-    for (herd_msg *news; (news = herd_wire_next(cx, a->cards));)
-        send_with_clock(a, news);
+    herd_channel_pump(a->cards);
+    for (herd_msg *event; (event = herd_channel_next(cx, a->cards));)
+        send_with_clock(a, event);
     if (a->greeted && !a->leaving && herd_now() >= a->next_beat)
         send_with_clock(a, herd_msg_new(cx, "beat"));
-    HERD_EACH (k, a->keepers) {
+    HERD_EACH (k, a->shepherds) {
         listen_to(k);
         if (a->leaving && k->kill_at == INFINITY)
             cancel(k);
@@ -254,8 +256,8 @@ void herd_serve_agent(herd_ctx *cx, bool remote) {
     }
     *a.lease = herd_lease_clock() + FIRST_LEASE;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    a.broker = herd_wire_new(cx, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, REPLY_FD),
-                             fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, REPLY_FD));
+    a.broker = herd_channel_new(cx, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, REPLY_FD),
+                                fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, REPLY_FD));
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC); /* What jobs get as their input. */
     dup2(nothing, STDIN_FILENO);
     dup2(nothing, STDOUT_FILENO);
@@ -266,7 +268,7 @@ void herd_serve_agent(herd_ctx *cx, bool remote) {
         herd_fail(cx, "cannot start a process: %m");
         return;
     }
-    while (!a.leaving || a.keepers.n) {
+    while (!a.leaving || a.shepherds.n) {
         herd_ctx *scratch = herd_ctx_new(cx);
         turn(&a, scratch);
         herd_ctx_free(scratch);

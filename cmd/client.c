@@ -105,12 +105,12 @@ static int connect_or_start(int folder) {
 
 /* NULL if the broker went away first, as an idle one may at any moment. */
 static herd_channel *hand_over(herd_ctx *cx, int fd, const herd_msg *request) {
-    herd_channel *wire = herd_wire_new(cx, fd, fd);
-    herd_wire_send(wire, request);
-    while (!herd_wire_wait(cx, wire, 3600))
-        if (wire->closed)
+    herd_channel *channel = herd_channel_new(cx, fd, fd);
+    herd_channel_send(channel, request);
+    while (!herd_channel_wait(cx, channel, 3600))
+        if (channel->closed)
             return NULL;
-    return wire;
+    return channel;
 }
 
 herd_channel *herd_client_send(herd_ctx *cx, const herd_msg *request, bool start) {
@@ -118,17 +118,17 @@ herd_channel *herd_client_send(herd_ctx *cx, const herd_msg *request, bool start
         return NULL;
     const char *path = folder_name(cx);
     int folder = open_folder(cx, path);
-    herd_channel *wire = NULL;
-    for (int tries = 1; !wire && !herd_error(cx); tries++) {
+    herd_channel *channel = NULL;
+    for (int tries = 1; !channel && !herd_error(cx); tries++) {
         int fd = open_socket(folder, false);
         if (fd < 0 && !start)
             break;
         if (fd < 0 && (fd = connect_or_start(folder)) < 0)
             herd_fail(cx, "%s/" SOCKET_NAME ": %m", path);
-        else if (!(wire = hand_over(cx, fd, request)) && tries == MAX_TRIES)
+        else if (!(channel = hand_over(cx, fd, request)) && tries == MAX_TRIES)
             herd_fail(cx, "the broker does not start; see %s/" LOG_NAME, path);
     }
     if (folder >= 0)
         close(folder);
-    return wire;
+    return channel;
 }

@@ -8,7 +8,7 @@
 /* A request with the CALLER fields of protocol.h. `machines` is as for herd_machines_load. */
 herd_msg *herd_client_request(herd_ctx *cx, const char *type, const char *machines);
 
-/* Hands the request to the broker, and returns the wire on which its answers will come. With no
+/* Hands the request to the broker, and returns the channel on which its answers will come. With no
  * broker it starts one, or else returns NULL without failing. */
 herd_channel *herd_client_send(herd_ctx *cx, const herd_msg *request, bool start);
 

@@ -8,8 +8,8 @@
 
 #include "cmd/client.h"
 
-static herd_survey_pc read_pc(const herd_msg *m) {
-    return (herd_survey_pc){
+static herd_cluster_status_pc read_pc(const herd_msg *m) {
+    return (herd_cluster_status_pc){
         .name = herd_msg_text(m, "name"),
         .listed = herd_msg_int(m, "listed"),
         .local = herd_msg_int(m, "local"),
@@ -22,14 +22,14 @@ static herd_survey_pc read_pc(const herd_msg *m) {
     };
 }
 
-static herd_survey_card read_card(const herd_msg *m) {
-    return (herd_survey_card){herd_msg_text(m, "id"), herd_msg_text(m, "uuid"),
-                              herd_msg_text(m, "name"), herd_msg_number(m, "memory"),
-                              herd_msg_text(m, "state")};
+static herd_cluster_status_card read_card(const herd_msg *m) {
+    return (herd_cluster_status_card){herd_msg_text(m, "id"), herd_msg_text(m, "uuid"),
+                                      herd_msg_text(m, "name"), herd_msg_number(m, "memory"),
+                                      herd_msg_text(m, "state")};
 }
 
-static herd_survey_job read_job(const herd_msg *m) {
-    return (herd_survey_job){
+static herd_cluster_status_job read_job(const herd_msg *m) {
+    return (herd_cluster_status_job){
         .dir = herd_msg_text(m, "dir"),
         .log = herd_msg_text(m, "log"),
         .gpus = herd_msg_int(m, "gpus"),
@@ -42,10 +42,10 @@ static herd_survey_job read_job(const herd_msg *m) {
     };
 }
 
-static void read_rows(herd_ctx *cx, herd_channel *wire, herd_survey *s) {
+static void read_rows(herd_ctx *cx, herd_channel *channel, herd_cluster_status *s) {
     while (!herd_error(cx)) {
-        herd_msg *m = herd_wire_wait(cx, wire, 3600);
-        if (m ? herd_msg_is(m, "stopped") : wire->closed)
+        herd_msg *m = herd_channel_wait(cx, channel, 3600);
+        if (m ? herd_msg_is(m, "stopped") : channel->closed)
             herd_fail(cx, "the runner's broker has stopped");
         else if (!m)
             continue;
@@ -62,8 +62,8 @@ static void read_rows(herd_ctx *cx, herd_channel *wire, herd_survey *s) {
     }
 }
 
-herd_survey *herd_survey_take(herd_ctx *cx, const char *machines) {
-    herd_survey *s = HERD_NEW(cx, herd_survey, 1);
+herd_cluster_status *herd_cluster_status_get(herd_ctx *cx, const char *machines) {
+    herd_cluster_status *s = HERD_NEW(cx, herd_cluster_status, 1);
     herd_ctx *connection = herd_ctx_new(cx); /* The broker stays for as long as this is open. */
     herd_msg *request = herd_client_request(connection, "survey", machines);
     read_rows(cx, herd_client_send(connection, request, true), s);

@@ -8,7 +8,7 @@ typedef struct {
     const char *id, *uuid, *name;
     double memory;     /* Bytes, like all memory here. */
     const char *state; /* "free", "running" a job of this runner, or "busy" with other work. */
-} herd_survey_card;
+} herd_cluster_status_card;
 
 typedef struct {
     const char *name; /* As --pc takes it. */
@@ -17,8 +17,8 @@ typedef struct {
     const char *problem; /* Words that follow the name; "" while it is up. */
     int cores, cores_used;
     double memory, memory_used;
-    HERD_LIST(herd_survey_card) cards;
-} herd_survey_pc;
+    HERD_LIST(herd_cluster_status_card) cards;
+} herd_cluster_status_pc;
 
 typedef struct {
     const char *dir, *log;
@@ -28,17 +28,17 @@ typedef struct {
     const char *pc; /* Of a running job, like the cards. */
     herd_strings cards;
     int count; /* Of a call's waiting jobs, the first of which this is. */
-} herd_survey_job;
+} herd_cluster_status_job;
 
 typedef struct {
-    HERD_LIST(herd_survey_pc) pcs;
-    HERD_LIST(herd_survey_job) running, waiting;
+    HERD_LIST(herd_cluster_status_pc) pcs;
+    HERD_LIST(herd_cluster_status_job) running, waiting;
     int pcs_up, gpus, cores; /* Totals of the listed PCs that are up. */
-} herd_survey;
+} herd_cluster_status;
 
 /* Logs in to the PCs of a machines file, as herd_machines_load finds it, and waits until each has
  * answered or failed. Never NULL. */
-herd_survey *herd_survey_take(herd_ctx *cx, const char *machines);
+herd_cluster_status *herd_cluster_status_get(herd_ctx *cx, const char *machines);
 
 /* Whether `cmd`, the text of a --cmd option, starts Herd's runner. If so *machines is the value of
  * its --machines, or NULL. */

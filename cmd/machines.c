@@ -248,13 +248,13 @@ static bool is_own_address(const char *host) {
     return found;
 }
 
-bool herd_machine_is_here(const herd_host_spec *machine) {
-    if (machine->port)
+bool herd_host_is_local(const herd_host_spec *spec) {
+    if (spec->port)
         return false;
-    if (machine->user) {
+    if (spec->user) {
         const struct passwd *me = getpwuid(geteuid());
-        if (!me || strcmp(me->pw_name, machine->user))
+        if (!me || strcmp(me->pw_name, spec->user))
             return false;
     }
-    return is_own_name(machine->host) || is_own_address(machine->host);
+    return is_own_name(spec->host) || is_own_address(spec->host);
 }

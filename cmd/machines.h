@@ -32,7 +32,7 @@ herd_host_specs herd_machines_parse(herd_ctx *cx, const char *text);
 const char *herd_machines_load(herd_ctx *cx, const char *path);
 
 /* Whether the line means this PC and this user, so that no login is needed. */
-bool herd_machine_is_here(const herd_host_spec *machine);
+bool herd_host_is_local(const herd_host_spec *spec);
 
 /* Bytes, as in 500M or 1.5G. */
 bool herd_parse_memory(const char *text, double *bytes);

@@ -1,6 +1,6 @@
 /* Who says what to whom. Each message is a type and some named fields (message.h).
  *
- *     herd run --- socket --- broker --- link --- ssh --- agent --- keeper --- bash
+ *     herd run --- socket --- broker --- link --- ssh --- agent --- shepherd --- bash
  *                                 \------------ (this PC) ---/
  *
  * A caller to the broker, once:
@@ -52,6 +52,6 @@
 void herd_serve_broker(herd_ctx *cx);
 void herd_serve_agent(herd_ctx *cx, bool remote);
 /* `address` is as in the machines file; `herd` is the program's path on that PC. */
-void herd_serve_link(herd_ctx *cx, const char *address, const char *herd);
+void herd_serve_ssh_relay(herd_ctx *cx, const char *address, const char *herd);
 
 #endif

@@ -9,7 +9,7 @@
 
 #define DIGITS "0123456789"
 
-const char herd_request_usage[] =
+const char herd_cmd_request_usage[] =
     "Runs jobs on the PCs in .queue/machines, or on this PC without that file, and waits for "
     "them.\n"
     "It takes the arguments of Kaldi's run.pl, queue.pl and ssh.pl.\n\n"
@@ -208,7 +208,7 @@ static const char *join(herd_ctx *cx, char **words) {
     return command.v;
 }
 
-herd_cmd_request herd_request_parse(herd_ctx *cx, char **words) {
+herd_cmd_request herd_cmd_request_parse(herd_ctx *cx, char **words) {
     herd_cmd_request r = {.name = "", .first = 1, .last = 1, .threads = 1, .rerun = true, .pc = ""};
     options given = {0};
     words = take_options(cx, words, &given);

@@ -24,12 +24,12 @@ typedef struct {
 } herd_cmd_request;
 
 /* `words` ends with NULL and does not start with the program's name. */
-herd_cmd_request herd_request_parse(herd_ctx *cx, char **words);
+herd_cmd_request herd_cmd_request_parse(herd_ctx *cx, char **words);
 
 /* `text` with each occurrence of a range's name replaced by the job's number. */
 const char *herd_for_job(herd_ctx *cx, const char *text, const char *name, int job);
 const char *herd_replace_name(herd_ctx *cx, const char *text, const char *name, const char *with);
 
-extern const char herd_request_usage[];
+extern const char herd_cmd_request_usage[];
 
 #endif

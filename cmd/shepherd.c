@@ -255,7 +255,7 @@ static herd_msg *run_in_folder(job *j) {
     return reply;
 }
 
-herd_msg *herd_keep_job(herd_ctx *cx, const herd_msg *start, const _Atomic double *lease) {
+herd_msg *herd_shepherd_run(herd_ctx *cx, const herd_msg *start, const _Atomic double *lease) {
     const char *name = herd_msg_text(start, "name");
     int number = herd_msg_int(start, "job");
     job j = {cx,

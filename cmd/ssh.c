@@ -33,7 +33,7 @@ static struct {
 
 struct herd_ssh {
     herd_ctx *cx;
-    const herd_host_spec *machine;
+    const herd_host_spec *spec;
     ssh_session session;
     ssh_channel channel;
 };
@@ -73,8 +73,8 @@ static void set(herd_ssh *s, enum ssh_options_e which, const void *value) {
 }
 
 static void set_user_and_port(herd_ssh *s) {
-    set(s, SSH_OPTIONS_USER, s->machine->user);
-    set(s, SSH_OPTIONS_PORT, s->machine->port ? &s->machine->port : NULL);
+    set(s, SSH_OPTIONS_USER, s->spec->user);
+    set(s, SSH_OPTIONS_PORT, s->spec->port ? &s->spec->port : NULL);
 }
 
 /* libssh 0.10 takes no name with an underscore, which is a common thing in an alias. OpenSSH can
@@ -86,7 +86,7 @@ static const char *config_for_alias(herd_ssh *s, const char *folder) {
                     "ssh -G %s%s %s </dev/null | grep -E '^(hostname|user|port|identity(file|agent)"
                     "|proxy(command|jump)|userknownhostsfile) '",
                     access(config, R_OK) ? "" : "-F ",
-                    access(config, R_OK) ? "" : herd_shell_quote(s->cx, config), s->machine->host),
+                    access(config, R_OK) ? "" : herd_shell_quote(s->cx, config), s->spec->host),
         "re");
     int fd = memfd_create("config", MFD_CLOEXEC);
     for (char line[4096]; answer && fgets(line, sizeof line, answer);)
@@ -103,11 +103,12 @@ static const char *config_for_alias(herd_ssh *s, const char *folder) {
 static void configure(herd_ssh *s) {
     const long timeout = CONNECT_SECONDS;
     const int yes = 1;
-    const char *home = getenv("HOME"), *folder = home ? herd_format(s->cx, "%s/.ssh", home) : NULL;
+    const char *host_cache = getenv("HOME"),
+               *folder = host_cache ? herd_format(s->cx, "%s/.ssh", host_cache) : NULL;
     const char *config = NULL;
     if (folder && access(folder, X_OK) == 0)
         set(s, SSH_OPTIONS_SSH_DIR, folder);
-    if (lib.ssh_options_set(s->session, SSH_OPTIONS_HOST, s->machine->host) != SSH_OK) {
+    if (lib.ssh_options_set(s->session, SSH_OPTIONS_HOST, s->spec->host) != SSH_OK) {
         config = config_for_alias(s, folder);
         set(s, SSH_OPTIONS_HOST, "alias.invalid");
     }
@@ -126,7 +127,7 @@ static void configure(herd_ssh *s) {
 
 /* What the user would type to log in by hand, or with another of OpenSSH's programs. */
 static const char *by_hand(herd_ssh *s, const char *program) {
-    const herd_host_spec *m = s->machine;
+    const herd_host_spec *m = s->spec;
     return herd_format(s->cx, "`%s %s%s%s%s`", program,
                        m->port ? herd_format(s->cx, "-p %d ", m->port) : "", m->user ? m->user : "",
                        m->user ? "@" : "", m->host);
@@ -196,14 +197,14 @@ static bool authenticate(herd_ssh *s) {
     return true;
 }
 
-herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_host_spec *machine, const char *command,
+herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_host_spec *spec, const char *command,
                        bool *refused) {
     *refused = true;
     load(cx);
     if (herd_error(cx))
         return NULL;
     herd_ssh *s = HERD_NEW(cx, herd_ssh, 1);
-    *s = (herd_ssh){cx, machine, lib.ssh_new(), NULL};
+    *s = (herd_ssh){cx, spec, lib.ssh_new(), NULL};
     herd_defer(cx, close_session, s->session);
     configure(s);
     if (!herd_error(cx) && lib.ssh_connect(s->session) != SSH_OK) {
@@ -251,7 +252,7 @@ bool herd_ssh_write(herd_ssh *s, const char *bytes, int size) {
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_host_spec *machine, const char *command,
+herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_host_spec *spec, const char *command,
                        bool *refused) {
     *refused = true;
     herd_fail(cx, "needs ssh, which this build lacks; install libssh-dev and build Herd anew");

@@ -9,7 +9,7 @@ typedef struct herd_ssh herd_ssh;
 
 /* Uses ~/.ssh/config, the agent, keys and known hosts, and never asks anything. A failure says what
  * to do about it, and sets *refused if trying again will not help until someone has done so. */
-herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_host_spec *machine, const char *command,
+herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_host_spec *spec, const char *command,
                        bool *refused);
 
 /* Becomes readable when there may be more to read. */

@@ -90,7 +90,7 @@ static const char *last_line(char *text) {
     return newline ? newline + 1 : text;
 }
 
-void herd_serve_link(herd_ctx *cx, const char *address, const char *herd) {
+void herd_serve_ssh_relay(herd_ctx *cx, const char *address, const char *herd) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGPIPE, SIG_IGN);
     relay r = {cx, .chatter = herd_text_new(cx), .errors = herd_text_new(cx)};

@@ -3,6 +3,6 @@
 #include "egs/filter.h"
 #include "tools/programs.h"
 
-void herd_cmd_egs_stage(herd_ctx *cx, char **argv) {
-    herd_run_stage(cx, argv);
+void herd_main_egs_filter(herd_ctx *cx, char **argv) {
+    herd_run_filter(cx, argv);
 }

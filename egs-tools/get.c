@@ -102,7 +102,7 @@ static void get_egs(herd_ctx *cx, char **argv, bool dense) {
     if (!parse(cx, argv, &s))
         return;
     herd_chunker *chunker = herd_chunker_new(cx, s.sizes, s.overlap, s.format.subsampling);
-    herd_table_reader *features = herd_table_open(cx, s.features, &herd_packed_values);
+    herd_table_reader *features = herd_table_open(cx, s.features, &herd_general_matrix_values);
     herd_lookup *targets =
         herd_lookup_open(cx, s.targets, dense ? &herd_mat_values : &herd_posterior_values);
     herd_lookup *ivectors = *s.ivectors ? herd_lookup_open(cx, s.ivectors, &herd_mat_values) : NULL;
@@ -143,10 +143,10 @@ static void get_egs(herd_ctx *cx, char **argv, bool dense) {
         herd_set_status(cx, 1);
 }
 
-void herd_cmd_get_egs(herd_ctx *cx, char **argv) {
+void herd_main_get_egs(herd_ctx *cx, char **argv) {
     get_egs(cx, argv, false);
 }
 
-void herd_cmd_get_egs_dense_targets(herd_ctx *cx, char **argv) {
+void herd_main_get_egs_dense_targets(herd_ctx *cx, char **argv) {
     get_egs(cx, argv, true);
 }

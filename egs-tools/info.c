@@ -33,18 +33,18 @@ static void widen(range *r, bool first, int lowest, int highest) {
 static const char *form_of(const herd_io *io) {
     if (io->supervision)
         return io->supervision->generic ? "unconstrained-chain" : "chain";
-    if (io->matrix.packing == HERD_SPARSE)
+    if (io->matrix.format == HERD_SPARSE)
         return "sparse";
     return herd_is_compressed(&io->matrix) ? "compressed" : "plain";
 }
 
 static bool is_finite(const herd_io *io) {
-    const herd_packed *m = &io->matrix;
+    const herd_general_matrix *m = &io->matrix;
     bool finite = isfinite(io->supervision ? io->supervision->weight : m->min + m->range);
-    if (m->packing == HERD_PLAIN)
+    if (m->format == HERD_PLAIN)
         for (size_t i = 0; i < (size_t)m->rows * m->cols; i++)
             finite &= isfinite(((const float *)m->data)[i]) != 0;
-    if (m->packing == HERD_SPARSE)
+    if (m->format == HERD_SPARSE)
         for (int i = 0; i < m->starts[m->rows]; i++)
             finite &= isfinite(((const herd_entry *)m->data)[i].value) != 0;
     return finite;
@@ -95,7 +95,7 @@ static void print(herd_ctx *cx, const summary *all) {
                s->cols, s->form, s->examples, s->rows, show(cx, s->frames), show(cx, s->times));
 }
 
-void herd_cmd_egs_info(herd_ctx *cx, char **argv) {
+void herd_main_egs_info(herd_ctx *cx, char **argv) {
     const char *name = "";
     const herd_opt opts[] = {
         HERD_ABOUT("Summarises frame-level or chain examples, and checks them to the end. If they\n"

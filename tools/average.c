@@ -28,7 +28,7 @@ static float *parse_weights(herd_ctx *cx, const char *text, int count) {
     return weights;
 }
 
-void herd_cmd_average(herd_ctx *cx, char **argv) {
+void herd_main_average(herd_ctx *cx, char **argv) {
     bool binary = true;
     const char *weights_text = "", *dst = "";
     herd_strings models = {0};

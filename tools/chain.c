@@ -37,15 +37,15 @@ static void train(herd_ctx *cx, char **argv, bool by_language) {
         herd_training_run(cx, &training, (herd_objective_maker){make_objective, &chain});
 }
 
-void herd_cmd_chain_train(herd_ctx *cx, char **argv) {
+void herd_main_chain_train(herd_ctx *cx, char **argv) {
     train(cx, argv, false);
 }
 
-void herd_cmd_chain_train2(herd_ctx *cx, char **argv) {
+void herd_main_chain_train2(herd_ctx *cx, char **argv) {
     train(cx, argv, true);
 }
 
-void herd_cmd_chain_compute_prob(herd_ctx *cx, char **argv) {
+void herd_main_chain_compute_prob(herd_ctx *cx, char **argv) {
     herd_scoring scoring;
     herd_chain_settings chain;
     const herd_opt opts[] = {
@@ -81,10 +81,10 @@ static void combine(herd_ctx *cx, char **argv, bool by_language) {
         herd_combining_run(cx, &combining, (herd_objective_maker){make_objective, &chain});
 }
 
-void herd_cmd_chain_combine(herd_ctx *cx, char **argv) {
+void herd_main_chain_combine(herd_ctx *cx, char **argv) {
     combine(cx, argv, false);
 }
 
-void herd_cmd_chain_combine2(herd_ctx *cx, char **argv) {
+void herd_main_chain_combine2(herd_ctx *cx, char **argv) {
     combine(cx, argv, true);
 }

@@ -15,7 +15,7 @@ herd_opt herd_combining_options(herd_ctx *cx, herd_combining *c) {
                  "score with the stored statistics, and not with each minibatch's"),
         HERD_OPT("dropout-test-mode", &c->combination.dropout_test_mode,
                  "score with the mean of random masks"),
-        herd_machine_options(cx, &c->machine),
+        herd_device_flags(cx, &c->device_options),
         HERD_ARG_LIST("nnet-in", &c->combination.models, "models, newest first"),
         HERD_ARG("examples", &c->combination.examples, "rspecifier of the minibatches to score"),
         HERD_ARG("nnet-out", &c->combined, "where to write the best average"),
@@ -25,7 +25,8 @@ herd_opt herd_combining_options(herd_ctx *cx, herd_combining *c) {
 
 void herd_combining_run(herd_ctx *cx, herd_combining *c, herd_objective_maker maker) {
     herd_nnet *newest;
-    herd_dev *dev = herd_machine_start(cx, c->machine, c->combination.models.v[0], &newest);
+    herd_dev *dev =
+        herd_device_open_with_model(cx, c->device_options, c->combination.models.v[0], &newest);
     herd_objective *objective = dev ? maker.make(cx, dev, newest, maker.arg) : NULL;
     c->combination.batches = herd_batches_load(cx, c->combination.examples);
     const herd_nnet *best = herd_combine(cx, dev, newest, objective, &c->combination);
@@ -40,7 +41,7 @@ static herd_objective *make_objective(herd_ctx *cx, herd_dev *dev, const herd_nn
     return herd_frame_objective(cx, false);
 }
 
-void herd_cmd_combine(herd_ctx *cx, char **argv) {
+void herd_main_combine(herd_ctx *cx, char **argv) {
     herd_combining combining;
     const herd_opt opts[] = {
         HERD_ABOUT("Averages as many of the newest models as gives the best objective."),

@@ -6,7 +6,7 @@
 #include "train/combine.h"
 
 typedef struct {
-    herd_device_options machine;
+    herd_device_options device_options;
     herd_combination combination;
     bool binary;
     const char *combined;

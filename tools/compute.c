@@ -92,10 +92,10 @@ static void write_output(job *j, herd_writer *writer, const herd_utterance *u) {
     j->frames += u->features.rows;
 }
 
-static herd_forwarder *start(job *j, herd_device_options machine) {
+static herd_forwarder *start(job *j, herd_device_options device_options) {
     herd_ctx *cx = j->cx;
     herd_am am = j->use_priors ? herd_am_load(cx, j->model) : herd_am_load_any(cx, j->model);
-    herd_dev *dev = herd_machine_open(cx, machine);
+    herd_dev *dev = herd_device_open(cx, device_options);
     if (!dev)
         return NULL;
     if (j->use_priors && am.priors.n) {
@@ -137,9 +137,9 @@ static void run(job *j, herd_forwarder *forwarder) {
     herd_writer_close(writer);
 }
 
-void herd_cmd_compute(herd_ctx *cx, char **argv) {
+void herd_main_compute(herd_ctx *cx, char **argv) {
     double started = herd_now();
-    herd_device_options machine = {"yes", ""};
+    herd_device_options device_options = {"yes", ""};
     job j = {
         cx, "",         "",
         "", "",         "",
@@ -164,7 +164,7 @@ void herd_cmd_compute(herd_ctx *cx, char **argv) {
                  "rspecifier of a matrix for each utterance"),
         HERD_OPT("online-ivector-period", &k->ivector_period, "frames for each row of those"),
         HERD_IGNORED("debug-computation", bool),
-        herd_machine_options(cx, &machine),
+        herd_device_flags(cx, &device_options),
         HERD_ARG("nnet-in", &j.model, "network or acoustic model"),
         HERD_ARG("features", &j.features, "rspecifier of the utterances"),
         HERD_ARG("matrices-out", &j.dst, "wspecifier of the outputs"),
@@ -172,7 +172,7 @@ void herd_cmd_compute(herd_ctx *cx, char **argv) {
     if (!herd_parse_args(cx, argv, opts, HERD_LEN(opts)))
         return;
     open_ivectors(&j);
-    herd_forwarder *forwarder = start(&j, machine);
+    herd_forwarder *forwarder = start(&j, device_options);
     if (forwarder)
         run(&j, forwarder);
     if (herd_error(cx))

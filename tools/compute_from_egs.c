@@ -15,7 +15,7 @@ static int compare_ints(const void *a, const void *b) {
 }
 
 /* Puts time-major rows in the order of the example's indexes. */
-static herd_mat reorder(herd_ctx *cx, herd_mat y, const herd_stream *s, const herd_io *io) {
+static herd_mat reorder(herd_ctx *cx, herd_mat y, const herd_batch_io *s, const herd_io *io) {
     herd_mat ordered = herd_mat_new(cx, y.rows, y.cols);
     int row = 0, sequences = y.rows / s->frames;
     HERD_EACH_INDEX (index, io->indexes) {
@@ -28,8 +28,8 @@ static herd_mat reorder(herd_ctx *cx, herd_mat y, const herd_stream *s, const he
     return ordered;
 }
 
-void herd_cmd_compute_from_egs(herd_ctx *cx, char **argv) {
-    herd_device_options machine = {"yes", ""};
+void herd_main_compute_from_egs(herd_ctx *cx, char **argv) {
+    herd_device_options device_options = {"yes", ""};
     bool apply_exp = false;
     const char *name = "output", *model = "", *examples = "", *dst = "";
     const herd_opt opts[] = {
@@ -37,7 +37,7 @@ void herd_cmd_compute_from_egs(herd_ctx *cx, char **argv) {
         HERD_OPT("apply-exp", &apply_exp, "write the exponential of the output"),
         HERD_OPT("output-name", &name, "the output node to compute"),
         HERD_IGNORED("binary", bool),
-        herd_machine_options(cx, &machine),
+        herd_device_flags(cx, &device_options),
         HERD_ARG("raw-nnet-in", &model, "network to compute"),
         HERD_ARG("examples", &examples, "rspecifier of the examples, merged or not"),
         HERD_ARG("matrices-out", &dst, "wspecifier of a matrix for each"),
@@ -45,7 +45,7 @@ void herd_cmd_compute_from_egs(herd_ctx *cx, char **argv) {
     if (!herd_parse_args(cx, argv, opts, HERD_LEN(opts)))
         return;
     herd_nnet *net;
-    herd_dev *dev = herd_machine_start(cx, machine, model, &net);
+    herd_dev *dev = herd_device_open_with_model(cx, device_options, model, &net);
     if (!dev)
         return;
     herd_outputs *outputs = herd_outputs_new(cx, dev, net, name);
@@ -53,16 +53,16 @@ void herd_cmd_compute_from_egs(herd_ctx *cx, char **argv) {
     if (!outputs)
         return;
     herd_engine_name_sources(herd_outputs_engine(outputs), model, examples);
-    herd_crew *crew = herd_crew_new(cx, 0);
-    herd_stage *egs = herd_egs_open(cx, examples, HERD_ANY_EGS);
+    herd_thread_pool *thread_pool = herd_thread_pool_new(cx, 0);
+    herd_filter *egs = herd_egs_open(cx, examples, HERD_ANY_EGS);
     herd_writer *writer = herd_writer_open(cx, dst);
     long long count = 0;
     for (herd_eg *eg; (eg = herd_egs_next(egs)); herd_eg_return(eg), count++) {
-        const herd_batch *batch = herd_batch_of(cx, eg, crew);
+        const herd_batch *batch = herd_batch_of(cx, eg, thread_pool);
         herd_mat y = batch ? herd_outputs_of(outputs, batch) : (herd_mat){0};
         if (!y.v)
             continue;
-        y = reorder(cx, y, &batch->streams[herd_outputs_stream(outputs, batch)],
+        y = reorder(cx, y, &batch->streams[herd_outputs_io(outputs, batch)],
                     herd_eg_find(eg, name));
         if (apply_exp)
             herd_mat_exp(y);

@@ -48,7 +48,7 @@ static void apply(herd_nnet *net, const changes *c, bool scale_first) {
         herd_nnet_prepare_for_test(net);
 }
 
-void herd_cmd_copy(herd_ctx *cx, char **argv) {
+void herd_main_copy(herd_ctx *cx, char **argv) {
     bool batch_norm_test_mode = false;
     const herd_opt opts[] = {
         HERD_ABOUT("Copies a network, or the network of an acoustic model, and may change it."),
@@ -67,7 +67,7 @@ void herd_cmd_copy(herd_ctx *cx, char **argv) {
         HERD_LOG("Copied the network of %s to %s", c.src, c.dst);
 }
 
-void herd_cmd_am_copy(herd_ctx *cx, char **argv) {
+void herd_main_am_copy(herd_ctx *cx, char **argv) {
     bool raw = false;
     const char *new_net = "";
     const herd_opt opts[] = {
@@ -91,7 +91,7 @@ void herd_cmd_am_copy(herd_ctx *cx, char **argv) {
         HERD_LOG("Copied %s%s to %s", raw ? "the network of " : "", c.src, c.dst);
 }
 
-void herd_cmd_am_adjust_priors(herd_ctx *cx, char **argv) {
+void herd_main_am_adjust_priors(herd_ctx *cx, char **argv) {
     bool binary = true;
     const char *src = "", *posteriors = "", *dst = "";
     const herd_opt opts[] = {

@@ -2,7 +2,7 @@
 #include "ops/device.h"
 #include "tools/programs.h"
 
-void herd_cmd_cuda_compiled(herd_ctx *cx, char **argv) {
+void herd_main_cuda_compiled(herd_ctx *cx, char **argv) {
     const herd_opt opts[] = {
         HERD_ABOUT("Exits with status 0 if Herd was built with its CUDA side, and 1 if not."),
     };

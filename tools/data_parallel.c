@@ -23,10 +23,10 @@ typedef struct {
 
 typedef struct {
     herd_ctx *cx;
-    herd_rank_info seat;
+    herd_rank_info rank_info;
     herd_trainer *trainer;
-    herd_layers *layers;
-    herd_sync *sync;
+    herd_device_net *device_net;
+    herd_averager *averager;
     herd_snapshot *model, *mean;
     int period, averages; /* The period is 0 until it is chosen. */
     double timed_from, exchanging;
@@ -52,7 +52,7 @@ static const char *spool(herd_ctx *parent, const char *rspecifier) {
     const char *copy = herd_format(parent, "ark:%s/egs", herd_temporary_folder(parent));
     HERD_LOG("The examples can be read only once, so they go to %s first.", copy);
     herd_ctx *cx = herd_ctx_new(parent);
-    herd_stage *egs = herd_egs_open(cx, rspecifier, HERD_ANY_EGS);
+    herd_filter *egs = herd_egs_open(cx, rspecifier, HERD_ANY_EGS);
     herd_writer *writer = herd_writer_open(cx, copy);
     for (herd_eg *eg; (eg = herd_egs_next(egs)); herd_eg_return(eg))
         herd_write_eg(herd_writer_add(writer, eg->key), eg);
@@ -62,21 +62,21 @@ static const char *spool(herd_ctx *parent, const char *rspecifier) {
 }
 
 static void average(worker *w) {
-    herd_snapshot_take(w->model, w->layers);
-    w->exchanging += herd_sync_time(w->sync, w->model, w->mean);
-    herd_snapshot_put(w->mean, w->layers, 1);
+    herd_snapshot_take(w->model, w->device_net);
+    w->exchanging += herd_average_timed(w->averager, w->model, w->mean);
+    herd_snapshot_put(w->mean, w->device_net, 1);
     w->averages++;
 }
 
 static void choose_period(worker *w) {
-    herd_snapshot_take(w->model, w->layers);
+    herd_snapshot_take(w->model, w->device_net);
     double step = (herd_now() - w->timed_from) / (TIMED_TO - TIMED_FROM);
-    double exchange = herd_sync_time(w->sync, w->model, w->mean);
+    double exchange = herd_average_timed(w->averager, w->model, w->mean);
     if (herd_error(w->cx))
         return;
     double period = HERD_MIN(1e6, HERD_MAX(TIMED_TO, COMPUTE_PER_EXCHANGE * exchange / step));
     herd_strings all =
-        herd_member_gather(w->seat.member, w->cx, herd_format(w->cx, "%d", (int)ceil(period)));
+        herd_member_gather(w->rank_info.member, w->cx, herd_format(w->cx, "%d", (int)ceil(period)));
     herd_parse_int(all.v[0], &w->period);
     HERD_LOG("A minibatch takes %.3g ms and an average %.3g ms, so --average-period=%d.",
              1e3 * step, 1e3 * exchange, w->period);
@@ -101,7 +101,7 @@ static void pool_scores(worker *w) {
         herd_text_printf(&mine, "%s %a %a %a ", s->name, s->objective, s->penalty, s->weight);
     if (herd_error(w->cx))
         return;
-    herd_strings all = herd_member_gather(w->seat.member, w->cx, mine.v);
+    herd_strings all = herd_member_gather(w->rank_info.member, w->cx, mine.v);
     herd_scores pooled = {0};
     HERD_EACH (text, all) {
         herd_strings words = herd_split(w->cx, *text, " ");
@@ -114,13 +114,13 @@ static void pool_scores(worker *w) {
     *totals = pooled;
 }
 
-static herd_job_result train(worker *w, const herd_train_settings *settings, herd_feed *feed,
+static herd_job_result train(worker *w, const herd_train_settings *settings, herd_loader *loader,
                              double started) {
-    int size = w->seat.size;
+    int size = w->rank_info.size;
     int64_t count = 0;
     herd_trainer_begin(w->trainer, settings, started);
-    for (const herd_batch *batch; (batch = herd_trainer_next(w->trainer, feed));) {
-        if (count % size == w->seat.rank)
+    for (const herd_batch *batch; (batch = herd_trainer_next(w->trainer, loader));) {
+        if (count % size == w->rank_info.rank)
             herd_trainer_step(w->trainer, batch);
         if (++count % size == 0)
             end_turn(w, count / size);
@@ -149,25 +149,25 @@ static void restore_rates(herd_nnet *net, const herd_nnet *original) {
                 herd_as_updatable(original->components.v[i])->learning_rate;
 }
 
-static void work(herd_ctx *cx, herd_rank_info seat, void *arg) {
+static void work(herd_ctx *cx, herd_rank_info rank_info, void *arg) {
     const assignment *a = arg;
     herd_training *t = a->training;
-    t->settings.l2_factor /= (float)seat.size;
-    t->settings.seed = (int)((unsigned)t->settings.seed + ((unsigned)seat.rank << 20));
-    herd_feed *feed = herd_feed_open(cx, a->egs);
-    herd_nnet *net = hastened(cx, a->net, seat.size);
-    worker w = {cx, seat,
-                herd_training_start(cx, t, herd_machine_open(cx, t->machine), net, a->maker),
+    t->settings.l2_factor /= (float)rank_info.size;
+    t->settings.seed = (int)((unsigned)t->settings.seed + ((unsigned)rank_info.rank << 20));
+    herd_loader *loader = herd_loader_open(cx, a->egs);
+    herd_nnet *net = hastened(cx, a->net, rank_info.size);
+    worker w = {cx, rank_info,
+                herd_training_start(cx, t, herd_device_open(cx, t->device_options), net, a->maker),
                 .period = t->average_period};
     if (!w.trainer)
         return;
-    w.layers = herd_engine_layers(herd_trainer_engine(w.trainer));
-    w.model = herd_snapshot_new(cx, w.layers);
-    w.mean = herd_snapshot_new(cx, w.layers);
-    w.sync = herd_sync_open(cx, seat, w.model);
-    HERD_LOG("%d workers average through %s.", seat.size, herd_sync_describe(w.sync));
-    herd_job_result job = train(&w, &t->settings, feed, t->started);
-    if (seat.rank > 0 || herd_error(cx))
+    w.device_net = herd_engine_device_net(herd_trainer_engine(w.trainer));
+    w.model = herd_snapshot_new(cx, w.device_net);
+    w.mean = herd_snapshot_new(cx, w.device_net);
+    w.averager = herd_averager_open(cx, rank_info, w.model);
+    HERD_LOG("%d workers average through %s.", rank_info.size, herd_averager_describe(w.averager));
+    herd_job_result job = train(&w, &t->settings, loader, t->started);
+    if (rank_info.rank > 0 || herd_error(cx))
         return;
     HERD_LOG("%d averages took %.3f s, which is %.1f%% of the time after start-up.", w.averages,
              w.exchanging, 100 * w.exchanging / (job.input + job.compute));
@@ -180,20 +180,20 @@ int herd_training_workers(herd_ctx *cx, const herd_training *t) {
         herd_fail(cx, "--num-gpus is %d, but must be from 0 to %d", t->gpus, HERD_MAX_GPUS);
     if (t->average_period < 0)
         herd_fail(cx, "--average-period must not be negative");
-    herd_parse_means(cx, t->averaging);
+    herd_parse_transport(cx, t->averaging);
     const char *granted = getenv(HERD_GRANTED_GPUS);
     int count = t->gpus;
-    if (!count && granted && strcmp(t->machine.use_gpu, "no") != 0)
+    if (!count && granted && strcmp(t->device_options.use_gpu, "no") != 0)
         herd_parse_int(granted, &count);
     return HERD_MAX(count, 1);
 }
 
-void herd_training_run_several(herd_ctx *cx, herd_training *t, herd_objective_maker maker,
-                               int workers) {
+void herd_training_run_data_parallel(herd_ctx *cx, herd_training *t, herd_objective_maker maker,
+                                     int workers) {
     assignment a = {t, maker, herd_nnet_load(cx, t->model), t->egs};
     if (!herd_error(cx) && !is_repeatable(cx, t->egs))
         a.egs = spool(cx, t->egs);
-    herd_team team = {workers, herd_machine_wants_gpu(cx, t->machine), t->share_gpus,
-                      herd_parse_means(cx, t->averaging), PATIENCE};
-    herd_team_run(cx, team, work, &a);
+    herd_local_group group = {workers, herd_device_wants_gpu(cx, t->device_options), t->share_gpus,
+                              herd_parse_transport(cx, t->averaging), PATIENCE};
+    herd_local_run(cx, group, work, &a);
 }

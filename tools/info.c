@@ -21,10 +21,10 @@ static void describe(herd_ctx *cx, char **argv, bool acoustic, const char *about
     herd_blame(cx, "%s", src);
 }
 
-void herd_cmd_info(herd_ctx *cx, char **argv) {
+void herd_main_info(herd_ctx *cx, char **argv) {
     describe(cx, argv, false, "Prints a network's context, nodes and components.");
 }
 
-void herd_cmd_am_info(herd_ctx *cx, char **argv) {
+void herd_main_am_info(herd_ctx *cx, char **argv) {
     describe(cx, argv, true, "Prints an acoustic model's dimensions, priors and network.");
 }

@@ -5,7 +5,7 @@
 #include "model/nnet_io.h"
 #include "tools/programs.h"
 
-void herd_cmd_init(herd_ctx *cx, char **argv) {
+void herd_main_init(herd_ctx *cx, char **argv) {
     bool binary = true;
     int seed = 0;
     const char *base = NULL, *config = "", *dst = "";
@@ -27,7 +27,7 @@ void herd_cmd_init(herd_ctx *cx, char **argv) {
                  (long long)herd_nnet_parameter_count(net), dst);
 }
 
-void herd_cmd_am_init(herd_ctx *cx, char **argv) {
+void herd_main_am_init(herd_ctx *cx, char **argv) {
     bool binary = true;
     const char *tree = NULL, *transitions = "", *src = "", *dst = "";
     const herd_opt opts[] = {
@@ -42,13 +42,13 @@ void herd_cmd_am_init(herd_ctx *cx, char **argv) {
     };
     if (!herd_parse_args(cx, argv, opts, HERD_LEN(opts)))
         return;
-    herd_am am = {.transitions = tree ? herd_transitions_from_tree(cx, tree, transitions)
-                                      : herd_transitions_load(cx, transitions)};
+    herd_am am = {.transitions = tree ? herd_transition_model_from_tree(cx, tree, transitions)
+                                      : herd_transition_model_load(cx, transitions)};
     am.net = herd_nnet_load(cx, src);
     herd_am_save(cx, &am, dst, binary);
     if (herd_error(cx))
         return;
-    int pdfs = herd_transitions_pdf_count(&am.transitions);
+    int pdfs = herd_transition_model_pdf_count(&am.transitions);
     int outputs = herd_nnet_dim(am.net, HERD_NODE_OUTPUT, "output");
     if (pdfs != outputs)
         HERD_WARN("The transition model has %d pdfs, but the network has %d outputs.", pdfs,

@@ -4,7 +4,7 @@
 #include "tools/programs.h"
 #include "train/device_options.h"
 
-void herd_cmd_acc_lda_stats(herd_ctx *cx, char **argv) {
+void herd_main_acc_lda_stats(herd_ctx *cx, char **argv) {
     bool binary = true;
     const char *dst = "";
     herd_lda_settings settings = {0};

@@ -38,16 +38,16 @@ static void add_segment(herd_ctx *cx, path *p, float position) {
     if (p->accuracy)
         objective->report(objective);
     HERD_LOG("At position %g, objf per frame is %g", position, scores.v[output].objective / frames);
-    herd_layers_download_delta(herd_engine_layers(engine));
+    herd_device_net_download_delta(herd_engine_device_net(engine));
     herd_dvec to = herd_nnet_dots(cx, net, p->after), from = herd_nnet_dots(cx, net, p->before);
     for (int i = 0; i < from.n; i++)
         p->gains.v[i] += (to.v[i] - from.v[i]) / frames / p->segments;
 }
 
-static void log_gains(herd_ctx *cx, path *p, herd_device_options machine) {
+static void log_gains(herd_ctx *cx, path *p, herd_device_options device_options) {
     if (p->segments < 1)
         herd_fail(cx, "--num-segments is %d, but must be positive", p->segments);
-    p->dev = herd_machine_open(cx, machine);
+    p->dev = herd_device_open(cx, device_options);
     p->batches = herd_batches_load(cx, p->examples);
     p->gains = herd_dvec_new(cx, p->after->components.n);
     for (int s = 0; s < p->segments && !herd_error(cx); s++) {
@@ -60,8 +60,8 @@ static void log_gains(herd_ctx *cx, path *p, herd_device_options machine) {
                  herd_per_component(cx, p->before, p->gains));
 }
 
-void herd_cmd_show_progress(herd_ctx *cx, char **argv) {
-    herd_device_options machine = {"no", ""};
+void herd_main_show_progress(herd_ctx *cx, char **argv) {
+    herd_device_options device_options = {"no", ""};
     path p = {.segments = 1, .accuracy = true};
     const herd_opt opts[] = {
         HERD_ABOUT("Shows how far each component moved between two networks and, given examples, "
@@ -70,7 +70,7 @@ void herd_cmd_show_progress(herd_ctx *cx, char **argv) {
         HERD_OPT("compute-accuracy", &p.accuracy, "log the accuracy at each point"),
         HERD_OPT("compute-per-dim-accuracy", &p.per_class, "log that for each class too"),
         HERD_IGNORED("debug-computation", bool),
-        herd_machine_options(cx, &machine),
+        herd_device_flags(cx, &device_options),
         HERD_ARG("old-nnet-in", &p.old_name, "the earlier model"),
         HERD_ARG("new-nnet-in", &p.new_name, "the later model"),
         HERD_OPTIONAL_ARG("examples", &p.examples, "rspecifier of minibatches"),
@@ -86,7 +86,7 @@ void herd_cmd_show_progress(herd_ctx *cx, char **argv) {
         return;
     }
     if (p.examples && *p.examples)
-        log_gains(cx, &p, machine);
+        log_gains(cx, &p, device_options);
     if (herd_error(cx))
         return;
     herd_log_progress(cx, p.before, p.after);

@@ -10,7 +10,7 @@ static herd_objective *make_objective(herd_ctx *cx, herd_dev *dev, const herd_nn
     return herd_frame_objective(cx, *(bool *)per_class);
 }
 
-void herd_cmd_train(herd_ctx *cx, char **argv) {
+void herd_main_nnet3_train(herd_ctx *cx, char **argv) {
     herd_training training;
     bool per_class = false;
     const herd_opt opts[] = {
@@ -24,7 +24,7 @@ void herd_cmd_train(herd_ctx *cx, char **argv) {
         herd_training_run(cx, &training, (herd_objective_maker){make_objective, &per_class});
 }
 
-void herd_cmd_compute_prob(herd_ctx *cx, char **argv) {
+void herd_main_compute_prob(herd_ctx *cx, char **argv) {
     herd_scoring scoring;
     bool accuracy = true, per_class = false;
     const herd_opt opts[] = {

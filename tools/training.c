@@ -12,15 +12,15 @@ herd_opt herd_training_options(herd_ctx *cx, herd_training *t) {
                          .fuse = true, .averaging = "auto",   .started = herd_now()};
     const herd_opt opts[] = {
         HERD_OPT("binary", &t->binary, "write binary rather than text"),
-        herd_train_options(cx, &t->settings),
+        herd_trainer_flags(cx, &t->settings),
         HERD_OPT("profile", &t->profile, "run ops one at a time, and log what each costs"),
         HERD_OPT("fuse", &t->fuse, "merge ops where a pattern allows; false is slower, for checks"),
-        herd_machine_options(cx, &t->machine),
+        herd_device_flags(cx, &t->device_options),
         HERD_OPT("num-gpus", &t->gpus,
                  "workers that share the job; 0 for as many as herd run granted"),
         HERD_OPT("average-period", &t->average_period,
                  "each worker's minibatches between averages; 0 to choose by timing"),
-        HERD_OPT("averaging", &t->averaging, HERD_MEANS_HELP),
+        HERD_OPT("averaging", &t->averaging, HERD_TRANSPORT_HELP),
         HERD_OPT("share-gpus", &t->share_gpus,
                  "let workers share a card if there are too few, for checks"),
     };
@@ -50,31 +50,31 @@ herd_trainer *herd_training_start(herd_ctx *cx, herd_training *t, herd_dev *dev,
 void herd_training_finish(herd_ctx *cx, const herd_training *t, herd_trainer *trainer,
                           const herd_job_result *job) {
     herd_engine *engine = herd_trainer_engine(trainer);
-    herd_layers *layers = herd_engine_layers(engine);
+    herd_device_net *device_net = herd_engine_device_net(engine);
     expect_examples(cx, t->egs, job->frames != 0);
-    herd_layers_download(layers);
-    herd_nnet_save(cx, layers->net, t->trained, t->binary);
+    herd_device_net_download(device_net);
+    herd_nnet_save(cx, device_net->net, t->trained, t->binary);
     if (herd_error(cx))
         return;
     HERD_LOG("Wrote model to %s", t->trained);
     if (t->profile)
-        herd_log_profile(cx, layers->dev, herd_engine_costs(engine));
-    herd_job_log_speed(job);
+        herd_log_profile(cx, device_net->dev, herd_engine_costs(engine));
+    herd_log_job_speed(job);
 }
 
 void herd_training_run(herd_ctx *cx, herd_training *t, herd_objective_maker maker) {
     int workers = herd_training_workers(cx, t);
     if (workers > 1) {
-        herd_training_run_several(cx, t, maker, workers);
+        herd_training_run_data_parallel(cx, t, maker, workers);
         return;
     }
-    herd_feed *feed = herd_feed_open(cx, t->egs);
+    herd_loader *loader = herd_loader_open(cx, t->egs);
     herd_nnet *net;
-    herd_dev *dev = herd_machine_start(cx, t->machine, t->model, &net);
+    herd_dev *dev = herd_device_open_with_model(cx, t->device_options, t->model, &net);
     herd_trainer *trainer = herd_training_start(cx, t, dev, net, maker);
     if (!trainer)
         return;
-    herd_job_result job = herd_trainer_run(trainer, &t->settings, feed, t->started);
+    herd_job_result job = herd_trainer_run(trainer, &t->settings, loader, t->started);
     herd_training_finish(cx, t, trainer, &job);
     /* All is written, and the system takes a GPU back faster than we could return its pieces. */
     if (dev->concurrent && !herd_error(cx) && fflush(NULL) == 0)
@@ -89,14 +89,14 @@ herd_opt herd_scoring_options(herd_ctx *cx, herd_scoring *s) {
         HERD_OPT("dropout-test-mode", &s->dropout_test_mode, "replace random masks by their mean"),
         HERD_IGNORED("collapse-model", bool),
         HERD_IGNORED("debug-computation", bool),
-        herd_machine_options(cx, &s->machine),
+        herd_device_flags(cx, &s->device_options),
     };
     return HERD_GROUP_OF(cx, opts);
 }
 
 herd_scores herd_scoring_run(herd_ctx *cx, herd_scoring *s, herd_objective_maker maker) {
-    herd_feed *feed = herd_feed_open(cx, s->egs);
-    herd_dev *dev = herd_machine_start(cx, s->machine, s->model, &s->net);
+    herd_loader *loader = herd_loader_open(cx, s->egs);
+    herd_dev *dev = herd_device_open_with_model(cx, s->device_options, s->model, &s->net);
     s->objective = dev ? maker.make(cx, dev, s->net, maker.arg) : NULL;
     if (herd_error(cx))
         return (herd_scores){0};
@@ -106,7 +106,7 @@ herd_scores herd_scoring_run(herd_ctx *cx, herd_scoring *s, herd_objective_maker
                             true);
     herd_evaluator *evaluator = herd_evaluator_new(cx, dev, s->net, s->objective, HERD_FOR_OUTPUTS);
     herd_engine_name_sources(herd_evaluator_engine(evaluator), s->model, s->egs);
-    herd_scores scores = herd_evaluate(evaluator, cx, feed);
+    herd_scores scores = herd_evaluate(evaluator, cx, loader);
     expect_examples(cx, s->egs, scores.n && scores.v[0].weight != 0);
     return herd_error(cx) ? (herd_scores){0} : scores;
 }

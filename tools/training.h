@@ -12,7 +12,7 @@ typedef struct {
 } herd_objective_maker;
 
 typedef struct {
-    herd_device_options machine;
+    herd_device_options device_options;
     herd_train_settings settings;
     bool binary, profile, fuse;
     int gpus, average_period;
@@ -36,11 +36,11 @@ enum { HERD_MAX_GPUS = 256 };
 
 /* How many workers the options, or else the runner's grant, ask for; and a job on more than one. */
 int herd_training_workers(herd_ctx *cx, const herd_training *training);
-void herd_training_run_several(herd_ctx *cx, herd_training *training, herd_objective_maker maker,
-                               int workers);
+void herd_training_run_data_parallel(herd_ctx *cx, herd_training *training,
+                                     herd_objective_maker maker, int workers);
 
 typedef struct {
-    herd_device_options machine;
+    herd_device_options device_options;
     bool batchnorm_test_mode, dropout_test_mode;
     const char *model, *egs;
     herd_nnet *net; /* Set by herd_scoring_run, as is the objective. */

@@ -44,9 +44,9 @@ typedef struct {
     bool local;
 
     herd_pc_state state;
-    herd_ctx *link_cx; /* Owns the wire, while there is one. */
-    herd_channel *wire;
-    pid_t link;
+    herd_ctx *relay_cx; /* Owns the channel, while there is one. */
+    herd_channel *channel;
+    pid_t relay;
     double silence;
     double tried_at, heard_at, failed_at;
     double awaited_until;  /* Jobs wait this long for a login, so that they spread. */
@@ -79,11 +79,11 @@ typedef struct {
 
 struct herd_call {
     herd_ctx *cx;
-    herd_channel *wire;
+    herd_channel *channel;
     const herd_msg *request; /* NULL until it has arrived. */
     double arrived;
     int group; /* The caller's process group, which all the calls of one script share. */
-    HERD_LIST(herd_call_host) seats;
+    HERD_LIST(herd_call_host) call_hosts;
     bool has_remote_pc;
 
     int gpus, threads, max_running;
@@ -101,7 +101,7 @@ struct herd_broker_job {
     int id;
     herd_call *call;
     herd_pending_job task;
-    herd_call_host *seat;
+    herd_call_host *call_host;
     herd_load load;
     double started;
     double dead_at; /* Not 0 once its PC is lost: when it can no longer be running there. */
@@ -141,7 +141,7 @@ void herd_call_accept(herd_broker *b, int fd);
 /* Reads what callers have sent. */
 void herd_calls_listen(herd_broker *b);
 /* Connects, warns, refuses what cannot be met, and lets finished callers go. */
-void herd_calls_tend(herd_broker *b);
+void herd_calls_update(herd_broker *b);
 void herd_call_warn(herd_broker *b, herd_call *call, const char *format, ...) HERD_PRINTF(3, 4);
 /* Warns of a PC's problem, unless another call of the same script has. */
 void herd_call_warn_of(herd_broker *b, herd_call *call, herd_pc *pc, const char *problem);
@@ -150,22 +150,24 @@ void herd_call_cancel(herd_broker *b, herd_call *call);
 /* pcs.c */
 herd_pc *herd_pc_find(herd_broker *b, const herd_host_spec *line);
 /* Starts a login with the caller's environment. */
-void herd_pc_connect(herd_broker *b, const herd_call *call, const herd_call_host *seat);
+void herd_pc_connect(herd_broker *b, const herd_call *call, const herd_call_host *call_host);
 /* Reads what the agents have sent, and gives up the silent ones. */
 void herd_pcs_listen(herd_broker *b);
 /* Whether a job sent now is likely to arrive. */
 bool herd_pc_is_answering(const herd_broker *b, const herd_pc *pc);
 bool herd_pc_has_warned(const herd_pc *pc, int group);
 /* The cards that the seat's line allows, made in cx. */
-herd_slots herd_seat_slots(herd_ctx *cx, const herd_call_host *seat);
+herd_slots herd_call_host_slots(herd_ctx *cx, const herd_call_host *call_host);
 
 /* place.c */
-int herd_seat_cores(const herd_call_host *seat);
-double herd_seat_memory(const herd_call_host *seat);
+int herd_call_host_cores(const herd_call_host *call_host);
+double herd_call_host_memory(const herd_call_host *call_host);
 /* Whether another program or another runner has the card. */
-bool herd_slot_is_taken(const herd_broker *b, const herd_call_host *seat, const herd_slot *slot);
+bool herd_slot_is_taken(const herd_broker *b, const herd_call_host *call_host,
+                        const herd_slot *slot);
 /* Why even an empty PC could not run the call's jobs, as far as is known; or NULL. */
-const char *herd_seat_shortfall(herd_broker *b, const herd_call *call, const herd_call_host *seat);
+const char *herd_call_host_shortfall(herd_broker *b, const herd_call *call,
+                                     const herd_call_host *call_host);
 /* Whether the call is still waiting for its PCs' first answers. */
 bool herd_call_awaits_logins(const herd_broker *b, const herd_call *call);
 void herd_load_add(herd_load *sum, herd_load load, int sign);
@@ -174,11 +176,11 @@ void herd_place_jobs(herd_broker *b);
 
 /* jobs.c */
 /* Starts the call's next job. */
-void herd_job_start(herd_broker *b, herd_call *call, herd_call_host *seat, herd_load load,
+void herd_job_start(herd_broker *b, herd_call *call, herd_call_host *call_host, herd_load load,
                     herd_slots slots);
 void herd_job_kill(herd_broker *b, const herd_broker_job *job);
 /* Takes an agent's `ended`, `held` or `unfit`. */
-void herd_job_hear(herd_broker *b, const herd_pc *pc, const herd_msg *news);
+void herd_job_handle_event(herd_broker *b, const herd_pc *pc, const herd_msg *event);
 /* Queues again, or fails, the jobs of lost PCs that can no longer be running. */
 void herd_jobs_recover(herd_broker *b);
 

@@ -13,14 +13,14 @@
 void herd_call_accept(herd_broker *b, int fd) {
     herd_ctx *cx = herd_ctx_new(b->cx);
     herd_call *call = HERD_NEW(cx, herd_call, 1);
-    *call = (herd_call){.cx = cx, .wire = herd_wire_new(cx, fd, fd)};
+    *call = (herd_call){.cx = cx, .channel = herd_channel_new(cx, fd, fd)};
     *HERD_PUSH(b->cx, b->calls) = call;
 }
 
 static void tell(herd_broker *b, herd_call *call, const char *type, const char *text) {
     herd_msg *m = herd_msg_new(b->turn, type);
     herd_msg_put(m, "text", text);
-    herd_wire_send(call->wire, m);
+    herd_channel_send(call->channel, m);
 }
 
 void herd_call_warn(herd_broker *b, herd_call *call, const char *format, ...) {
@@ -56,30 +56,30 @@ static void free_ctx(void *cx) {
     herd_ctx_free(cx);
 }
 
-static void add_seat(herd_broker *b, herd_call *call, const herd_host_spec *line) {
+static void add_call_host(herd_broker *b, herd_call *call, const herd_host_spec *line) {
     const char *only = herd_msg_text(call->request, "pc");
     herd_pc *pc = herd_pc_find(b, line);
     call->has_remote_pc |= !pc->local;
     if (*only && strcasecmp(only, line->address) && strcasecmp(only, pc->name))
         return;
-    HERD_EACH (seat, call->seats)
-        if (seat->pc == pc)
+    HERD_EACH (call_host, call->call_hosts)
+        if (call_host->pc == pc)
             return;
-    herd_call_host *seat = HERD_PUSH(call->cx, call->seats);
-    *seat = (herd_call_host){.pc = pc, .line = line};
+    herd_call_host *call_host = HERD_PUSH(call->cx, call->call_hosts);
+    *call_host = (herd_call_host){.pc = pc, .line = line};
     /* A new script tries at once, for its user may have just put things right. */
     if (pc->state == HERD_PC_DOWN && !herd_pc_has_warned(pc, call->group)) {
-        herd_pc_connect(b, call, seat);
+        herd_pc_connect(b, call, call_host);
         pc->awaited_until = b->now + LOGIN_WAIT;
     }
 }
 
-static void take_seats(herd_broker *b, herd_call *call) {
+static void add_call_hosts(herd_broker *b, herd_call *call) {
     herd_ctx *parsing = herd_ctx_new(NULL); /* A bad file must not fail the broker. */
     herd_defer(call->cx, free_ctx, parsing);
     herd_host_specs lines = herd_machines_parse(parsing, herd_msg_text(call->request, "machines"));
     HERD_EACH (line, lines)
-        add_seat(b, call, line);
+        add_call_host(b, call, line);
 }
 
 static void take_jobs(herd_broker *b, herd_call *call) {
@@ -108,7 +108,7 @@ static void take_request(herd_broker *b, herd_call *call) {
     b->stopping |= herd_msg_is(call->request, "stop");
     if (b->stopping)
         return;
-    take_seats(b, call);
+    add_call_hosts(b, call);
     if (herd_msg_is(call->request, "call"))
         take_jobs(b, call);
 }
@@ -116,10 +116,10 @@ static void take_request(herd_broker *b, herd_call *call) {
 void herd_calls_listen(herd_broker *b) {
     HERD_EACH (each, b->calls) {
         herd_call *call = *each;
-        herd_wire_pump(call->wire);
-        if (!call->request && (call->request = herd_wire_next(call->cx, call->wire)))
+        herd_channel_pump(call->channel);
+        if (!call->request && (call->request = herd_channel_next(call->cx, call->channel)))
             take_request(b, call);
-        if (call->wire->closed)
+        if (call->channel->closed)
             herd_call_cancel(b, call);
     }
 }
@@ -130,63 +130,65 @@ static bool tried_for(const herd_call *call, const herd_pc *pc) {
 
 /* Whether some PC can run the call's jobs, or may yet turn out to. */
 static bool has_hope(herd_broker *b, herd_call *call) {
-    HERD_EACH (seat, call->seats)
-        if (seat->pc->state == HERD_PC_UP && !herd_seat_shortfall(b, call, seat))
+    HERD_EACH (call_host, call->call_hosts)
+        if (call_host->pc->state == HERD_PC_UP && !herd_call_host_shortfall(b, call, call_host))
             return true;
     bool hope = false;
-    HERD_EACH (seat, call->seats) {
-        herd_pc *pc = seat->pc;
-        if (herd_seat_shortfall(b, call, seat))
+    HERD_EACH (call_host, call->call_hosts) {
+        herd_pc *pc = call_host->pc;
+        if (herd_call_host_shortfall(b, call, call_host))
             continue;
         if (!tried_for(call, pc) && pc->state == HERD_PC_DOWN)
-            herd_pc_connect(b, call, seat);
+            herd_pc_connect(b, call, call_host);
         hope |= !tried_for(call, pc) || (b->now < pc->expected_until && !pc->refused);
     }
     return hope;
 }
 
 static const char *why_hopeless(herd_broker *b, herd_call *call) {
-    if (!call->seats.n)
+    if (!call->call_hosts.n)
         return herd_format(b->turn, "the PC %s is not in the machines file",
                            herd_msg_text(call->request, "pc"));
     herd_text text = herd_text_new(b->turn);
     herd_text_printf(&text, "no PC can run this job:");
-    HERD_EACH (seat, call->seats) {
-        const char *shortfall = herd_seat_shortfall(b, call, seat);
-        herd_text_printf(&text, "\n  %s %s", seat->pc->name,
-                         shortfall ? shortfall : seat->pc->problem);
+    HERD_EACH (call_host, call->call_hosts) {
+        const char *shortfall = herd_call_host_shortfall(b, call, call_host);
+        herd_text_printf(&text, "\n  %s %s", call_host->pc->name,
+                         shortfall ? shortfall : call_host->pc->problem);
     }
     return text.v;
 }
 
 static void reconnect(herd_broker *b, herd_call *call) {
-    HERD_EACH (seat, call->seats) {
-        herd_pc *pc = seat->pc;
+    HERD_EACH (call_host, call->call_hosts) {
+        herd_pc *pc = call_host->pc;
         if (pc->state == HERD_PC_DOWN &&
             b->now > pc->tried_at + (pc->refused ? REFUSED_RETRY_PERIOD : RETRY_PERIOD))
-            herd_pc_connect(b, call, seat);
+            herd_pc_connect(b, call, call_host);
     }
 }
 
 /* A call that no PC has taken up yet may still be refused, and that names the same problems. */
 static void warn_of_absent_pcs(herd_broker *b, herd_call *call) {
     bool goes_on = false;
-    HERD_EACH (seat, call->seats)
-        goes_on |= seat->pc->state == HERD_PC_UP && !herd_seat_shortfall(b, call, seat);
-    HERD_EACH (seat, call->seats)
-        if (goes_on && seat->pc->state != HERD_PC_UP)
-            herd_call_warn_of(b, call, seat->pc,
-                              seat->pc->problem ? seat->pc->problem : "has not answered yet");
+    HERD_EACH (call_host, call->call_hosts)
+        goes_on |=
+            call_host->pc->state == HERD_PC_UP && !herd_call_host_shortfall(b, call, call_host);
+    HERD_EACH (call_host, call->call_hosts)
+        if (goes_on && call_host->pc->state != HERD_PC_UP)
+            herd_call_warn_of(b, call, call_host->pc,
+                              call_host->pc->problem ? call_host->pc->problem
+                                                     : "has not answered yet");
 }
 
 /* A PC that was down is tried again, since the user may have just mended it. */
 static bool every_pc_is_known(herd_broker *b, herd_call *call) {
     bool known = true;
-    HERD_EACH (seat, call->seats) {
-        if (seat->pc->state == HERD_PC_UP || tried_for(call, seat->pc))
+    HERD_EACH (call_host, call->call_hosts) {
+        if (call_host->pc->state == HERD_PC_UP || tried_for(call, call_host->pc))
             continue;
-        if (seat->pc->state == HERD_PC_DOWN)
-            herd_pc_connect(b, call, seat);
+        if (call_host->pc->state == HERD_PC_DOWN)
+            herd_pc_connect(b, call, call_host);
         known = false;
     }
     return known;
@@ -218,14 +220,14 @@ static void tend(herd_broker *b, herd_call *call) {
     }
 }
 
-void herd_calls_tend(herd_broker *b) {
+void herd_calls_update(herd_broker *b) {
     /* Newest first, so that a login uses the newest SSH_AUTH_SOCK. */
     for (int i = b->calls.n - 1; i >= 0; i--)
         if (b->calls.v[i]->request)
             tend(b, b->calls.v[i]);
     int kept = 0;
     HERD_EACH (call, b->calls)
-        if ((*call)->wire->closed && !(*call)->running)
+        if ((*call)->channel->closed && !(*call)->running)
             herd_ctx_free((*call)->cx);
         else
             b->calls.v[kept++] = *call;

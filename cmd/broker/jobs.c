@@ -29,7 +29,7 @@ static void note_change(herd_broker *b, const char *folder) {
 static herd_msg *start_order(herd_broker *b, const herd_broker_job *job) {
     static const char *const from_caller[] = {"dir",     "log",   "command", "name",
                                               "threads", "umask", "nice",    "env"};
-    const herd_pc *pc = job->seat->pc;
+    const herd_pc *pc = job->call_host->pc;
     herd_msg *m = herd_msg_new(b->turn, "start");
     herd_msg_put_number(m, "id", job->id);
     herd_msg_put_number(m, "job", job->task.number);
@@ -45,16 +45,16 @@ static herd_msg *start_order(herd_broker *b, const herd_broker_job *job) {
     return m;
 }
 
-void herd_job_start(herd_broker *b, herd_call *call, herd_call_host *seat, herd_load load,
+void herd_job_start(herd_broker *b, herd_call *call, herd_call_host *call_host, herd_load load,
                     herd_slots slots) {
     herd_ctx *cx = herd_ctx_new(b->cx);
     herd_broker_job *job = HERD_NEW(cx, herd_broker_job, 1);
-    *job = (herd_broker_job){cx,   ++b->last_job, call,   call->waiting.v[--call->waiting.n],
-                             seat, load,          b->now, .refreshes = b->last_change};
+    *job = (herd_broker_job){cx,        ++b->last_job, call,   call->waiting.v[--call->waiting.n],
+                             call_host, load,          b->now, .refreshes = b->last_change};
     *HERD_PUSH(b->cx, b->jobs) = job;
     call->running++;
-    herd_load_add(&seat->pc->load, load, 1);
-    seat->pc->last_job = job->id;
+    herd_load_add(&call_host->pc->load, load, 1);
+    call_host->pc->last_job = job->id;
     herd_msg *order = start_order(b, job);
     HERD_EACH (slot, slots) {
         (*slot)->job = job;
@@ -62,7 +62,7 @@ void herd_job_start(herd_broker *b, herd_call *call, herd_call_host *seat, herd_
         herd_msg_put(order, "card", (*slot)->card.id);
         herd_msg_put(order, "uuid", (*slot)->card.uuid);
     }
-    herd_wire_send(seat->pc->wire, order);
+    herd_channel_send(call_host->pc->channel, order);
 }
 
 void herd_job_kill(herd_broker *b, const herd_broker_job *job) {
@@ -70,13 +70,13 @@ void herd_job_kill(herd_broker *b, const herd_broker_job *job) {
         return;
     herd_msg *order = herd_msg_new(b->turn, "kill");
     herd_msg_put_number(order, "id", job->id);
-    herd_wire_send(job->seat->pc->wire, order);
+    herd_channel_send(job->call_host->pc->channel, order);
 }
 
 /* Takes the job at `index` off the books. */
 static void forget(herd_broker *b, int index) {
     herd_broker_job *job = b->jobs.v[index];
-    herd_pc *pc = job->seat->pc;
+    herd_pc *pc = job->call_host->pc;
     HERD_EACH (slot, pc->slots)
         if ((*slot)->job == job) {
             (*slot)->job = NULL;
@@ -97,54 +97,54 @@ static herd_msg *outcome(herd_broker *b, const herd_broker_job *job, int status,
                          const char *problem) {
     herd_msg *m = herd_msg_new(b->turn, "ended");
     herd_msg_put_number(m, "job", job->task.number);
-    herd_msg_put(m, "pc", job->seat->pc->name);
-    herd_msg_put_number(m, "local", job->seat->pc->local);
+    herd_msg_put(m, "pc", job->call_host->pc->name);
+    herd_msg_put_number(m, "local", job->call_host->pc->local);
     herd_msg_put_number(m, "status", status);
     herd_msg_put(m, "problem", problem);
     return m;
 }
 
-static void hear_ended(herd_broker *b, const herd_broker_job *job, const herd_msg *news) {
-    herd_pc *pc = job->seat->pc;
+static void hear_ended(herd_broker *b, const herd_broker_job *job, const herd_msg *event) {
+    herd_pc *pc = job->call_host->pc;
     if (job->call->has_remote_pc)
         pc->refreshed = HERD_MAX(pc->refreshed, job->refreshes);
-    herd_strings folders = herd_msg_all(b->turn, news, "folder");
+    herd_strings folders = herd_msg_all(b->turn, event, "folder");
     HERD_EACH (folder, folders)
         note_change(b, *folder);
-    herd_msg *m = outcome(b, job, herd_msg_int(news, "status"), herd_msg_text(news, "problem"));
-    herd_msg_pass_on(m, news, "logged");
-    herd_wire_send(job->call->wire, m);
+    herd_msg *m = outcome(b, job, herd_msg_int(event, "status"), herd_msg_text(event, "problem"));
+    herd_msg_pass_on(m, event, "logged");
+    herd_channel_send(job->call->channel, m);
 }
 
-static void hear_unfit(herd_broker *b, const herd_broker_job *job, const herd_msg *news) {
+static void hear_unfit(herd_broker *b, const herd_broker_job *job, const herd_msg *event) {
     herd_call *call = job->call;
     queue_again(job);
-    if (job->seat->unfit)
+    if (job->call_host->unfit)
         return;
-    job->seat->unfit = herd_strdup(call->cx, herd_msg_text(news, "problem"));
-    if (call->seats.n > 1)
-        herd_call_warn_of(b, call, job->seat->pc, job->seat->unfit);
+    job->call_host->unfit = herd_strdup(call->cx, herd_msg_text(event, "problem"));
+    if (call->call_hosts.n > 1)
+        herd_call_warn_of(b, call, job->call_host->pc, job->call_host->unfit);
 }
 
-static void hear_held(herd_broker *b, const herd_broker_job *job, const herd_msg *news) {
+static void hear_held(herd_broker *b, const herd_broker_job *job, const herd_msg *event) {
     queue_again(job);
-    HERD_EACH (slot, job->seat->pc->slots)
-        if (!strcmp((*slot)->card.id, herd_msg_text(news, "card")))
+    HERD_EACH (slot, job->call_host->pc->slots)
+        if (!strcmp((*slot)->card.id, herd_msg_text(event, "card")))
             (*slot)->held_until = b->now + HELD_RETRY_PERIOD;
 }
 
-void herd_job_hear(herd_broker *b, const herd_pc *pc, const herd_msg *news) {
-    int id = herd_msg_int(news, "id");
+void herd_job_handle_event(herd_broker *b, const herd_pc *pc, const herd_msg *event) {
+    int id = herd_msg_int(event, "id");
     for (int i = 0; i < b->jobs.n; i++) {
         const herd_broker_job *job = b->jobs.v[i];
-        if (job->id != id || job->seat->pc != pc)
+        if (job->id != id || job->call_host->pc != pc)
             continue;
-        if (herd_msg_is(news, "held"))
-            hear_held(b, job, news);
-        else if (herd_msg_is(news, "unfit"))
-            hear_unfit(b, job, news);
+        if (herd_msg_is(event, "held"))
+            hear_held(b, job, event);
+        else if (herd_msg_is(event, "unfit"))
+            hear_unfit(b, job, event);
         else
-            hear_ended(b, job, news);
+            hear_ended(b, job, event);
         forget(b, i);
         return;
     }
@@ -152,7 +152,7 @@ void herd_job_hear(herd_broker *b, const herd_pc *pc, const herd_msg *news) {
 
 static void recover(herd_broker *b, herd_broker_job *job) {
     herd_call *call = job->call;
-    job->task.lost_on = job->seat->pc->name;
+    job->task.lost_on = job->call_host->pc->name;
     if (call->rerun && ++job->task.losses < MAX_LOSSES) {
         const char *log = herd_for_job(b->turn, herd_msg_text(call->request, "log"),
                                        herd_msg_text(call->request, "name"), job->task.number);
@@ -164,7 +164,7 @@ static void recover(herd_broker *b, herd_broker_job *job) {
     const char *problem = call->rerun
                               ? herd_format(b->turn, "the job has lost its PC %d times", MAX_LOSSES)
                               : "the PC was lost";
-    herd_wire_send(call->wire, outcome(b, job, 1, problem));
+    herd_channel_send(call->channel, outcome(b, job, 1, problem));
 }
 
 void herd_jobs_recover(herd_broker *b) {

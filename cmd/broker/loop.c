@@ -39,10 +39,10 @@ static void await_events(herd_broker *b, bool accepting) {
     if (accepting)
         *HERD_PUSH(b->turn, polls) = (struct pollfd){.fd = LISTENER, .events = POLLIN};
     HERD_EACH (call, b->calls)
-        herd_wire_watch(b->turn, (*call)->wire, &polls);
+        herd_channel_watch(b->turn, (*call)->channel, &polls);
     HERD_EACH (pc, b->pcs)
-        if ((*pc)->wire)
-            herd_wire_watch(b->turn, (*pc)->wire, &polls);
+        if ((*pc)->channel)
+            herd_channel_watch(b->turn, (*pc)->channel, &polls);
     poll(polls.v, polls.n, b->calls.n ? TICK_MILLISECONDS : 5 * TICK_MILLISECONDS);
     b->now = herd_now();
 }
@@ -58,7 +58,7 @@ static bool has_stopped(herd_broker *b) {
 static void say_goodbye(herd_broker *b) {
     close(LISTENER);
     HERD_EACH (call, b->calls)
-        herd_wire_send((*call)->wire, herd_msg_new(b->cx, "finished"));
+        herd_channel_send((*call)->channel, herd_msg_new(b->cx, "finished"));
 }
 
 void herd_serve_broker(herd_ctx *cx) {
@@ -85,7 +85,7 @@ void herd_serve_broker(herd_ctx *cx) {
         if (b.calls.n)
             busy_at = b.now;
         herd_jobs_recover(&b);
-        herd_calls_tend(&b);
+        herd_calls_update(&b);
         herd_place_jobs(&b);
         while (waitpid(-1, NULL, WNOHANG) > 0)
             continue;

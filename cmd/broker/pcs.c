@@ -18,7 +18,7 @@
 enum { PATIENCE = 10 };
 
 herd_pc *herd_pc_find(herd_broker *b, const herd_host_spec *line) {
-    bool local = herd_machine_is_here(line);
+    bool local = herd_host_is_local(line);
     HERD_EACH (pc, b->pcs)
         if (local ? (*pc)->local : !(*pc)->local && !strcasecmp((*pc)->name, line->address))
             return *pc;
@@ -50,44 +50,45 @@ static void set_problem(herd_pc *pc, const char *problem) {
 }
 
 /* The agent's lease ends at most `silence` after the broker last heard from it. An agent on this PC
- * has no lease, because it and its keepers cannot miss the end of the connection. */
+ * has no lease, because it and its shepherds cannot miss the end of the connection. */
 static void give_up(herd_broker *b, herd_pc *pc, const char *problem, bool refused) {
     HERD_EACH (job, b->jobs)
-        if ((*job)->seat->pc == pc && !(*job)->dead_at)
+        if ((*job)->call_host->pc == pc && !(*job)->dead_at)
             (*job)->dead_at = (pc->local ? b->now : pc->heard_at + pc->silence) + HERD_KILL_TIME;
     if (pc->state == HERD_PC_UP)
         pc->expected_until = b->now + PATIENCE * pc->silence;
-    if (pc->link > 0 && pc->wire && !pc->local && !pc->wire->closed)
-        herd_signal_child(pc->link, SIGKILL); /* With any ProxyCommand. */
-    herd_ctx_free(pc->link_cx);
-    pc->link_cx = NULL;
-    pc->wire = NULL;
+    if (pc->relay > 0 && pc->channel && !pc->local && !pc->channel->closed)
+        herd_signal_child(pc->relay, SIGKILL); /* With any ProxyCommand. */
+    herd_ctx_free(pc->relay_cx);
+    pc->relay_cx = NULL;
+    pc->channel = NULL;
     pc->state = HERD_PC_DOWN;
     pc->failed_at = b->now;
     pc->refused = refused;
     set_problem(pc, problem);
 }
 
-void herd_pc_connect(herd_broker *b, const herd_call *call, const herd_call_host *seat) {
-    herd_pc *pc = seat->pc;
-    const char *herd = seat->line->herd ? seat->line->herd : herd_msg_text(call->request, "herd");
-    const char *agent[] = {"agent", NULL}, *link[] = {"link", pc->name, herd, NULL};
+void herd_pc_connect(herd_broker *b, const herd_call *call, const herd_call_host *call_host) {
+    herd_pc *pc = call_host->pc;
+    const char *herd =
+        call_host->line->herd ? call_host->line->herd : herd_msg_text(call->request, "herd");
+    const char *agent[] = {"agent", NULL}, *relay[] = {"link", pc->name, herd, NULL};
     herd_strings env = herd_msg_all(b->turn, call->request, "env");
     *HERD_PUSH(b->turn, env) = NULL;
     pc->tried_at = b->now;
-    pc->silence = seat->line->silence;
+    pc->silence = call_host->line->silence;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
         give_up(b, pc, herd_format(b->turn, "cannot be called for want of a socket: %m"), false);
         return;
     }
-    pc->link = fork();
-    if (pc->link == 0)
-        herd_become_server((int[]){ends[1], ends[1], STDERR_FILENO}, pc->local ? agent : link,
+    pc->relay = fork();
+    if (pc->relay == 0)
+        herd_become_server((int[]){ends[1], ends[1], STDERR_FILENO}, pc->local ? agent : relay,
                            (char *const *)env.v);
-    close(ends[1]); /* If there is no child, the wire is closed from the start. */
-    pc->link_cx = herd_ctx_new(pc->cx);
-    pc->wire = herd_wire_new(pc->link_cx, ends[0], ends[0]);
+    close(ends[1]); /* If there is no child, the channel is closed from the start. */
+    pc->relay_cx = herd_ctx_new(pc->cx);
+    pc->channel = herd_channel_new(pc->relay_cx, ends[0], ends[0]);
     pc->state = HERD_PC_CONNECTING;
 }
 
@@ -101,13 +102,13 @@ static herd_slot *slot_named(herd_pc *pc, const char *id) {
     return slot;
 }
 
-herd_slots herd_seat_slots(herd_ctx *cx, const herd_call_host *seat) {
+herd_slots herd_call_host_slots(herd_ctx *cx, const herd_call_host *call_host) {
     herd_slots slots = {0};
-    HERD_EACH (slot, seat->pc->slots)
-        if ((*slot)->discovered && !seat->line->gpus_declared)
+    HERD_EACH (slot, call_host->pc->slots)
+        if ((*slot)->discovered && !call_host->line->gpus_declared)
             *HERD_PUSH(cx, slots) = *slot;
-    for (int i = 0; i < seat->line->gpus.n && seat->pc->cores; i++)
-        *HERD_PUSH(cx, slots) = slot_named(seat->pc, seat->line->gpus.v[i]);
+    for (int i = 0; i < call_host->line->gpus.n && call_host->pc->cores; i++)
+        *HERD_PUSH(cx, slots) = slot_named(call_host->pc, call_host->line->gpus.v[i]);
     return slots;
 }
 
@@ -150,7 +151,7 @@ static void renew_lease(herd_broker *b, herd_pc *pc, const herd_msg *m) {
     herd_msg *lease = herd_msg_new(b->turn, "lease");
     herd_msg_put_number(lease, "until",
                         pc->local ? FOR_EVER : herd_msg_number(m, "clock") + pc->silence);
-    herd_wire_send(pc->wire, lease);
+    herd_channel_send(pc->channel, lease);
     pc->heard_at = herd_now();
 }
 
@@ -165,16 +166,16 @@ static void hear(herd_broker *b, herd_pc *pc, const herd_msg *m) {
     else if (herd_msg_is(m, "down"))
         give_up(b, pc, herd_msg_text(m, "problem"), herd_msg_int(m, "refused"));
     else
-        herd_job_hear(b, pc, m);
+        herd_job_handle_event(b, pc, m);
 }
 
 static void listen_to(herd_broker *b, herd_pc *pc) {
-    herd_wire_pump(pc->wire);
-    for (herd_msg *m; pc->wire && (m = herd_wire_next(b->turn, pc->wire));)
+    herd_channel_pump(pc->channel);
+    for (herd_msg *m; pc->channel && (m = herd_channel_next(b->turn, pc->channel));)
         hear(b, pc, m);
-    if (!pc->wire)
+    if (!pc->channel)
         return;
-    if (pc->wire->closed)
+    if (pc->channel->closed)
         give_up(b, pc, pc->local ? "lost its agent" : "closed the connection", false);
     else if (pc->state == HERD_PC_CONNECTING && b->now > pc->tried_at + LOGIN_LIMIT)
         give_up(b, pc, "hangs during login or in nvidia-smi", false);
@@ -184,6 +185,6 @@ static void listen_to(herd_broker *b, herd_pc *pc) {
 
 void herd_pcs_listen(herd_broker *b) {
     HERD_EACH (pc, b->pcs)
-        if ((*pc)->wire)
+        if ((*pc)->channel)
             listen_to(b, *pc);
 }

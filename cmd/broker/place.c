@@ -15,40 +15,42 @@
 
 enum { MAX_VISITS = 8192 };
 
-int herd_seat_cores(const herd_call_host *seat) {
-    return seat->line->cores ? seat->line->cores : seat->pc->cores;
+int herd_call_host_cores(const herd_call_host *call_host) {
+    return call_host->line->cores ? call_host->line->cores : call_host->pc->cores;
 }
 
-double herd_seat_memory(const herd_call_host *seat) {
-    return seat->line->memory > 0 ? seat->line->memory : seat->pc->memory;
+double herd_call_host_memory(const herd_call_host *call_host) {
+    return call_host->line->memory > 0 ? call_host->line->memory : call_host->pc->memory;
 }
 
-bool herd_slot_is_taken(const herd_broker *b, const herd_call_host *seat, const herd_slot *slot) {
-    return (slot->card.busy && !seat->line->use_busy) || b->now < slot->held_until;
+bool herd_slot_is_taken(const herd_broker *b, const herd_call_host *call_host,
+                        const herd_slot *slot) {
+    return (slot->card.busy && !call_host->line->use_busy) || b->now < slot->held_until;
 }
 
-const char *herd_seat_shortfall(herd_broker *b, const herd_call *call, const herd_call_host *seat) {
-    if (seat->unfit)
-        return seat->unfit;
-    const herd_host_spec *line = seat->line;
-    bool up = seat->pc->state == HERD_PC_UP;
+const char *herd_call_host_shortfall(herd_broker *b, const herd_call *call,
+                                     const herd_call_host *call_host) {
+    if (call_host->unfit)
+        return call_host->unfit;
+    const herd_host_spec *line = call_host->line;
+    bool up = call_host->pc->state == HERD_PC_UP;
     if (call->gpus && (up || line->gpus_declared)) {
-        int cards = line->gpus_declared ? line->gpus.n : herd_seat_slots(b->turn, seat).n;
+        int cards = line->gpus_declared ? line->gpus.n : herd_call_host_slots(b->turn, call_host).n;
         if (cards < call->gpus)
             return herd_format(
                 b->turn, "has %d GPU%s%s, and the job asks for %d", cards, cards == 1 ? "" : "s",
                 line->gpus_declared ? " allowed" : " that nvidia-smi lists", call->gpus);
     }
-    if ((up || line->memory > 0) && herd_seat_memory(seat) < call->memory)
+    if ((up || line->memory > 0) && herd_call_host_memory(call_host) < call->memory)
         return herd_format(b->turn, "has %s of memory, and the job asks for %s",
-                           herd_show_memory(b->turn, herd_seat_memory(seat)),
+                           herd_show_memory(b->turn, herd_call_host_memory(call_host)),
                            herd_show_memory(b->turn, call->memory));
     return NULL;
 }
 
 bool herd_call_awaits_logins(const herd_broker *b, const herd_call *call) {
-    HERD_EACH (seat, call->seats)
-        if (seat->pc->state == HERD_PC_CONNECTING && b->now < seat->pc->awaited_until)
+    HERD_EACH (call_host, call->call_hosts)
+        if (call_host->pc->state == HERD_PC_CONNECTING && b->now < call_host->pc->awaited_until)
             return true;
     return false;
 }
@@ -61,10 +63,11 @@ void herd_load_add(herd_load *sum, herd_load load, int sign) {
     sum->memory += sign * load.memory;
 }
 
-static herd_load load_of(const herd_call *call, const herd_call_host *seat) {
+static herd_load load_of(const herd_call *call, const herd_call_host *call_host) {
     int gpu_jobs = call->gpus > 0;
     return (herd_load){1, gpu_jobs, call->gpus,
-                       HERD_MIN(call->threads, herd_seat_cores(seat)) - gpu_jobs, call->memory};
+                       HERD_MIN(call->threads, herd_call_host_cores(call_host)) - gpu_jobs,
+                       call->memory};
 }
 
 static int longest_unused_first(const void *one, const void *other) {
@@ -75,43 +78,45 @@ static int longest_unused_first(const void *one, const void *other) {
 }
 
 /* The cards that only jobs of this broker can be using; with `idle`, those that none is using. */
-static herd_slots own_slots(herd_broker *b, const herd_call_host *seat, bool idle) {
-    herd_slots all = herd_seat_slots(b->turn, seat), own = {0};
+static herd_slots own_slots(herd_broker *b, const herd_call_host *call_host, bool idle) {
+    herd_slots all = herd_call_host_slots(b->turn, call_host), own = {0};
     HERD_EACH (slot, all)
-        if (!herd_slot_is_taken(b, seat, *slot) && !(idle && (*slot)->job))
+        if (!herd_slot_is_taken(b, call_host, *slot) && !(idle && (*slot)->job))
             *HERD_PUSH(b->turn, own) = *slot;
     if (own.n)
         qsort(own.v, own.n, sizeof *own.v, longest_unused_first);
     return own;
 }
 
-static bool is_usable(herd_broker *b, const herd_call *call, const herd_call_host *seat) {
-    return herd_pc_is_answering(b, seat->pc) && !herd_seat_shortfall(b, call, seat);
+static bool is_usable(herd_broker *b, const herd_call *call, const herd_call_host *call_host) {
+    return herd_pc_is_answering(b, call_host->pc) && !herd_call_host_shortfall(b, call, call_host);
 }
 
-static bool fits(herd_broker *b, const herd_call *call, const herd_call_host *seat) {
-    const herd_pc *pc = seat->pc;
-    herd_load need = load_of(call, seat), used = pc->load;
+static bool fits(herd_broker *b, const herd_call *call, const herd_call_host *call_host) {
+    const herd_pc *pc = call_host->pc;
+    herd_load need = load_of(call, call_host), used = pc->load;
     herd_load_add(&used, pc->reserved[0], 1);
     herd_load_add(&used, pc->reserved[1], 1);
     used.gpu_jobs = pc->load.gpu_jobs;
-    if (need.cards && own_slots(b, seat, true).n - pc->reserved[1].cards < need.cards)
+    if (need.cards && own_slots(b, call_host, true).n - pc->reserved[1].cards < need.cards)
         return false;
     /* The job that made this call holds its own room while it waits, so it lends that. */
     if (call->nested && !call->running)
         return true;
-    if (need.memory > 0 && used.memory + need.memory > herd_seat_memory(seat))
+    if (need.memory > 0 && used.memory + need.memory > herd_call_host_memory(call_host))
         return false;
     return !need.cores || !used.cores ||
-           used.cores + used.gpu_jobs + need.cores + need.gpu_jobs <= herd_seat_cores(seat);
+           used.cores + used.gpu_jobs + need.cores + need.gpu_jobs <=
+               herd_call_host_cores(call_host);
 }
 
 /* The share of the PC that is in use, by what the call's jobs need most. */
-static double fullness(herd_broker *b, const herd_call *call, const herd_call_host *seat) {
-    const herd_load *used = &seat->pc->load;
+static double fullness(herd_broker *b, const herd_call *call, const herd_call_host *call_host) {
+    const herd_load *used = &call_host->pc->load;
     if (call->gpus)
-        return 1 - (double)own_slots(b, seat, true).n / herd_seat_slots(b->turn, seat).n;
-    return (double)(used->cores + used->gpu_jobs) / herd_seat_cores(seat);
+        return 1 -
+               (double)own_slots(b, call_host, true).n / herd_call_host_slots(b->turn, call_host).n;
+    return (double)(used->cores + used->gpu_jobs) / herd_call_host_cores(call_host);
 }
 
 static herd_visit *visit_of(herd_broker *b, uint64_t archive, const herd_pc *pc) {
@@ -135,8 +140,8 @@ static void note_visit(herd_broker *b, uint64_t archive, herd_pc *pc) {
 }
 
 /* Cards take turns, so the six jobs of an iteration get six cards even if some end early. */
-static int last_turn(herd_broker *b, const herd_call *call, const herd_call_host *seat) {
-    herd_slots idle = call->gpus ? own_slots(b, seat, true) : (herd_slots){0};
+static int last_turn(herd_broker *b, const herd_call *call, const herd_call_host *call_host) {
+    herd_slots idle = call->gpus ? own_slots(b, call_host, true) : (herd_slots){0};
     return !call->gpus ? 0 : idle.n ? idle.v[0]->last_job : INT_MAX;
 }
 
@@ -167,13 +172,13 @@ static uint64_t next_archive(herd_broker *b, const herd_call *call) {
 static bool start_next(herd_broker *b, herd_call *call) {
     herd_call_host *best = NULL;
     uint64_t archive = 0;
-    HERD_EACH (seat, call->seats) {
-        if (!is_usable(b, call, seat) || !fits(b, call, seat))
+    HERD_EACH (call_host, call->call_hosts) {
+        if (!is_usable(b, call, call_host) || !fits(b, call, call_host))
             continue;
         if (!best)
             archive = next_archive(b, call);
-        if (!best || is_better(b, call, archive, seat, best))
-            best = seat;
+        if (!best || is_better(b, call, archive, call_host, best))
+            best = call_host;
     }
     if (!best)
         return false;
@@ -191,17 +196,17 @@ static void reserve(herd_broker *b, herd_call *call) {
     int kind = call->gpus > 0;
     herd_call_host *best = NULL;
     bool usable = false, ours_to_give = false;
-    HERD_EACH (seat, call->seats) {
-        if (!is_usable(b, call, seat))
+    HERD_EACH (call_host, call->call_hosts) {
+        if (!is_usable(b, call, call_host))
             continue;
         usable = true;
-        if (kind && own_slots(b, seat, false).n < call->gpus)
+        if (kind && own_slots(b, call_host, false).n < call->gpus)
             continue;
         ours_to_give = true;
-        if (seat->pc->reserved[kind].jobs || (best && best->pc == call->reserved_on))
+        if (call_host->pc->reserved[kind].jobs || (best && best->pc == call->reserved_on))
             continue;
-        if (!best || seat->pc == call->reserved_on || is_better(b, call, 0, seat, best))
-            best = seat;
+        if (!best || call_host->pc == call->reserved_on || is_better(b, call, 0, call_host, best))
+            best = call_host;
     }
     if (best) {
         best->pc->reserved[kind] = load_of(call, best);

@@ -7,13 +7,13 @@
 typedef struct {
     const char *name; /* Borrowed. */
     int number;
-} herd_numbered;
+} herd_name_entry;
 
-typedef HERD_LIST(herd_numbered) herd_names;
+typedef HERD_LIST(herd_name_entry) herd_name_map;
 
 /* Call it after the last push. Returns the later of two entries with one name, or NULL. */
-const herd_numbered *herd_names_sort(herd_names *names);
+const herd_name_entry *herd_name_map_sort(herd_name_map *names);
 /* The number, or -1. */
-int herd_names_find(const herd_names *names, const char *name);
+int herd_name_map_find(const herd_name_map *names, const char *name);
 
 #endif

@@ -7,20 +7,20 @@
 #include "io/in.h"
 
 typedef struct {
-    herd_sync base;
+    herd_averager base;
     herd_snapshot *arrival; /* Rank 0's. */
     long round;
 } files;
 
-static const char *share_path(herd_ctx *cx, const files *f, int share) {
-    return herd_format(cx, "%s%ld.%d", f->base.seat.prefix, f->round, share + 1);
+static const char *share_path(herd_ctx *cx, const files *f, int contribution) {
+    return herd_format(cx, "%s%ld.%d", f->base.rank_info.prefix, f->round, contribution + 1);
 }
 
 static const char *mean_path(herd_ctx *cx, const files *f, long round) {
-    return herd_format(cx, "%s%ld.mean", f->base.seat.prefix, round);
+    return herd_format(cx, "%s%ld.mean", f->base.rank_info.prefix, round);
 }
 
-/* The file is an image of the two buffers. It does not outlive the team, and needs no fsync. */
+/* The file is an image of the two buffers. It does not outlive the group, and needs no fsync. */
 static void save(herd_ctx *cx, const char *path, const herd_snapshot *s) {
     size_t size = herd_snapshot_floats(s) * sizeof(float);
     char *params = herd_try_alloc(cx, size, 1);
@@ -46,48 +46,52 @@ static void load(herd_ctx *parent, const char *path, herd_snapshot *s) {
     herd_ctx_free(cx);
 }
 
-/* One that has failed does not arrive: its hub ends the team. */
+/* One that has failed does not arrive: its coordinator ends the group. */
 static void meet(herd_ctx *cx, const files *f) {
     if (!herd_error(cx))
-        herd_member_gather(f->base.seat.member, cx, "");
+        herd_member_gather(f->base.rank_info.member, cx, "");
 }
 
-static void lead(herd_ctx *cx, files *f, const herd_share *shares, int count, herd_snapshot *mean) {
+static void lead(herd_ctx *cx, files *f, const herd_contribution *contributions, int count,
+                 herd_snapshot *mean) {
     meet(cx, f);
     unlink(mean_path(cx, f, f->round - 1));
     herd_snapshot_fill(mean, 0);
     for (int i = 0; i < count && !herd_error(cx); i++) {
-        if (shares[i].rank != 0) {
+        if (contributions[i].rank != 0) {
             load(cx, share_path(cx, f, i), f->arrival);
             unlink(share_path(cx, f, i));
         }
-        herd_snapshot_add(mean, 1 / (float)count, shares[i].rank ? f->arrival : shares[i].model);
+        herd_snapshot_add(mean, 1 / (float)count,
+                          contributions[i].rank ? f->arrival : contributions[i].model);
     }
     save(cx, mean_path(cx, f, f->round), mean);
     meet(cx, f);
 }
 
-static void follow(herd_ctx *cx, files *f, const herd_share *shares, int count,
+static void follow(herd_ctx *cx, files *f, const herd_contribution *contributions, int count,
                    herd_snapshot *mean) {
     for (int i = 0; i < count; i++)
-        if (shares[i].rank == f->base.seat.rank)
-            save(cx, share_path(cx, f, i), shares[i].model);
+        if (contributions[i].rank == f->base.rank_info.rank)
+            save(cx, share_path(cx, f, i), contributions[i].model);
     meet(cx, f);
     meet(cx, f);
     load(cx, mean_path(cx, f, f->round), mean);
 }
 
-static void average(herd_sync *sync, const herd_share *shares, int count, herd_snapshot *mean) {
-    herd_ctx *cx = herd_ctx_new(sync->cx);
-    files *f = (files *)sync;
+static void average(herd_averager *averager, const herd_contribution *contributions, int count,
+                    herd_snapshot *mean) {
+    herd_ctx *cx = herd_ctx_new(averager->cx);
+    files *f = (files *)averager;
     f->round++;
-    (sync->seat.rank == 0 ? lead : follow)(cx, f, shares, count, mean);
+    (averager->rank_info.rank == 0 ? lead : follow)(cx, f, contributions, count, mean);
     herd_ctx_free(cx);
 }
 
-herd_sync *herd_files_open(herd_ctx *cx, herd_rank_info seat, const herd_snapshot *like) {
+herd_averager *herd_average_files_open(herd_ctx *cx, herd_rank_info rank_info,
+                                       const herd_snapshot *like) {
     files *f = HERD_NEW(cx, files, 1);
-    f->base = (herd_sync){cx, seat, .average = average};
-    f->arrival = seat.rank == 0 ? herd_snapshot_like(cx, like) : NULL;
+    f->base = (herd_averager){cx, rank_info, .average = average};
+    f->arrival = rank_info.rank == 0 ? herd_snapshot_like(cx, like) : NULL;
     return &f->base;
 }

@@ -31,7 +31,7 @@ static struct {
 
 /* Communicators are never destroyed, since that can hang. They end with the process. */
 typedef struct {
-    herd_sync base;
+    herd_averager base;
     herd_dev *dev;
     void *inside, *between; /* NULL where this rank has no partner. */
     int pcs;
@@ -70,21 +70,21 @@ static void choose_interface(const char *address) {
 
 /* NCCL refuses two ranks on one card unless it takes them to be on different hosts. Such ranks are
  * paired into make-believe PCs, so that one card can check every step of an average. */
-static herd_strings name_pcs(herd_ctx *cx, herd_rank_info seat) {
+static herd_strings name_pcs(herd_ctx *cx, herd_rank_info rank_info) {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, HOST_NAME_MAX);
     const char *card = getenv("CUDA_VISIBLE_DEVICES"), *pc = host;
     const char *place = herd_format(cx, "%s %s", host, card ? card : "");
-    herd_strings places = herd_member_gather(seat.member, cx, place);
+    herd_strings places = herd_member_gather(rank_info.member, cx, place);
     bool shared = false;
     for (int a = 0; a < places.n; a++)
         for (int b = 0; b < a; b++)
             shared |= !strcmp(places.v[a], places.v[b]);
     if (shared) {
-        setenv("NCCL_HOSTID", herd_format(cx, "%s-%d", host, seat.rank), 1);
-        pc = herd_format(cx, "%s %d", host, seat.rank / 2);
+        setenv("NCCL_HOSTID", herd_format(cx, "%s-%d", host, rank_info.rank), 1);
+        pc = herd_format(cx, "%s %d", host, rank_info.rank / 2);
     }
-    return herd_member_gather(seat.member, cx, pc);
+    return herd_member_gather(rank_info.member, cx, pc);
 }
 
 static int position(herd_ints group, int rank) {
@@ -96,7 +96,7 @@ static int position(herd_ints group, int rank) {
 
 /* All ranks call it, each with its own group. NULL for one that is alone or not in the group. */
 static void *connect_group(herd_ctx *cx, ranks *r, herd_ints group) {
-    int place = group.n > 1 ? position(group, r->base.seat.rank) : -1;
+    int place = group.n > 1 ? position(group, r->base.rank_info.rank) : -1;
     unique_id id = {{0}};
     if (place == 0)
         check(r, nccl.GetUniqueId(&id), "starting");
@@ -105,7 +105,7 @@ static void *connect_group(herd_ctx *cx, ranks *r, herd_ints group) {
     herd_text hex = herd_text_new(cx);
     for (int i = 0; i < ID_BYTES; i++)
         herd_text_printf(&hex, "%02x", id.bytes[i]);
-    herd_strings ids = herd_member_gather(r->base.seat.member, cx, hex.v);
+    herd_strings ids = herd_member_gather(r->base.rank_info.member, cx, hex.v);
     if (place < 0)
         return NULL;
     for (size_t i = 0; i < ID_BYTES; i++)
@@ -116,7 +116,7 @@ static void *connect_group(herd_ctx *cx, ranks *r, herd_ints group) {
 }
 
 static void connect_all(herd_ctx *cx, ranks *r) {
-    herd_strings pcs = name_pcs(cx, r->base.seat);
+    herd_strings pcs = name_pcs(cx, r->base.rank_info);
     herd_ints neighbours = {0}, leaders = {0};
     for (int rank = 0; rank < pcs.n; rank++) {
         int first = 0;
@@ -124,7 +124,7 @@ static void connect_all(herd_ctx *cx, ranks *r) {
             first++;
         if (first == rank)
             *HERD_PUSH(cx, leaders) = rank;
-        if (!strcmp(pcs.v[rank], pcs.v[r->base.seat.rank]))
+        if (!strcmp(pcs.v[rank], pcs.v[r->base.rank_info.rank]))
             *HERD_PUSH(cx, neighbours) = rank;
     }
     r->pcs = leaders.n;
@@ -153,28 +153,30 @@ static void exchange(ranks *r, herd_snapshot *sum) {
     r->dev->copy(r->dev, sum->stats.v, r->stats, size);
 }
 
-static void set_deadline(herd_rank_info seat, const herd_snapshot *s, const char *type,
+static void set_deadline(herd_rank_info rank_info, const herd_snapshot *s, const char *type,
                          const char *why) {
     double bytes = (double)(herd_snapshot_floats(s) * sizeof(float));
-    herd_member_deadline(seat.member,
-                         2 * herd_member_patience(seat.member) + bytes / slowest_bytes_per_second,
-                         type, why);
+    herd_member_deadline(
+        rank_info.member,
+        2 * herd_member_patience(rank_info.member) + bytes / slowest_bytes_per_second, type, why);
 }
 
-static void average(herd_sync *sync, const herd_share *shares, int count, herd_snapshot *mean) {
-    herd_ctx *cx = herd_ctx_new(sync->cx);
-    herd_sum_own_shares(sync, shares, count, mean);
-    herd_member_gather(sync->seat.member, cx, ""); /* So that the deadline is NCCL's alone. */
-    set_deadline(sync->seat, mean, "failed", "NCCL did not finish an average in time");
-    exchange((ranks *)sync, mean);
-    herd_member_deadline(sync->seat.member, 0, NULL, NULL);
+static void average(herd_averager *averager, const herd_contribution *contributions, int count,
+                    herd_snapshot *mean) {
+    herd_ctx *cx = herd_ctx_new(averager->cx);
+    herd_sum_own_contributions(averager, contributions, count, mean);
+    herd_member_gather(averager->rank_info.member, cx,
+                       ""); /* So that the deadline is NCCL's alone. */
+    set_deadline(averager->rank_info, mean, "failed", "NCCL did not finish an average in time");
+    exchange((ranks *)averager, mean);
+    herd_member_deadline(averager->rank_info.member, 0, NULL, NULL);
     herd_ctx_free(cx);
 }
 
 static void test(herd_ctx *cx, ranks *r, herd_snapshot *trial) {
     size_t count = herd_snapshot_floats(trial);
-    float *sums = herd_try_alloc(cx, count, sizeof(float)), size = (float)r->base.seat.size;
-    herd_snapshot_fill(trial, (float)r->base.seat.rank + 1);
+    float *sums = herd_try_alloc(cx, count, sizeof(float)), size = (float)r->base.rank_info.size;
+    herd_snapshot_fill(trial, (float)r->base.rank_info.rank + 1);
     exchange(r, trial);
     if (sums)
         r->dev->copy(r->dev, sums, trial->params.v, count * sizeof(float));
@@ -183,9 +185,10 @@ static void test(herd_ctx *cx, ranks *r, herd_snapshot *trial) {
             herd_fail(cx, "NCCL gave a wrong sum in its self-test");
 }
 
-herd_sync *herd_nccl_open(herd_ctx *cx, herd_rank_info seat, const herd_snapshot *like) {
+herd_averager *herd_average_nccl_open(herd_ctx *cx, herd_rank_info rank_info,
+                                      const herd_snapshot *like) {
     ranks *r = HERD_NEW(cx, ranks, 1);
-    *r = (ranks){{cx, seat, "", average}, .dev = like->dev};
+    *r = (ranks){{cx, rank_info, "", average}, .dev = like->dev};
     r->stats = herd_dev_alloc(cx, r->dev, like->stats.n * sizeof(double));
     herd_ctx *scratch = herd_ctx_new(cx);
     herd_snapshot *trial = herd_snapshot_like(scratch, like);
@@ -194,24 +197,24 @@ herd_sync *herd_nccl_open(herd_ctx *cx, herd_rank_info seat, const herd_snapshot
     /* A ring of plain blocks sends the fewest bytes. */
     setenv("NCCL_ALGO", "Ring", 0);
     setenv("NCCL_PROTO", "Simple", 0);
-    bool p2p = seat.means != HERD_BY_NCCL_WITHOUT_P2P;
+    bool p2p = rank_info.transport != HERD_BY_NCCL_WITHOUT_P2P;
     if (!p2p)
         setenv("NCCL_P2P_DISABLE", "1", 1);
-    choose_interface(seat.address);
+    choose_interface(rank_info.address);
 
-    set_deadline(seat, like, HERD_UNABLE, "NCCL did not finish its self-test in time");
+    set_deadline(rank_info, like, HERD_UNABLE, "NCCL did not finish its self-test in time");
     connect_all(scratch, r);
     test(scratch, r, trial);
     if (herd_error(cx))
-        herd_member_quit(seat.member, HERD_UNABLE, herd_error(cx));
-    herd_member_gather(seat.member, scratch, "");
-    herd_member_deadline(seat.member, 0, NULL, NULL);
+        herd_member_quit(rank_info.member, HERD_UNABLE, herd_error(cx));
+    herd_member_gather(rank_info.member, scratch, "");
+    herd_member_deadline(rank_info.member, 0, NULL, NULL);
     herd_ctx_free(scratch);
 
     int version = 0;
     nccl.GetVersion(&version);
     r->base.description = herd_format(
         cx, "NCCL %d.%d.%d%s (%d ranks in %d group%s)", version / 10000, version / 100 % 100,
-        version % 100, p2p ? "" : " without P2P", seat.size, r->pcs, r->pcs > 1 ? "s" : "");
+        version % 100, p2p ? "" : " without P2P", rank_info.size, r->pcs, r->pcs > 1 ? "s" : "");
     return &r->base;
 }

@@ -6,14 +6,14 @@
 
 #include "base/log.h"
 
-enum { TICK_MS = 200, MOST_GUESTS = 900, MOST_FROM_STRANGER = 4096 };
+enum { TICK_MS = 200, MAX_PEERS = 900, MOST_FROM_STRANGER = 4096 };
 
-struct herd_hub {
-    herd_ctx *cx, *news;
+struct herd_coordinator {
+    herd_ctx *cx, *event;
     int listener;
     double patience, beaten;
     herd_awake_clock clock;
-    HERD_LIST(herd_guest *) guests;
+    HERD_LIST(herd_peer *) peers;
 };
 
 double herd_awake_now(herd_awake_clock *clock) {
@@ -23,56 +23,57 @@ double herd_awake_now(herd_awake_clock *clock) {
     return clock->seconds;
 }
 
-herd_hub *herd_hub_new(herd_ctx *cx, int listener, double patience) {
-    herd_hub *hub = HERD_NEW(cx, herd_hub, 1);
-    *hub = (herd_hub){cx, herd_ctx_new(cx), listener, patience, .clock = {herd_now(), 0}};
-    return hub;
+herd_coordinator *herd_coordinator_new(herd_ctx *cx, int listener, double patience) {
+    herd_coordinator *coordinator = HERD_NEW(cx, herd_coordinator, 1);
+    *coordinator =
+        (herd_coordinator){cx, herd_ctx_new(cx), listener, patience, .clock = {herd_now(), 0}};
+    return coordinator;
 }
 
-herd_guest *herd_hub_add(herd_hub *hub, int socket) {
-    herd_ctx *cx = herd_ctx_new(hub->cx);
-    herd_guest *guest = HERD_NEW(cx, herd_guest, 1);
-    *guest = (herd_guest){cx, herd_wire_new(cx, socket, socket), .rank = -1,
-                          .heard = herd_awake_now(&hub->clock)};
-    return *HERD_PUSH(hub->cx, hub->guests) = guest;
+herd_peer *herd_coordinator_add(herd_coordinator *coordinator, int socket) {
+    herd_ctx *cx = herd_ctx_new(coordinator->cx);
+    herd_peer *peer = HERD_NEW(cx, herd_peer, 1);
+    *peer = (herd_peer){cx, herd_channel_new(cx, socket, socket), .rank = -1,
+                        .heard = herd_awake_now(&coordinator->clock)};
+    return *HERD_PUSH(coordinator->cx, coordinator->peers) = peer;
 }
 
-void herd_hub_drop(herd_hub *hub, herd_guest *guest) {
-    HERD_EACH (each, hub->guests)
-        if (*each == guest)
-            *each = hub->guests.v[--hub->guests.n];
-    herd_ctx_free(guest->cx);
+void herd_coordinator_drop(herd_coordinator *coordinator, herd_peer *peer) {
+    HERD_EACH (each, coordinator->peers)
+        if (*each == peer)
+            *each = coordinator->peers.v[--coordinator->peers.n];
+    herd_ctx_free(peer->cx);
 }
 
-static void finish_gather(herd_hub *hub) {
+static void finish_gather(herd_coordinator *coordinator) {
     int size = 0;
-    HERD_EACH (guest, hub->guests) {
-        if ((*guest)->rank >= 0 && !(*guest)->gathering)
+    HERD_EACH (peer, coordinator->peers) {
+        if ((*peer)->rank >= 0 && !(*peer)->gathering)
             return;
-        size += (*guest)->rank >= 0;
+        size += (*peer)->rank >= 0;
     }
-    herd_msg *all = herd_msg_new(hub->news, HERD_GATHER);
+    herd_msg *all = herd_msg_new(coordinator->event, HERD_GATHER);
     for (int rank = 0; rank < size; rank++)
-        HERD_EACH (guest, hub->guests)
-            if ((*guest)->rank == rank)
-                herd_msg_put(all, "text", (*guest)->gathering);
-    HERD_EACH (guest, hub->guests)
-        if ((*guest)->rank >= 0)
-            herd_wire_send((*guest)->wire, all);
-    HERD_EACH (guest, hub->guests) {
-        herd_release((*guest)->gathering);
-        (*guest)->gathering = NULL;
+        HERD_EACH (peer, coordinator->peers)
+            if ((*peer)->rank == rank)
+                herd_msg_put(all, "text", (*peer)->gathering);
+    HERD_EACH (peer, coordinator->peers)
+        if ((*peer)->rank >= 0)
+            herd_channel_send((*peer)->channel, all);
+    HERD_EACH (peer, coordinator->peers) {
+        herd_release((*peer)->gathering);
+        (*peer)->gathering = NULL;
     }
 }
 
-/* The guest's next message for the caller, or NULL. */
-static herd_msg *next_from(herd_hub *hub, herd_guest *guest) {
-    for (herd_msg *m; (m = herd_wire_next(hub->news, guest->wire));) {
-        if (guest->owner)
-            guest->heard = hub->clock.seconds;
-        if (herd_msg_is(m, HERD_GATHER) && guest->rank >= 0) {
-            guest->gathering = herd_strdup(guest->cx, herd_msg_text(m, "text"));
-            finish_gather(hub);
+/* The peer's next message for the caller, or NULL. */
+static herd_msg *next_from(herd_coordinator *coordinator, herd_peer *peer) {
+    for (herd_msg *m; (m = herd_channel_next(coordinator->event, peer->channel));) {
+        if (peer->owner)
+            peer->heard = coordinator->clock.seconds;
+        if (herd_msg_is(m, HERD_GATHER) && peer->rank >= 0) {
+            peer->gathering = herd_strdup(peer->cx, herd_msg_text(m, "text"));
+            finish_gather(coordinator);
         } else if (!herd_msg_is(m, HERD_HEARTBEAT)) {
             return m;
         }
@@ -80,53 +81,53 @@ static herd_msg *next_from(herd_hub *hub, herd_guest *guest) {
     return NULL;
 }
 
-static herd_news find_news(herd_hub *hub) {
-    double now = herd_awake_now(&hub->clock);
-    HERD_EACH (each, hub->guests) {
-        herd_guest *guest = *each;
-        herd_msg *message = next_from(hub, guest);
-        bool babbling = !guest->owner && guest->wire->received.n > MOST_FROM_STRANGER;
-        if (message || guest->wire->closed || babbling)
-            return (herd_news){guest, message, false};
-        if (now - guest->heard > hub->patience)
-            return (herd_news){guest, NULL, true};
+static herd_event find_event(herd_coordinator *coordinator) {
+    double now = herd_awake_now(&coordinator->clock);
+    HERD_EACH (each, coordinator->peers) {
+        herd_peer *peer = *each;
+        herd_msg *message = next_from(coordinator, peer);
+        bool babbling = !peer->owner && peer->channel->received.n > MOST_FROM_STRANGER;
+        if (message || peer->channel->closed || babbling)
+            return (herd_event){peer, message, false};
+        if (now - peer->heard > coordinator->patience)
+            return (herd_event){peer, NULL, true};
     }
-    return (herd_news){0};
+    return (herd_event){0};
 }
 
-static void beat(herd_hub *hub) {
-    if (hub->clock.seconds - hub->beaten < hub->patience / HERD_BEATS)
+static void beat(herd_coordinator *coordinator) {
+    if (coordinator->clock.seconds - coordinator->beaten < coordinator->patience / HERD_BEATS)
         return;
-    hub->beaten = hub->clock.seconds;
-    HERD_EACH (guest, hub->guests)
-        herd_wire_send((*guest)->wire, &(herd_msg){.type = HERD_HEARTBEAT});
+    coordinator->beaten = coordinator->clock.seconds;
+    HERD_EACH (peer, coordinator->peers)
+        herd_channel_send((*peer)->channel, &(herd_msg){.type = HERD_HEARTBEAT});
 }
 
-static void listen_for(herd_hub *hub, int milliseconds) {
+static void listen_for(herd_coordinator *coordinator, int milliseconds) {
     herd_polls polls = {0};
-    int listener = hub->guests.n < MOST_GUESTS ? hub->listener : -1;
-    *HERD_PUSH(hub->news, polls) = (struct pollfd){.fd = listener, .events = POLLIN};
-    HERD_EACH (guest, hub->guests)
-        herd_wire_watch(hub->news, (*guest)->wire, &polls);
+    int listener = coordinator->peers.n < MAX_PEERS ? coordinator->listener : -1;
+    *HERD_PUSH(coordinator->event, polls) = (struct pollfd){.fd = listener, .events = POLLIN};
+    HERD_EACH (peer, coordinator->peers)
+        herd_channel_watch(coordinator->event, (*peer)->channel, &polls);
     poll(polls.v, polls.n, milliseconds);
     int socket = polls.v[0].revents ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
     if (socket >= 0) {
         setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        herd_hub_add(hub, socket);
+        herd_coordinator_add(coordinator, socket);
     }
-    HERD_EACH (guest, hub->guests)
-        herd_wire_pump((*guest)->wire);
+    HERD_EACH (peer, coordinator->peers)
+        herd_channel_pump((*peer)->channel);
 }
 
-herd_news herd_hub_wait(herd_hub *hub, double seconds) {
+herd_event herd_coordinator_wait(herd_coordinator *coordinator, double seconds) {
     for (double deadline = herd_now() + seconds;;) {
-        herd_ctx_free(hub->news);
-        hub->news = herd_ctx_new(hub->cx);
-        herd_news news = find_news(hub);
-        beat(hub);
+        herd_ctx_free(coordinator->event);
+        coordinator->event = herd_ctx_new(coordinator->cx);
+        herd_event event = find_event(coordinator);
+        beat(coordinator);
         double left = deadline - herd_now();
-        if (news.from || left <= 0)
-            return news;
-        listen_for(hub, 1 + (int)HERD_MIN(1000 * left, TICK_MS));
+        if (event.from || left <= 0)
+            return event;
+        listen_for(coordinator, 1 + (int)HERD_MIN(1000 * left, TICK_MS));
     }
 }

@@ -18,29 +18,29 @@ typedef struct {
 double herd_awake_now(herd_awake_clock *clock);
 
 typedef struct {
-    herd_ctx *cx; /* Ends when the guest is dropped. */
-    herd_channel *wire;
-    void *owner; /* The caller's. A guest that has none for long is dropped as a stranger. */
-    int rank;    /* In the team that gathers, or -1. */
+    herd_ctx *cx; /* Ends when the peer is dropped. */
+    herd_channel *channel;
+    void *owner; /* The caller's. A peer that has none for long is dropped as a stranger. */
+    int rank;    /* In the group that gathers, or -1. */
     double heard;
     char *gathering;
-} herd_guest;
+} herd_peer;
 
 typedef struct {
-    herd_guest *from;  /* NULL if the time is up. */
-    herd_msg *message; /* NULL if the guest is lost; drop it then. */
+    herd_peer *from;   /* NULL if the time is up. */
+    herd_msg *message; /* NULL if the peer is lost; drop it then. */
     bool silent;       /* It was lost without closing its line. */
-} herd_news;
+} herd_event;
 
-typedef struct herd_hub herd_hub;
+typedef struct herd_coordinator herd_coordinator;
 
-/* Accepts guests on `listener`, unless that is -1. `patience` is the longest silence, in seconds.
+/* Accepts peers on `listener`, unless that is -1. `patience` is the longest silence, in seconds.
  */
-herd_hub *herd_hub_new(herd_ctx *cx, int listener, double patience);
-herd_guest *herd_hub_add(herd_hub *hub, int socket);
+herd_coordinator *herd_coordinator_new(herd_ctx *cx, int listener, double patience);
+herd_peer *herd_coordinator_add(herd_coordinator *coordinator, int socket);
 /* Closes its line, which ends a member's process. */
-void herd_hub_drop(herd_hub *hub, herd_guest *guest);
+void herd_coordinator_drop(herd_coordinator *coordinator, herd_peer *peer);
 /* The news is valid until the next call. */
-herd_news herd_hub_wait(herd_hub *hub, double seconds);
+herd_event herd_coordinator_wait(herd_coordinator *coordinator, double seconds);
 
 #endif

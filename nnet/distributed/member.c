@@ -12,11 +12,11 @@ enum { TICK_MS = 200 };
 
 struct herd_member {
     herd_ctx *cx;
-    herd_channel *wire;
+    herd_channel *channel;
     double patience;
-    _Atomic long *pulse;
+    _Atomic long *heartbeat;
 
-    pthread_mutex_t lock; /* Guards cx, the wire and all below. */
+    pthread_mutex_t lock; /* Guards cx, the channel and all below. */
     pthread_cond_t arrived;
     HERD_LIST(herd_msg *) inbox; /* Each has a context of its own. */
     double allowed;              /* Seconds left before the deadline. */
@@ -24,27 +24,28 @@ struct herd_member {
 };
 
 static _Noreturn void end_process(void) {
-    herd_remove_drafts();
+    herd_remove_temporary_files();
     _exit(HERD_MEMBER_CUT_OFF);
 }
 
-/* Closing a socket that has unread bytes would discard the last words, so it waits for the hub. */
+/* Closing a socket that has unread bytes would discard the last words, so it waits for the
+ * coordinator. */
 static _Noreturn void quit_locked(herd_member *m, const char *type, const char *why) {
     herd_msg *last = herd_msg_new(m->cx, type);
     herd_msg_put(last, "why", why);
-    herd_wire_send(m->wire, last);
-    shutdown(m->wire->out, SHUT_WR);
-    while (herd_wire_wait(m->cx, m->wire, 2)) {
+    herd_channel_send(m->channel, last);
+    shutdown(m->channel->out, SHUT_WR);
+    while (herd_channel_wait(m->cx, m->channel, 2)) {
     }
     end_process();
 }
 
 /* Returns whether anything came. */
 static bool take_messages(herd_member *m) {
-    herd_wire_pump(m->wire);
+    herd_channel_pump(m->channel);
     for (bool any = false;; any = true) {
         herd_ctx *own = herd_ctx_new(NULL);
-        herd_msg *message = herd_wire_next(own, m->wire);
+        herd_msg *message = herd_channel_next(own, m->channel);
         if (message && !herd_msg_is(message, HERD_HEARTBEAT)) {
             *HERD_PUSH(m->cx, m->inbox) = message;
             pthread_cond_signal(&m->arrived);
@@ -60,14 +61,14 @@ static void *tend(void *self) {
     herd_member *m = self;
     herd_awake_clock clock = {herd_now(), 0};
     for (double heard = 0, beaten = 0;;) {
-        poll(&(struct pollfd){.fd = m->wire->in, .events = POLLIN}, 1, TICK_MS);
+        poll(&(struct pollfd){.fd = m->channel->in, .events = POLLIN}, 1, TICK_MS);
         double before = clock.seconds, now = herd_awake_now(&clock);
-        if (m->pulse)
-            ++*m->pulse;
+        if (m->heartbeat)
+            ++*m->heartbeat;
         pthread_mutex_lock(&m->lock);
         if (take_messages(m))
             heard = now;
-        if (m->wire->closed)
+        if (m->channel->closed)
             end_process();
         if (now - heard > m->patience) {
             HERD_WARN("Stopping, after %g s without a word from the directing process.",
@@ -77,7 +78,7 @@ static void *tend(void *self) {
         if (m->overdue_type && (m->allowed -= now - before) < 0)
             quit_locked(m, m->overdue_type, m->overdue_why);
         if (now - beaten > m->patience / HERD_BEATS) {
-            herd_wire_send(m->wire, &(herd_msg){.type = HERD_HEARTBEAT});
+            herd_channel_send(m->channel, &(herd_msg){.type = HERD_HEARTBEAT});
             beaten = now;
         }
         pthread_mutex_unlock(&m->lock);
@@ -85,12 +86,12 @@ static void *tend(void *self) {
     return NULL;
 }
 
-herd_member *herd_member_new(int socket, double patience, _Atomic long *pulse) {
+herd_member *herd_member_new(int socket, double patience, _Atomic long *heartbeat) {
     herd_ctx *cx = herd_ctx_new(NULL);
     herd_member *m = HERD_NEW(cx, herd_member, 1);
     *m = (herd_member){
-        cx,    herd_wire_new(cx, socket, socket), patience,
-        pulse, .lock = PTHREAD_MUTEX_INITIALIZER, .arrived = PTHREAD_COND_INITIALIZER};
+        cx,        herd_channel_new(cx, socket, socket), patience,
+        heartbeat, .lock = PTHREAD_MUTEX_INITIALIZER,    .arrived = PTHREAD_COND_INITIALIZER};
     pthread_t thread;
     if (pthread_create(&thread, NULL, tend, m) != 0)
         quit_locked(m, "failed", "cannot start a thread");
@@ -103,7 +104,7 @@ double herd_member_patience(const herd_member *m) {
 
 void herd_member_send(herd_member *m, const herd_msg *message) {
     pthread_mutex_lock(&m->lock);
-    herd_wire_send(m->wire, message);
+    herd_channel_send(m->channel, message);
     pthread_mutex_unlock(&m->lock);
 }
 

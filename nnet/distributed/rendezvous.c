@@ -41,7 +41,7 @@ static void put_addresses(herd_msg *m, const char *address) {
     herd_msg_put(m, "address", *address ? address : "127.0.0.1");
 }
 
-herd_meeting herd_meeting_host(herd_ctx *cx, const char *folder, const char *address) {
+herd_rendezvous herd_rendezvous_listen(herd_ctx *cx, const char *folder, const char *address) {
     unsigned long long secret[3] = {0};
     if (getrandom(secret, sizeof secret, 0) != sizeof secret)
         herd_fail(cx, "cannot draw a random token: %m");
@@ -49,8 +49,8 @@ herd_meeting herd_meeting_host(herd_ctx *cx, const char *folder, const char *add
     herd_msg_put(m, "token", herd_format(cx, "%016llx%016llx", secret[0], secret[1]));
     put_addresses(m, address);
     /* A new name each time, since a PC may remember an old file for a minute. */
-    return (herd_meeting){m, herd_format(cx, "%s/%08x", folder, (unsigned)secret[2]),
-                          listen_on(cx, address, m)};
+    return (herd_rendezvous){m, herd_format(cx, "%s/%08x", folder, (unsigned)secret[2]),
+                             listen_on(cx, address, m)};
 }
 
 void herd_msg_save(herd_ctx *cx, const herd_msg *m, const char *path) {
@@ -59,11 +59,11 @@ void herd_msg_save(herd_ctx *cx, const herd_msg *m, const char *path) {
         herd_fail(cx, "cannot write %s: %m", path);
 }
 
-void herd_meeting_publish(herd_ctx *cx, const herd_meeting *m) {
+void herd_rendezvous_publish(herd_ctx *cx, const herd_rendezvous *m) {
     herd_msg_save(cx, m->message, m->path);
 }
 
-bool herd_meeting_admits(const herd_meeting *m, const herd_msg *greeting) {
+bool herd_rendezvous_admits(const herd_rendezvous *m, const herd_msg *greeting) {
     return greeting &&
            !strcmp(herd_msg_text(greeting, "token"), herd_msg_text(m->message, "token"));
 }
@@ -78,14 +78,14 @@ herd_msg *herd_msg_load(herd_ctx *cx, const char *path) {
     return herd_msg_new(cx, "");
 }
 
-herd_meeting herd_meeting_read(herd_ctx *cx, const char *path) {
+herd_rendezvous herd_rendezvous_read(herd_ctx *cx, const char *path) {
     herd_msg *m = herd_msg_load(cx, path);
     if (!herd_msg_is(m, HERD_VERSION))
         herd_fail(cx, "the caller has Herd %s, and this PC " HERD_VERSION, m->type);
-    return (herd_meeting){m, path, -1};
+    return (herd_rendezvous){m, path, -1};
 }
 
-int herd_meeting_call(herd_ctx *cx, const herd_meeting *m) {
+int herd_rendezvous_connect(herd_ctx *cx, const herd_rendezvous *m) {
     herd_strings addresses = herd_msg_all(cx, m->message, "address");
     HERD_EACH (address, addresses) {
         struct sockaddr_in to = {AF_INET, htons(herd_msg_int(m->message, "port")), {0}, {0}};

@@ -9,18 +9,18 @@ typedef struct {
     herd_msg *message; /* Its type is Herd's version. The host may add fields before publishing. */
     const char *path;
     int listener; /* The host's. It does not block. */
-} herd_meeting;
+} herd_rendezvous;
 
 /* Listens on an IPv4 address, or on all if that is "", until cx is freed. The file will be in
  * `folder`. */
-herd_meeting herd_meeting_host(herd_ctx *cx, const char *folder, const char *address);
-void herd_meeting_publish(herd_ctx *cx, const herd_meeting *m);
-/* Whether a guest's message has the token. */
-bool herd_meeting_admits(const herd_meeting *m, const herd_msg *greeting);
+herd_rendezvous herd_rendezvous_listen(herd_ctx *cx, const char *folder, const char *address);
+void herd_rendezvous_publish(herd_ctx *cx, const herd_rendezvous *m);
+/* Whether a peer's message has the token. */
+bool herd_rendezvous_admits(const herd_rendezvous *m, const herd_msg *greeting);
 
-herd_meeting herd_meeting_read(herd_ctx *cx, const char *path);
+herd_rendezvous herd_rendezvous_read(herd_ctx *cx, const char *path);
 /* A socket to the host, or -1 if none of its addresses answers. */
-int herd_meeting_call(herd_ctx *cx, const herd_meeting *m);
+int herd_rendezvous_connect(herd_ctx *cx, const herd_rendezvous *m);
 
 /* The message that a file holds. Never NULL. */
 herd_msg *herd_msg_load(herd_ctx *cx, const char *path);

@@ -11,9 +11,9 @@ enum { VALUES_PER_TASK = 16000 };
 
 /* Where the rows of a stream are. All parts have theirs in the same places. */
 typedef struct {
-    herd_packed *matrices; /* One for each part. */
-    int *rows;             /* Frame f of a part's sequence n is its row rows[n * frames + f]. */
-    int *wanted;           /* Room for as many ints. */
+    herd_general_matrix *matrices; /* One for each part. */
+    int *rows;   /* Frame f of a part's sequence n is its row rows[n * frames + f]. */
+    int *wanted; /* Room for as many ints. */
 } layout;
 
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
     herd_eg **parts;
     int part_count, part_sequences;
     layout *layouts;
-    herd_crew *crew;
+    herd_thread_pool *thread_pool;
 } view;
 
 static int compare_ints(const void *a, const void *b) {
@@ -68,26 +68,27 @@ static const herd_chain *chain_of(view *v, int position) {
 }
 
 /* Returns the number of sparse entries, or -1. */
-static int list_matrices(view *v, int position, herd_packed *matrices) {
+static int list_matrices(view *v, int position, herd_general_matrix *matrices) {
     int64_t entries = 0;
     for (int i = 0; i < v->part_count; i++) {
-        const herd_packed *m = &v->parts[i]->io.v[position].matrix;
+        const herd_general_matrix *m = &v->parts[i]->io.v[position].matrix;
         matrices[i] = *m;
-        entries = entries >= 0 && m->packing == HERD_SPARSE ? entries + m->starts[m->rows] : -1;
+        entries = entries >= 0 && m->format == HERD_SPARSE ? entries + m->starts[m->rows] : -1;
     }
     if (entries > INT32_MAX)
         herd_fail(v->cx, "%s has too many sparse entries", v->eg->key);
     return (int)entries;
 }
 
-static herd_stream describe_stream(view *v, int position, layout *place) {
+static herd_batch_io describe_stream(view *v, int position, layout *place) {
     herd_ctx *cx = v->cx;
     const herd_io *io = &v->parts[0]->io.v[position];
     size_t rows = io->indexes.rows;
     int *times = HERD_ARENA_NEW(cx, &v->eg->arena, int, 3 * rows);
-    herd_packed *matrices = HERD_ARENA_NEW(cx, &v->eg->arena, herd_packed, v->part_count);
+    herd_general_matrix *matrices =
+        HERD_ARENA_NEW(cx, &v->eg->arena, herd_general_matrix, v->part_count);
     if (!times || !matrices)
-        return (herd_stream){0};
+        return (herd_batch_io){0};
     *place = (layout){matrices, times + rows, times + 2 * rows};
     HERD_EACH (run, io->indexes.runs)
         if (run->first.x)
@@ -97,19 +98,19 @@ static herd_stream describe_stream(view *v, int position, layout *place) {
                   "%s: '%s' does not have the same times, each once, in all %d "
                   "sequences. " HERD_USE_KALDI,
                   v->parts[0]->key, io->name, v->part_sequences);
-    return (herd_stream){.name = io->name,
-                         .frames = io->indexes.rows / v->part_sequences,
-                         .times = times,
-                         .cols = herd_io_cols(io),
-                         .entries = list_matrices(v, position, matrices),
-                         .chain = io->supervision ? chain_of(v, position) : NULL};
+    return (herd_batch_io){.name = io->name,
+                           .frames = io->indexes.rows / v->part_sequences,
+                           .times = times,
+                           .cols = herd_io_cols(io),
+                           .entries = list_matrices(v, position, matrices),
+                           .chain = io->supervision ? chain_of(v, position) : NULL};
 }
 
-const herd_batch *herd_batch_of(herd_ctx *cx, herd_eg *eg, herd_crew *crew) {
+const herd_batch *herd_batch_of(herd_ctx *cx, herd_eg *eg, herd_thread_pool *thread_pool) {
     const herd_eg *first = eg->parts.n ? eg->parts.v[0] : eg;
     int count = first->io.n, sequences = herd_indexes_extent(&first->io.v->indexes).sequences;
     view *v = HERD_ARENA_NEW(cx, &eg->arena, view, 1);
-    herd_stream *streams = HERD_ARENA_NEW(cx, &eg->arena, herd_stream, count);
+    herd_batch_io *streams = HERD_ARENA_NEW(cx, &eg->arena, herd_batch_io, count);
     layout *layouts = HERD_ARENA_NEW(cx, &eg->arena, layout, count);
     int *order = HERD_ARENA_NEW(cx, &eg->arena, int, count);
     if (herd_error(cx))
@@ -120,7 +121,7 @@ const herd_batch *herd_batch_of(herd_ctx *cx, herd_eg *eg, herd_crew *crew) {
                 .part_count = HERD_MAX(eg->parts.n, 1),
                 .part_sequences = sequences,
                 .layouts = layouts,
-                .crew = crew};
+                .thread_pool = thread_pool};
     herd_merged_order(first, order);
     for (int i = 0; i < count && !herd_error(cx); i++)
         streams[i] = describe_stream(v, eg->parts.n ? order[i] : i, &layouts[i]);
@@ -138,9 +139,9 @@ typedef struct {
 } expansion;
 
 /* An example was last touched thousands of examples ago, and on another thread. */
-static void prefetch(const herd_packed *m) {
+static void prefetch(const herd_general_matrix *m) {
     if (herd_is_compressed(m))
-        herd_prefetch(m->data, herd_packed_size(m));
+        herd_prefetch(m->data, herd_general_matrix_size(m));
 }
 
 static void expand_sequences(void *arg, int task) {
@@ -151,8 +152,8 @@ static void expand_sequences(void *arg, int task) {
         if (each == 1 && n + 1 < sequences)
             prefetch(&e->place->matrices[n + 1]);
         herd_mat rows = {herd_at(e->out, n, 0), e->frames, e->out.cols, e->out.stride * sequences};
-        herd_expand_rows(&e->place->matrices[n / each],
-                         e->place->wanted + (ptrdiff_t)(n % each) * e->frames, rows);
+        herd_decompress_rows(&e->place->matrices[n / each],
+                             e->place->wanted + (ptrdiff_t)(n % each) * e->frames, rows);
     }
 }
 
@@ -166,7 +167,8 @@ void herd_batch_dense(const herd_batch *batch, int stream, const int *frames, in
                 place->rows[n * batch->streams[stream].frames + frames[i]];
     int per_task = 1 + (int)(VALUES_PER_TASK / ((int64_t)count * out.cols + 1));
     expansion e = {v, place, count, per_task, out};
-    herd_crew_run(v->crew, expand_sequences, &e, (batch->sequences + per_task - 1) / per_task);
+    herd_thread_pool_run(v->thread_pool, expand_sequences, &e,
+                         (batch->sequences + per_task - 1) / per_task);
 }
 
 void herd_batch_sparse(const herd_batch *batch, int stream, int *starts, herd_entry *entries) {
@@ -175,7 +177,7 @@ void herd_batch_sparse(const herd_batch *batch, int stream, int *starts, herd_en
     int frames = batch->streams[stream].frames, count = 0;
     for (int frame = 0; frame < frames; frame++)
         for (int n = 0; n < batch->sequences; n++) {
-            const herd_packed *m = &place->matrices[n / v->part_sequences];
+            const herd_general_matrix *m = &place->matrices[n / v->part_sequences];
             int row = place->rows[n % v->part_sequences * frames + frame];
             *starts++ = count;
             for (int i = m->starts[row]; i < m->starts[row + 1]; i++)

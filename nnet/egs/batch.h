@@ -7,7 +7,7 @@
 #include "os/thread_pool.h"
 
 /* Describes an example, merged or in parts or neither. The result lies in its arena; NULL on
- * failure. The crew will help with herd_batch_dense. */
-const herd_batch *herd_batch_of(herd_ctx *cx, herd_eg *eg, herd_crew *crew);
+ * failure. The thread pool will help with herd_batch_dense. */
+const herd_batch *herd_batch_of(herd_ctx *cx, herd_eg *eg, herd_thread_pool *thread_pool);
 
 #endif

@@ -1,4 +1,4 @@
-/* The stage of nnet3-copy-egs and nnet3-chain-copy-egs. */
+/* The filter of nnet3-copy-egs and nnet3-chain-copy-egs. */
 #include <math.h>
 #include <string.h>
 
@@ -7,7 +7,7 @@
 #include "egs/filter.h"
 
 typedef struct {
-    herd_stage stage;
+    herd_filter filter;
     float keep_proportion;
     int shift, left, right;
     enum { ALL_FRAMES, ONE_FRAME, RANDOM_FRAME } frames;
@@ -25,13 +25,13 @@ typedef struct {
 static herd_io *need_io(copier *c, herd_eg *eg, const char *name) {
     herd_io *io = herd_eg_find(eg, name);
     if (!io)
-        herd_fail(c->stage.cx, "%s: the example %s has nothing named '%s'", c->stage.input, eg->key,
-                  name);
+        herd_fail(c->filter.cx, "%s: the example %s has nothing named '%s'", c->filter.input,
+                  eg->key, name);
     return io;
 }
 
 static void keep_times(copier *c, herd_eg *eg, herd_io *io, int64_t first, int64_t last) {
-    herd_ctx *cx = c->stage.cx;
+    herd_ctx *cx = c->filter.cx;
     herd_indexes kept = {0};
     herd_ints rows = {0};
     int row = 0;
@@ -43,10 +43,10 @@ static void keep_times(copier *c, herd_eg *eg, herd_io *io, int64_t first, int64
         row++;
     }
     if (!rows.n)
-        herd_fail(cx, "%s: the example %s has no '%s' from t=%lld to t=%lld", c->stage.input,
+        herd_fail(cx, "%s: the example %s has no '%s' from t=%lld to t=%lld", c->filter.input,
                   eg->key, io->name, (long long)first, (long long)last);
     if (rows.n && rows.n < row) {
-        io->matrix = herd_packed_pick(cx, &eg->arena, &io->matrix, rows.v, rows.n);
+        io->matrix = herd_general_matrix_pick(cx, &eg->arena, &io->matrix, rows.v, rows.n);
         io->indexes = kept;
     }
 }
@@ -69,10 +69,10 @@ static bool select_frames(copier *c, herd_eg *eg) {
     herd_extent in = herd_indexes_extent(&input->indexes);
     herd_extent out = herd_indexes_extent(&output->indexes);
     if (in.sequences > 1 || out.sequences > 1)
-        herd_fail(c->stage.cx,
+        herd_fail(c->filter.cx,
                   "%s: the example %s is merged, so it is too late to choose its "
                   "frames or context",
-                  c->stage.input, eg->key);
+                  c->filter.input, eg->key);
     if (c->frames != ALL_FRAMES) {
         int t = c->frames == ONE_FRAME
                     ? c->frame
@@ -98,14 +98,14 @@ static void shift_times(copier *c, herd_eg *eg) {
             herd_extent extent = herd_indexes_extent(&io->indexes);
             int step = (extent.last_t - extent.first_t) / HERD_MAX(io->supervision->frames - 1, 1);
             if (!step)
-                herd_fail(c->stage.cx,
+                herd_fail(c->filter.cx,
                           "%s: the example %s has one frame, and so no frame rate to "
                           "shift by",
-                          c->stage.input, eg->key);
+                          c->filter.input, eg->key);
             shift = step ? step * (int)floor(0.5 + (double)shift / step) : 0;
         }
         if (strcmp(io->name, "ivector") != 0)
-            herd_indexes_shift(c->stage.cx, &io->indexes, shift);
+            herd_indexes_shift(c->filter.cx, &io->indexes, shift);
     }
 }
 
@@ -120,13 +120,13 @@ static bool change(copier *c, herd_eg *eg) {
         shift_times(c, eg);
     herd_io *output = c->new_name ? need_io(c, eg, "output") : NULL;
     if (output)
-        output->name = herd_eg_text(c->stage.cx, eg, c->new_name);
+        output->name = herd_eg_text(c->filter.cx, eg, c->new_name);
     return true;
 }
 
 static const void *look_up(copier *c, herd_lookup *lookup, const char *table, const char *key) {
     const void *value = herd_lookup_find(lookup, key);
-    if (!value && !herd_error(c->stage.cx)) {
+    if (!value && !herd_error(c->filter.cx)) {
         HERD_WARN("Dropping the example %s, which is not in %s", key, table);
         c->unlisted++;
     }
@@ -143,7 +143,7 @@ static bool assign_task(copier *c, herd_eg *eg) {
         if (output && output->supervision)
             output->supervision->weight *= *weight;
         else if (output)
-            herd_packed_scale(&output->matrix, *weight);
+            herd_general_matrix_scale(&output->matrix, *weight);
     }
     const char *const *name = c->names ? look_up(c, c->names, c->names_name, eg->key) : NULL;
     c->new_name = name ? *name : NULL;
@@ -151,17 +151,17 @@ static bool assign_task(copier *c, herd_eg *eg) {
 }
 
 static void start(copier *c) {
-    c->rng = herd_stage_rng(&c->stage, "copy");
+    c->rng = herd_filter_rng(&c->filter, "copy");
     if (*c->weights_name)
-        c->weights = herd_lookup_open(c->stage.cx, c->weights_name, &herd_float_values);
+        c->weights = herd_lookup_open(c->filter.cx, c->weights_name, &herd_float_values);
     if (*c->names_name)
-        c->names = herd_lookup_open(c->stage.cx, c->names_name, &herd_token_values);
+        c->names = herd_lookup_open(c->filter.cx, c->names_name, &herd_token_values);
 }
 
 static bool take_original(copier *c) {
-    if (!c->stage.taken)
+    if (!c->filter.taken)
         start(c);
-    while ((c->original = herd_stage_take(&c->stage))) {
+    while ((c->original = herd_filter_take(&c->filter))) {
         c->copies = (int)c->keep_proportion;
         c->copies += herd_random_uniform(&c->rng) < c->keep_proportion - (float)c->copies;
         if (assign_task(c, c->original) && c->copies)
@@ -175,27 +175,28 @@ static bool take_original(copier *c) {
     return false;
 }
 
-static herd_eg *next(herd_stage *stage) {
-    copier *c = (copier *)stage;
-    while (!herd_error(stage->cx) && (c->copies || take_original(c))) {
-        herd_eg *eg = --c->copies ? herd_eg_copy(stage->cx, c->original) : c->original;
-        if (!herd_error(stage->cx) && change(c, eg))
+static herd_eg *next(herd_filter *filter) {
+    copier *c = (copier *)filter;
+    while (!herd_error(filter->cx) && (c->copies || take_original(c))) {
+        herd_eg *eg = --c->copies ? herd_eg_copy(filter->cx, c->original) : c->original;
+        if (!herd_error(filter->cx) && change(c, eg))
             return eg;
         herd_eg_return(eg);
     }
     return NULL;
 }
 
-static bool report(herd_stage *stage) {
-    long long unlisted = ((copier *)stage)->unlisted;
-    HERD_LOG("Read %lld examples and wrote %lld%s", stage->taken, stage->given,
-             unlisted ? herd_format(stage->cx, "; %lld had no weight or output", unlisted) : "");
-    return stage->given > 0;
+static bool report(herd_filter *filter) {
+    long long unlisted = ((copier *)filter)->unlisted;
+    HERD_LOG("Read %lld examples and wrote %lld%s", filter->taken, filter->given,
+             unlisted ? herd_format(filter->cx, "; %lld had no weight or output", unlisted) : "");
+    return filter->given > 0;
 }
 
-herd_stage *herd_copy_stage(herd_ctx *cx, char **argv, herd_egs_kind kind, herd_arg_parser *parse) {
+herd_filter *herd_copy_filter(herd_ctx *cx, char **argv, herd_egs_kind kind,
+                              herd_arg_parser *parse) {
     copier *c = HERD_NEW(cx, copier, 1);
-    *c = (copier){.stage = {.next = next, .report = report},
+    *c = (copier){.filter = {.next = next, .report = report},
                   .keep_proportion = 1,
                   .left = -1,
                   .right = -1,
@@ -214,10 +215,10 @@ herd_stage *herd_copy_stage(herd_ctx *cx, char **argv, herd_egs_kind kind, herd_
         HERD_OPT("keep-proportion", &c->keep_proportion, "the mean number of copies of each"),
         HERD_OPT("weights", &c->weights_name, "table of factors for each example's output"),
         HERD_OPT("outputs", &c->names_name, "table of new names for each example's output"),
-        HERD_OPT("random", &c->stage.scatter, "choose among the outputs at random, not in turn"),
-        HERD_OPT("srand", &c->stage.seed, "seed for the random choices"),
-        HERD_ARG("egs-in", &c->stage.input, "rspecifier of the examples"),
-        HERD_ARG_LIST("egs-out", &c->stage.outputs, "wspecifiers to share them among"),
+        HERD_OPT("random", &c->filter.scatter, "choose among the outputs at random, not in turn"),
+        HERD_OPT("srand", &c->filter.seed, "seed for the random choices"),
+        HERD_ARG("egs-in", &c->filter.input, "rspecifier of the examples"),
+        HERD_ARG_LIST("egs-out", &c->filter.outputs, "wspecifiers to share them among"),
     };
     if (!parse(cx, argv, opts, HERD_LEN(opts)))
         return NULL;
@@ -228,5 +229,5 @@ herd_stage *herd_copy_stage(herd_ctx *cx, char **argv, herd_egs_kind kind, herd_
         herd_fail(cx, "--keep-proportion=%g is out of range", c->keep_proportion);
     if (c->shift < -HERD_MAX_INDEX || c->shift > HERD_MAX_INDEX)
         herd_fail(cx, "--frame-shift=%d is out of range", c->shift);
-    return &c->stage;
+    return &c->filter;
 }

@@ -53,8 +53,8 @@ void herd_eg_return(herd_eg *eg) {
 
 void herd_eg_compress(herd_ctx *cx, herd_eg *eg) {
     HERD_EACH (io, eg->io) {
-        herd_packed *m = &io->matrix;
-        if (m->packing == HERD_PLAIN)
+        herd_general_matrix *m = &io->matrix;
+        if (m->format == HERD_PLAIN)
             *m = herd_compress(cx, &eg->bulk,
                                (herd_mat){(float *)m->data, m->rows, m->cols, m->cols});
     }
@@ -104,7 +104,7 @@ static void read_chain_output(herd_in *in, herd_eg *eg, herd_io *io) {
 }
 
 static void read_matrix(herd_in *in, herd_eg *eg, herd_io *io) {
-    io->matrix = herd_read_packed(in, &eg->bulk);
+    io->matrix = herd_read_general_matrix(in, &eg->bulk);
     if (io->matrix.rows != io->indexes.rows || !io->matrix.cols)
         herd_in_fail(in, "'%s' has %d indexes, for a matrix of %d rows and %d columns", io->name,
                      io->indexes.rows, io->matrix.rows, io->matrix.cols);
@@ -163,7 +163,7 @@ static void write_list(herd_out *out, const herd_eg *eg, const char *token, bool
         if (io->supervision)
             herd_write_supervision(out, io->supervision);
         else
-            herd_write_packed(out, &io->matrix);
+            herd_write_general_matrix(out, &io->matrix);
         herd_write_token(out, io_tokens[supervised][1]);
     }
     if (herd_is_chain(eg))

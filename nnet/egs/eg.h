@@ -11,7 +11,7 @@
 typedef struct {
     const char *name;
     herd_indexes indexes;
-    herd_packed matrix;            /* Empty in a chain output. */
+    herd_general_matrix matrix;    /* Empty in a chain output. */
     herd_supervision *supervision; /* NULL except in a chain output. */
 } herd_io;
 

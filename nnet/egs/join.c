@@ -61,7 +61,8 @@ static void join_supervision(herd_ctx *cx, herd_eg *minibatch, int position, her
 static void join_matrices(herd_ctx *cx, herd_eg *minibatch, int position, herd_io *io) {
     herd_arena *arena = &minibatch->arena;
     int sequences = herd_indexes_extent(&io_of(minibatch, 0, 0)->indexes).sequences;
-    herd_packed *matrices = HERD_ARENA_NEW(cx, arena, herd_packed, minibatch->parts.n);
+    herd_general_matrix *matrices =
+        HERD_ARENA_NEW(cx, arena, herd_general_matrix, minibatch->parts.n);
     for (int part = 0; part < minibatch->parts.n && !herd_error(cx); part++) {
         matrices[part] = io_of(minibatch, part, position)->matrix;
         HERD_EACH (run, io_of(minibatch, 0, position)->indexes.runs) {
@@ -71,7 +72,7 @@ static void join_matrices(herd_ctx *cx, herd_eg *minibatch, int position, herd_i
         }
     }
     if (!herd_error(cx))
-        io->matrix = herd_packed_stack(cx, arena, matrices, minibatch->parts.n);
+        io->matrix = herd_general_matrix_stack(cx, arena, matrices, minibatch->parts.n);
 }
 
 void herd_join(herd_ctx *cx, herd_eg *minibatch) {

@@ -1,5 +1,5 @@
-/* One thread runs the stages and keeps a ring of minibatches full. Examples never leave its care:
- * the reader of the feed borrows one at a time. */
+/* One thread runs the filters and keeps a ring of minibatches full. Examples never leave its care:
+ * the reader of the loader borrows one at a time. */
 #include "egs/loader.h"
 
 #include <pthread.h>
@@ -12,11 +12,11 @@
 
 enum { RING = 24, RING_BYTES = 64 << 20, MAX_HELPERS = 5 };
 
-struct herd_feed {
+struct herd_loader {
     herd_ctx *cx;
     herd_ctx *work; /* The thread's own. */
     const char *rspecifier;
-    herd_crew *crew;
+    herd_thread_pool *thread_pool;
     pthread_t thread;
     int cancel;
 
@@ -28,19 +28,19 @@ struct herd_feed {
     bool ended, stopping;
 };
 
-static bool is_half_empty(const herd_feed *feed) {
-    return feed->made - feed->returned <= feed->depth / 2;
+static bool is_half_empty(const herd_loader *loader) {
+    return loader->made - loader->returned <= loader->depth / 2;
 }
 
 /* Once the ring is full it waits for half of it, so that the reader seldom has to wake it. Returns
  * how many minibatches the reader is done with, or -1 to stop. */
-static long await_room(herd_feed *feed) {
-    pthread_mutex_lock(&feed->lock);
-    if (feed->made - feed->returned >= feed->depth)
-        while (!is_half_empty(feed) && !feed->stopping)
-            pthread_cond_wait(&feed->drained, &feed->lock);
-    long returned = feed->stopping ? -1 : feed->returned;
-    pthread_mutex_unlock(&feed->lock);
+static long await_room(herd_loader *loader) {
+    pthread_mutex_lock(&loader->lock);
+    if (loader->made - loader->returned >= loader->depth)
+        while (!is_half_empty(loader) && !loader->stopping)
+            pthread_cond_wait(&loader->drained, &loader->lock);
+    long returned = loader->stopping ? -1 : loader->returned;
+    pthread_mutex_unlock(&loader->lock);
     return returned;
 }
 
@@ -51,88 +51,90 @@ static int depth_for(const herd_eg *eg) {
 }
 
 /* NULL marks the end. */
-static void publish(herd_feed *feed, const herd_batch *batch, int depth) {
-    pthread_mutex_lock(&feed->lock);
+static void publish(herd_loader *loader, const herd_batch *batch, int depth) {
+    pthread_mutex_lock(&loader->lock);
     if (batch)
-        feed->ring[feed->made++ % RING] = batch;
-    feed->ended = !batch;
-    feed->depth = depth;
-    pthread_mutex_unlock(&feed->lock);
-    pthread_cond_signal(&feed->filled);
+        loader->ring[loader->made++ % RING] = batch;
+    loader->ended = !batch;
+    loader->depth = depth;
+    pthread_mutex_unlock(&loader->lock);
+    pthread_cond_signal(&loader->filled);
 }
 
 static void *produce(void *self) {
-    herd_feed *feed = self;
-    herd_in_cancel_by(feed->cancel);
-    herd_stage *egs = herd_egs_open(feed->work, feed->rspecifier, HERD_ANY_EGS);
+    herd_loader *loader = self;
+    herd_in_cancel_by(loader->cancel);
+    herd_filter *egs = herd_egs_open(loader->work, loader->rspecifier, HERD_ANY_EGS);
     herd_eg *held[RING] = {0};
-    for (long recycled = 0, returned; (returned = await_room(feed)) >= 0;) {
+    for (long recycled = 0, returned; (returned = await_room(loader)) >= 0;) {
         while (recycled < returned)
             herd_eg_return(held[recycled++ % RING]);
-        herd_eg **eg = &held[feed->made % RING];
+        herd_eg **eg = &held[loader->made % RING];
         *eg = herd_egs_next_unjoined(egs);
-        const herd_batch *batch = *eg ? herd_batch_of(feed->work, *eg, feed->crew) : NULL;
+        const herd_batch *batch =
+            *eg ? herd_batch_of(loader->work, *eg, loader->thread_pool) : NULL;
         if (*eg && !batch)
-            herd_blame(feed->work, "%s", feed->rspecifier);
+            herd_blame(loader->work, "%s", loader->rspecifier);
         if (!batch)
             break;
-        publish(feed, batch, depth_for(*eg));
+        publish(loader, batch, depth_for(*eg));
     }
-    publish(feed, NULL, RING);
+    publish(loader, NULL, RING);
     return NULL;
 }
 
 static void stop(void *self) {
-    herd_feed *feed = self;
-    pthread_mutex_lock(&feed->lock);
-    feed->stopping = true;
-    pthread_mutex_unlock(&feed->lock);
-    pthread_cond_signal(&feed->drained);
-    eventfd_write(feed->cancel, 1);
-    pthread_join(feed->thread, NULL);
-    close(feed->cancel);
-    herd_ctx_free(feed->work);
+    herd_loader *loader = self;
+    pthread_mutex_lock(&loader->lock);
+    loader->stopping = true;
+    pthread_mutex_unlock(&loader->lock);
+    pthread_cond_signal(&loader->drained);
+    eventfd_write(loader->cancel, 1);
+    pthread_join(loader->thread, NULL);
+    close(loader->cancel);
+    herd_ctx_free(loader->work);
 }
 
-herd_feed *herd_feed_open(herd_ctx *cx, const char *rspecifier) {
-    herd_feed *feed = HERD_NEW(cx, herd_feed, 1);
-    *feed = (herd_feed){.cx = cx,
-                        .rspecifier = herd_strdup(cx, rspecifier),
-                        .depth = RING,
-                        .lock = PTHREAD_MUTEX_INITIALIZER,
-                        .filled = PTHREAD_COND_INITIALIZER,
-                        .drained = PTHREAD_COND_INITIALIZER};
+herd_loader *herd_loader_open(herd_ctx *cx, const char *rspecifier) {
+    herd_loader *loader = HERD_NEW(cx, herd_loader, 1);
+    *loader = (herd_loader){.cx = cx,
+                            .rspecifier = herd_strdup(cx, rspecifier),
+                            .depth = RING,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .filled = PTHREAD_COND_INITIALIZER,
+                            .drained = PTHREAD_COND_INITIALIZER};
     if (herd_error(cx))
-        return feed;
-    if ((feed->cancel = eventfd(0, EFD_CLOEXEC)) < 0) {
+        return loader;
+    if ((loader->cancel = eventfd(0, EFD_CLOEXEC)) < 0) {
         herd_fail(cx, "cannot start reading %s: %m", rspecifier);
-        return feed;
+        return loader;
     }
-    feed->crew = herd_crew_new(cx, HERD_MIN(MAX_HELPERS, herd_cpu_count() / 2 - 1));
-    feed->work = herd_ctx_new(NULL);
-    int error = pthread_create(&feed->thread, NULL, produce, feed);
+    loader->thread_pool = herd_thread_pool_new(cx, HERD_MIN(MAX_HELPERS, herd_cpu_count() / 2 - 1));
+    loader->work = herd_ctx_new(NULL);
+    int error = pthread_create(&loader->thread, NULL, produce, loader);
     if (error) {
         herd_fail(cx, "cannot start a thread to read %s: %s", rspecifier, strerror(error));
-        close(feed->cancel);
-        herd_ctx_free(feed->work);
-        return feed;
+        close(loader->cancel);
+        herd_ctx_free(loader->work);
+        return loader;
     }
-    herd_defer(cx, stop, feed);
-    return feed;
+    herd_defer(cx, stop, loader);
+    return loader;
 }
 
-const herd_batch *herd_feed_next(herd_feed *feed) {
-    if (herd_error(feed->cx))
+const herd_batch *herd_loader_next(herd_loader *loader) {
+    if (herd_error(loader->cx))
         return NULL;
-    pthread_mutex_lock(&feed->lock);
-    feed->returned = feed->lent;
-    if (is_half_empty(feed))
-        pthread_cond_signal(&feed->drained);
-    while (feed->lent == feed->made && !feed->ended)
-        pthread_cond_wait(&feed->filled, &feed->lock);
-    const herd_batch *batch = feed->lent < feed->made ? feed->ring[feed->lent++ % RING] : NULL;
-    pthread_mutex_unlock(&feed->lock);
-    if (!batch && herd_error(feed->work))
-        herd_fail(feed->cx, "%s", herd_error(feed->work));
+    pthread_mutex_lock(&loader->lock);
+    loader->returned = loader->lent;
+    if (is_half_empty(loader))
+        pthread_cond_signal(&loader->drained);
+    while (loader->lent == loader->made && !loader->ended)
+        pthread_cond_wait(&loader->filled, &loader->lock);
+    const herd_batch *batch =
+        loader->lent < loader->made ? loader->ring[loader->lent++ % RING] : NULL;
+    pthread_mutex_unlock(&loader->lock);
+    if (!batch && herd_error(loader->work))
+        herd_fail(loader->cx, "%s", herd_error(loader->work));
     return batch;
 }

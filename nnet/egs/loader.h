@@ -27,24 +27,24 @@ typedef struct {
     int cols;
     int entries;             /* Stored elements of a sparse stream; -1 for any other. */
     const herd_chain *chain; /* NULL except for a chain output, which has no rows to copy. */
-} herd_stream;
+} herd_batch_io;
 
 typedef struct {
     const char *key; /* As the pipe would give it: merged-7-64, or merged-7-64?lang=english. */
     int sequences;
     int count;
-    const herd_stream *streams; /* In the examples' order. */
+    const herd_batch_io *streams; /* In the examples' order. */
 } herd_batch;
 
-typedef struct herd_feed herd_feed;
+typedef struct herd_loader herd_loader;
 
 /* Starts reading at once. Herd's own egs programs in a piped rspecifier run inside this process.
  * Freeing cx stops the threads. Never NULL. */
-herd_feed *herd_feed_open(herd_ctx *cx, const char *rspecifier);
+herd_loader *herd_loader_open(herd_ctx *cx, const char *rspecifier);
 
 /* Waits for the next minibatch, which is valid until the next call. NULL at the end, or when any
- * stage has failed; the failure is then in the feed's context. */
-const herd_batch *herd_feed_next(herd_feed *feed);
+ * filter has failed; the failure is then in the loader's context. */
+const herd_batch *herd_loader_next(herd_loader *loader);
 
 /* Expands frames[0 .. count) (ascending positions in the stream's times) of any stream into `out`,
  * which has count * sequences rows of the stream's cols. Nothing else in `out` is written. */

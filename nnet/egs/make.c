@@ -12,7 +12,8 @@ typedef struct {
 
 typedef HERD_LIST(herd_entry) entry_list;
 
-static void add_io(maker *m, const char *name, herd_packed matrix, int first_time, int step) {
+static void add_io(maker *m, const char *name, herd_general_matrix matrix, int first_time,
+                   int step) {
     herd_io io = {.name = name, .matrix = matrix};
     herd_indexes_add(m->cx, &m->eg->arena, &io.indexes,
                      (herd_run){{0, first_time, 0}, matrix.rows, step});
@@ -62,10 +63,10 @@ static void add_labels_of_frame(maker *m, int frame, entry_list *entries) {
     tidy_row(entries, begin);
 }
 
-static herd_packed chunk_labels(maker *m, int first, int count) {
+static herd_general_matrix chunk_labels(maker *m, int first, int count) {
     int *starts = HERD_ARENA_NEW(m->cx, &m->eg->bulk, int, (size_t)count + 1);
     if (!starts)
-        return (herd_packed){0};
+        return (herd_general_matrix){0};
     entry_list entries = {0};
     starts[0] = 0;
     for (int i = 0; i < count; i++) {
@@ -73,21 +74,21 @@ static herd_packed chunk_labels(maker *m, int first, int count) {
             add_labels_of_frame(m, first + i, &entries);
         starts[i + 1] = entries.n;
     }
-    return (herd_packed){HERD_SPARSE, count, m->format->classes, 0, 0, entries.v, starts};
+    return (herd_general_matrix){HERD_SPARSE, count, m->format->classes, 0, 0, entries.v, starts};
 }
 
-static herd_packed chunk_targets(maker *m, int first, int count) {
+static herd_general_matrix chunk_targets(maker *m, int first, int count) {
     const herd_mat *all = m->utterance->targets;
-    herd_packed whole = herd_plain(*all);
-    return herd_packed_rows(m->cx, &m->eg->bulk, &whole, first, count);
+    herd_general_matrix whole = herd_plain(*all);
+    return herd_general_matrix_rows(m->cx, &m->eg->bulk, &whole, first, count);
 }
 
 static void make_eg(maker *m, herd_chunk chunk, int left, int right, herd_rng *rng) {
     const herd_labelled_utterance *u = m->utterance;
     int step = m->format->subsampling;
     add_io(m, "input",
-           herd_packed_rows(m->cx, &m->eg->bulk, &u->features, chunk.first - left,
-                            left + chunk.frames + right),
+           herd_general_matrix_rows(m->cx, &m->eg->bulk, &u->features, chunk.first - left,
+                                    left + chunk.frames + right),
            -left, 1);
     if (u->ivectors)
         add_ivector(m, chunk.first - left, rng);

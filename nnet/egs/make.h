@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     const char *key;
-    herd_packed features;
+    herd_general_matrix features;
     const herd_mat *ivectors; /* May be NULL. */
     /* One of these, with a row for each subsampled frame, give or take a few at the end. */
     const herd_posterior *labels;

@@ -1,4 +1,4 @@
-/* The stage of nnet3-merge-egs and nnet3-chain-merge-egs. It only groups examples; join.c makes
+/* The filter of nnet3-merge-egs and nnet3-chain-merge-egs. It only groups examples; join.c makes
  * one example of a group, where that is needed. */
 #include <limits.h>
 #include <stdio.h>
@@ -18,7 +18,7 @@ typedef struct {
 } queue;
 
 typedef struct {
-    herd_stage stage;
+    herd_filter filter;
     herd_size_rules rules;
     bool compress, multilingual;
     HERD_LIST(queue) queues;
@@ -41,7 +41,7 @@ static void describe(herd_text *structure, const herd_eg *eg) {
 }
 
 static queue *new_queue(merger *m, const herd_eg *eg) {
-    herd_ctx *cx = m->stage.cx;
+    herd_ctx *cx = m->filter.cx;
     queue *q = HERD_PUSH(cx, m->queues);
     q->structure = herd_text_new(cx);
     herd_text_add(&q->structure, m->structure.v, m->structure.n);
@@ -80,13 +80,13 @@ static void name_by_language(merger *m, herd_eg *eg) {
     while (field && strncmp(++field, lang, strlen(lang)) != 0)
         field = strchr(field, '&');
     if (!field) {
-        herd_fail(m->stage.cx, "--multilingual-eg needs keys that end like ?lang=english, not %s",
+        herd_fail(m->filter.cx, "--multilingual-eg needs keys that end like ?lang=english, not %s",
                   eg->key);
         return;
     }
     field += strlen(lang);
-    char *name = herd_format(m->stage.cx, "output-%.*s", (int)strcspn(field, "&"), field);
-    first_chain_output(eg)->name = herd_eg_text(m->stage.cx, eg, name);
+    char *name = herd_format(m->filter.cx, "output-%.*s", (int)strcspn(field, "&"), field);
+    first_chain_output(eg)->name = herd_eg_text(m->filter.cx, eg, name);
     herd_release(name);
 }
 
@@ -100,22 +100,22 @@ static void check_supervisions(herd_ctx *cx, const herd_eg *first, const herd_eg
 }
 
 static void name_minibatch(merger *m, herd_eg *minibatch) {
-    herd_ctx *cx = m->stage.cx;
+    herd_ctx *cx = m->filter.cx;
     const char *lang = m->multilingual ? first_chain_output(minibatch->parts.v[0])->name : NULL;
-    char *key = herd_format(cx, "merged-%lld-%d%s%s", m->stage.given, minibatch->parts.n,
+    char *key = herd_format(cx, "merged-%lld-%d%s%s", m->filter.given, minibatch->parts.n,
                             lang ? "?lang=" : "", lang ? strchr(lang, '-') + 1 : "");
     minibatch->key = herd_eg_text(cx, minibatch, key);
     herd_release(key);
 }
 
 static void compress(merger *m, herd_eg *minibatch) {
-    herd_join(m->stage.cx, minibatch);
-    if (!herd_error(m->stage.cx))
-        herd_eg_compress(m->stage.cx, minibatch);
+    herd_join(m->filter.cx, minibatch);
+    if (!herd_error(m->filter.cx))
+        herd_eg_compress(m->filter.cx, minibatch);
 }
 
 static herd_eg *make_minibatch(merger *m, queue *q, int size) {
-    herd_ctx *cx = m->stage.cx;
+    herd_ctx *cx = m->filter.cx;
     herd_eg *minibatch = herd_eg_take(m->minibatches);
     minibatch->parts.v =
         herd_arena_copy(cx, &minibatch->arena, q->waiting.v, size * sizeof(herd_eg *));
@@ -127,7 +127,7 @@ static herd_eg *make_minibatch(merger *m, queue *q, int size) {
     q->waiting.n -= size;
     memmove(q->waiting.v, q->waiting.v + size, q->waiting.n * sizeof(herd_eg *));
     m->merged += size;
-    if (m->stage.kind == HERD_CHAIN_EGS)
+    if (m->filter.kind == HERD_CHAIN_EGS)
         HERD_EACH (part, minibatch->parts)
             check_supervisions(cx, minibatch->parts.v[0], *part);
     name_minibatch(m, minibatch);
@@ -136,13 +136,13 @@ static herd_eg *make_minibatch(merger *m, queue *q, int size) {
     return minibatch;
 }
 
-static herd_eg *next(herd_stage *stage) {
-    merger *m = (merger *)stage;
-    for (herd_eg *eg; (eg = herd_stage_take(stage));) {
+static herd_eg *next(herd_filter *filter) {
+    merger *m = (merger *)filter;
+    for (herd_eg *eg; (eg = herd_filter_take(filter));) {
         if (m->multilingual)
             name_by_language(m, eg);
         queue *q = find_queue(m, eg);
-        *HERD_PUSH(stage->cx, q->waiting) = eg;
+        *HERD_PUSH(filter->cx, q->waiting) = eg;
         if (q->waiting.n == q->full_size)
             return make_minibatch(m, q, q->full_size);
     }
@@ -155,19 +155,19 @@ static herd_eg *next(herd_stage *stage) {
     return NULL;
 }
 
-static bool report(herd_stage *stage) {
-    merger *m = (merger *)stage;
+static bool report(herd_filter *filter) {
+    merger *m = (merger *)filter;
     HERD_LOG("Merged %lld examples of %d structure%s into %lld minibatches, and dropped %lld that "
              "filled none",
-             m->merged, m->queues.n, m->queues.n == 1 ? "" : "s", stage->given,
-             stage->taken - m->merged);
-    return stage->given > 0;
+             m->merged, m->queues.n, m->queues.n == 1 ? "" : "s", filter->given,
+             filter->taken - m->merged);
+    return filter->given > 0;
 }
 
-herd_stage *herd_merge_stage(herd_ctx *cx, char **argv, herd_egs_kind kind,
-                             herd_arg_parser *parse) {
+herd_filter *herd_merge_filter(herd_ctx *cx, char **argv, herd_egs_kind kind,
+                               herd_arg_parser *parse) {
     merger *m = HERD_NEW(cx, merger, 1);
-    *m = (merger){.stage = {.next = next, .report = report},
+    *m = (merger){.filter = {.next = next, .report = report},
                   .structure = herd_text_new(cx),
                   .minibatches = herd_eg_pool_new(cx)};
     const char *sizes = kind == HERD_CHAIN_EGS ? "64" : "256";
@@ -184,11 +184,11 @@ herd_stage *herd_merge_stage(herd_ctx *cx, char **argv, herd_egs_kind kind,
         by_kind[kind == HERD_CHAIN_EGS],
         HERD_IGNORED("discard-partial-minibatches", const char *),
         HERD_IGNORED("measure-output-frames", const char *),
-        HERD_ARG("egs-in", &m->stage.input, "rspecifier of the examples"),
-        HERD_ARG("egs-out", HERD_PUSH(cx, m->stage.outputs), "wspecifier for the minibatches"),
+        HERD_ARG("egs-in", &m->filter.input, "rspecifier of the examples"),
+        HERD_ARG("egs-out", HERD_PUSH(cx, m->filter.outputs), "wspecifier for the minibatches"),
     };
     if (!parse(cx, argv, opts, HERD_LEN(opts)))
         return NULL;
     m->rules = herd_parse_sizes(cx, sizes);
-    return &m->stage;
+    return &m->filter;
 }

@@ -17,9 +17,9 @@ typedef struct {
     HERD_LIST(herd_eg *) egs;
 } share;
 
-struct herd_sweep {
+struct herd_parallel_reader {
     herd_table_reader *table;
-    herd_crew *crew;
+    herd_thread_pool *thread_pool;
     int threads, stretch;
     share *shares;
     int64_t next; /* Where the example after those in `ready` starts. */
@@ -42,8 +42,8 @@ static const char *guess_start(const char *at, const char *end) {
     return NULL;
 }
 
-static void read_share(void *sweep, int i) {
-    share *s = &((herd_sweep *)sweep)->shares[i];
+static void read_share(void *parallel_reader, int i) {
+    share *s = &((herd_parallel_reader *)parallel_reader)->shares[i];
     herd_in *in = s->in;
     herd_in_seek(in, s->begin - (i > 0), s->end - s->begin + MARGIN);
     s->egs.n = 0;
@@ -68,12 +68,12 @@ static void read_share(void *sweep, int i) {
 }
 
 /* Takes the examples of each share that follows on. The first always does. */
-static void run_round(herd_sweep *w) {
+static void run_round(herd_parallel_reader *w) {
     for (int i = 0; i < w->threads; i++) {
         w->shares[i].begin = w->next + (int64_t)i * w->stretch;
         w->shares[i].end = w->shares[i].begin + w->stretch;
     }
-    herd_crew_run(w->crew, read_share, w, w->threads);
+    herd_thread_pool_run(w->thread_pool, read_share, w, w->threads);
     w->ready.n = w->given = 0;
     for (share *s = w->shares; s < w->shares + w->threads; s++) {
         bool follows = s->first == w->next;
@@ -97,14 +97,14 @@ static void run_round(herd_sweep *w) {
 static void prefetch(herd_eg *const *egs) {
     herd_prefetch(egs[3], sizeof(herd_eg));
     herd_arena_prefetch(&egs[2]->arena);
-    const herd_packed *labels = &egs[1]->io.v[egs[1]->io.n - 1].matrix;
-    if (labels->packing == HERD_SPARSE) {
+    const herd_general_matrix *labels = &egs[1]->io.v[egs[1]->io.n - 1].matrix;
+    if (labels->format == HERD_SPARSE) {
         herd_prefetch(labels->starts, 1);
         herd_prefetch(labels->data, 1);
     }
 }
 
-herd_eg *herd_sweep_next(herd_sweep *w) {
+herd_eg *herd_parallel_reader_next(herd_parallel_reader *w) {
     if (w->given == w->ready.n && !w->stopped)
         run_round(w);
     if (w->given + 3 < w->ready.n)
@@ -116,23 +116,24 @@ static void free_context(void *cx) {
     herd_ctx_free(cx);
 }
 
-herd_sweep *herd_sweep_open(herd_ctx *cx, herd_table_reader *table, int threads, int stretch) {
+herd_parallel_reader *herd_parallel_reader_open(herd_ctx *cx, herd_table_reader *table, int threads,
+                                                int stretch) {
     herd_in *archive = herd_table_archive(table);
     if (!archive || !archive->binary || herd_in_shareable(archive) <= (int64_t)threads * stretch)
         return NULL;
-    herd_sweep *w = HERD_NEW(cx, herd_sweep, 1);
-    *w = (herd_sweep){.cx = cx,
-                      .table = table,
-                      .threads = threads,
-                      .stretch = stretch,
-                      .shares = HERD_NEW(cx, share, threads),
-                      .next = herd_in_offset(archive)};
+    herd_parallel_reader *w = HERD_NEW(cx, herd_parallel_reader, 1);
+    *w = (herd_parallel_reader){.cx = cx,
+                                .table = table,
+                                .threads = threads,
+                                .stretch = stretch,
+                                .shares = HERD_NEW(cx, share, threads),
+                                .next = herd_in_offset(archive)};
     for (share *s = w->shares; s < w->shares + threads; s++) {
         s->cx = herd_ctx_new(NULL);
         herd_defer(cx, free_context, s->cx);
         s->in = herd_in_share(s->cx, archive);
         s->pool = herd_eg_pool_new(s->cx);
     }
-    w->crew = herd_crew_new(cx, threads - 1);
+    w->thread_pool = herd_thread_pool_new(cx, threads - 1);
     return w;
 }

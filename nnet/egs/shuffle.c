@@ -1,11 +1,11 @@
-/* The stages that draw at random: shuffle and subset. */
+/* The filters that draw at random: shuffle and subset. */
 #include <limits.h>
 
 #include "base/log.h"
 #include "egs/filter.h"
 
 typedef struct {
-    herd_stage stage;
+    herd_filter filter;
     int size; /* Of the buffer or the subset. */
     bool random_order;
     herd_rng rng;
@@ -43,7 +43,7 @@ static int next_place(sampler *s) {
 }
 
 static bool open_buffer(sampler *s) {
-    if (!(s->held.v = herd_try_alloc(s->stage.cx, s->size, sizeof(herd_eg *))))
+    if (!(s->held.v = herd_try_alloc(s->filter.cx, s->size, sizeof(herd_eg *))))
         return false;
     s->held.n = s->size;
     for (int i = 0; i < HERD_LEN(s->ahead); i++)
@@ -52,11 +52,11 @@ static bool open_buffer(sampler *s) {
 }
 
 /* Each example takes a random place, and pushes out what was there. */
-static herd_eg *next_through_buffer(herd_stage *stage) {
-    sampler *s = (sampler *)stage;
+static herd_eg *next_through_buffer(herd_filter *filter) {
+    sampler *s = (sampler *)filter;
     if (!s->held.v && !open_buffer(s))
         return NULL;
-    for (herd_eg *eg; (eg = herd_stage_take(stage));) {
+    for (herd_eg *eg; (eg = herd_filter_take(filter));) {
         herd_eg **place = &s->held.v[next_place(s)], *out = *place;
         *place = eg;
         if (out)
@@ -66,16 +66,16 @@ static herd_eg *next_through_buffer(herd_stage *stage) {
 }
 
 /* Reservoir sampling. A full shuffle is a subset that has room for all. */
-static herd_eg *next_of_subset(herd_stage *stage) {
-    sampler *s = (sampler *)stage;
-    if (stage->source->ended)
+static herd_eg *next_of_subset(herd_filter *filter) {
+    sampler *s = (sampler *)filter;
+    if (filter->source->ended)
         return release(s);
-    for (herd_eg *eg; (eg = herd_stage_take(stage));) {
+    for (herd_eg *eg; (eg = herd_filter_take(filter));) {
         if (s->held.n < s->size) {
-            *HERD_PUSH(stage->cx, s->held) = eg;
+            *HERD_PUSH(filter->cx, s->held) = eg;
             continue;
         }
-        uint64_t place = herd_random(&s->rng) % (uint64_t)stage->taken;
+        uint64_t place = herd_random(&s->rng) % (uint64_t)filter->taken;
         bool kept = place < (uint64_t)s->held.n;
         herd_eg_return(kept ? s->held.v[place] : eg);
         if (kept)
@@ -86,53 +86,53 @@ static herd_eg *next_of_subset(herd_stage *stage) {
     return release(s);
 }
 
-static bool report_shuffle(herd_stage *stage) {
-    HERD_LOG("Shuffled %lld examples", stage->given);
-    return stage->taken > 0;
+static bool report_shuffle(herd_filter *filter) {
+    HERD_LOG("Shuffled %lld examples", filter->given);
+    return filter->taken > 0;
 }
 
-static bool report_subset(herd_stage *stage) {
-    HERD_LOG("Chose %lld of %lld examples", stage->given, stage->taken);
-    return stage->taken > 0;
+static bool report_subset(herd_filter *filter) {
+    HERD_LOG("Chose %lld of %lld examples", filter->given, filter->taken);
+    return filter->taken > 0;
 }
 
 static bool parse_sampler(herd_ctx *cx, sampler *s, char **argv, herd_arg_parser *parse,
                           const herd_opt *own, int count) {
     const herd_opt opts[] = {
         HERD_GROUP(own, count),
-        HERD_OPT("srand", &s->stage.seed, "seed for the random choices"),
-        HERD_ARG("egs-in", &s->stage.input, "rspecifier of the examples"),
-        HERD_ARG("egs-out", HERD_PUSH(cx, s->stage.outputs), "wspecifier for the result"),
+        HERD_OPT("srand", &s->filter.seed, "seed for the random choices"),
+        HERD_ARG("egs-in", &s->filter.input, "rspecifier of the examples"),
+        HERD_ARG("egs-out", HERD_PUSH(cx, s->filter.outputs), "wspecifier for the result"),
     };
     if (!parse(cx, argv, opts, HERD_LEN(opts)))
         return false;
     if (s->size < 0)
         herd_fail(cx, "--%s must not be negative", own[1].name);
-    s->rng = herd_stage_rng(&s->stage, own[1].name);
+    s->rng = herd_filter_rng(&s->filter, own[1].name);
     return true;
 }
 
-herd_stage *herd_shuffle_stage(herd_ctx *cx, char **argv, herd_egs_kind kind,
-                               herd_arg_parser *parse) {
+herd_filter *herd_shuffle_filter(herd_ctx *cx, char **argv, herd_egs_kind kind,
+                                 herd_arg_parser *parse) {
     (void)kind;
     sampler *s = HERD_NEW(cx, sampler, 1);
-    *s = (sampler){.stage.report = report_shuffle, .random_order = true};
+    *s = (sampler){.filter.report = report_shuffle, .random_order = true};
     const herd_opt opts[] = {
         HERD_ABOUT("Copies examples in random order."),
         HERD_OPT("buffer-size", &s->size, "hold only this many at a time; 0 holds all"),
     };
     if (!parse_sampler(cx, s, argv, parse, opts, HERD_LEN(opts)))
         return NULL;
-    s->stage.next = s->size ? next_through_buffer : next_of_subset;
+    s->filter.next = s->size ? next_through_buffer : next_of_subset;
     s->size = s->size ? s->size : INT_MAX;
-    return &s->stage;
+    return &s->filter;
 }
 
-herd_stage *herd_subset_stage(herd_ctx *cx, char **argv, herd_egs_kind kind,
-                              herd_arg_parser *parse) {
+herd_filter *herd_subset_filter(herd_ctx *cx, char **argv, herd_egs_kind kind,
+                                herd_arg_parser *parse) {
     (void)kind;
     sampler *s = HERD_NEW(cx, sampler, 1);
-    *s = (sampler){.stage = {.next = next_of_subset, .report = report_subset},
+    *s = (sampler){.filter = {.next = next_of_subset, .report = report_subset},
                    .size = 1000,
                    .random_order = true};
     const herd_opt opts[] = {
@@ -140,5 +140,5 @@ herd_stage *herd_subset_stage(herd_ctx *cx, char **argv, herd_egs_kind kind,
         HERD_OPT("n", &s->size, "how many to keep"),
         HERD_OPT("randomize-order", &s->random_order, "shuffle them too"),
     };
-    return parse_sampler(cx, s, argv, parse, opts, HERD_LEN(opts)) ? &s->stage : NULL;
+    return parse_sampler(cx, s, argv, parse, opts, HERD_LEN(opts)) ? &s->filter : NULL;
 }

@@ -5,7 +5,7 @@
 #include "io/matrix.h"
 
 /* Returns the number of its arcs. */
-static int read_state(herd_in *in, herd_transitions *model, bool loop_pdfs) {
+static int read_state(herd_in *in, herd_transition_model *model, bool loop_pdfs) {
     herd_tied_state *s = HERD_PUSH(in->cx, model->states);
     s->phone = herd_read_int(in);
     s->state = herd_read_count(in, "an HMM state");
@@ -19,9 +19,9 @@ static int read_state(herd_in *in, herd_transitions *model, bool loop_pdfs) {
     return hmm && !herd_error(in->cx) ? hmm->v[s->state].arcs.n : 0;
 }
 
-herd_transitions herd_read_transitions(herd_in *in) {
+herd_transition_model herd_read_transition_model(herd_in *in) {
     herd_expect(in, "<TransitionModel>");
-    herd_transitions model = {.topology = herd_read_topology(in)};
+    herd_transition_model model = {.topology = herd_read_topology(in)};
     bool loop_pdfs = herd_accept(in, "<Tuples>");
     if (!loop_pdfs)
         herd_expect(in, "<Triples>");
@@ -39,7 +39,7 @@ herd_transitions herd_read_transitions(herd_in *in) {
             herd_in_fail(in, "a transition has the log-probability %g", *value);
     herd_expect(in, "</LogProbs>");
     herd_expect(in, "</TransitionModel>");
-    return herd_error(in->cx) ? (herd_transitions){0} : model;
+    return herd_error(in->cx) ? (herd_transition_model){0} : model;
 }
 
 static void write_line(herd_out *out, const char *token) {
@@ -47,7 +47,7 @@ static void write_line(herd_out *out, const char *token) {
     herd_write_break(out);
 }
 
-void herd_write_transitions(herd_out *out, const herd_transitions *model) {
+void herd_write_transition_model(herd_out *out, const herd_transition_model *model) {
     bool loop_pdfs = herd_topology_has_loop_classes(&model->topology);
     write_line(out, "<TransitionModel>");
     herd_write_topology(out, &model->topology);
@@ -69,14 +69,14 @@ void herd_write_transitions(herd_out *out, const herd_transitions *model) {
     write_line(out, "</TransitionModel>");
 }
 
-herd_transitions herd_transitions_load(herd_ctx *cx, const char *rxfilename) {
+herd_transition_model herd_transition_model_load(herd_ctx *cx, const char *rxfilename) {
     herd_in *in = herd_in_open(cx, rxfilename);
-    herd_transitions model = herd_read_transitions(in);
+    herd_transition_model model = herd_read_transition_model(in);
     herd_in_close(in);
     return model;
 }
 
-int herd_transitions_pdf_count(const herd_transitions *model) {
+int herd_transition_model_pdf_count(const herd_transition_model *model) {
     int count = 0;
     HERD_EACH (s, model->states)
         count = HERD_MAX(count, 1 + HERD_MAX(s->forward_pdf, s->loop_pdf));

@@ -14,16 +14,16 @@ typedef struct {
     herd_topology topology;
     HERD_LIST(herd_tied_state) states;
     herd_vec log_probs; /* Of every arc of every state, in order, from element 1. */
-} herd_transitions;
+} herd_transition_model;
 
-herd_transitions herd_read_transitions(herd_in *in);
-void herd_write_transitions(herd_out *out, const herd_transitions *model);
+herd_transition_model herd_read_transition_model(herd_in *in);
+void herd_write_transition_model(herd_out *out, const herd_transition_model *model);
 /* From the front of a file, which may be a GMM or nnet3 model. */
-herd_transitions herd_transitions_load(herd_ctx *cx, const char *rxfilename);
+herd_transition_model herd_transition_model_load(herd_ctx *cx, const char *rxfilename);
 /* A new model with every state that the tree allows, and the topology's probabilities. */
-herd_transitions herd_transitions_from_tree(herd_ctx *cx, const char *tree_rxfilename,
-                                            const char *topology_rxfilename);
+herd_transition_model herd_transition_model_from_tree(herd_ctx *cx, const char *tree_rxfilename,
+                                                      const char *topology_rxfilename);
 /* One more than the highest pdf. */
-int herd_transitions_pdf_count(const herd_transitions *model);
+int herd_transition_model_pdf_count(const herd_transition_model *model);
 
 #endif

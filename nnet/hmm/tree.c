@@ -16,7 +16,7 @@ typedef struct branch {
 
 typedef struct {
     herd_ctx *cx;
-    herd_transitions *model;
+    herd_transition_model *model;
     branch root;
     int width, centre;
     int window[MAX_WIDTH]; /* The phone at each position: 0 at an utterance's edge, or UNKNOWN. */
@@ -129,7 +129,7 @@ static int in_order(const void *left, const void *right) {
 }
 
 /* Sorts the states, drops repeats and gives each arc its probability. */
-static void finish(herd_ctx *cx, herd_transitions *model) {
+static void finish(herd_ctx *cx, herd_transition_model *model) {
     qsort(model->states.v, (size_t)model->states.n, sizeof(herd_tied_state), in_order);
     HERD_LIST(float) log_probs = {0};
     *HERD_PUSH(cx, log_probs) = 0;
@@ -145,9 +145,9 @@ static void finish(herd_ctx *cx, herd_transitions *model) {
     model->log_probs = (herd_vec){log_probs.v, log_probs.n};
 }
 
-herd_transitions herd_transitions_from_tree(herd_ctx *cx, const char *tree_rxfilename,
-                                            const char *topology_rxfilename) {
-    herd_transitions model = {0};
+herd_transition_model herd_transition_model_from_tree(herd_ctx *cx, const char *tree_rxfilename,
+                                                      const char *topology_rxfilename) {
+    herd_transition_model model = {0};
     tree t = {.cx = cx, .model = &model};
     load_tree(&t, tree_rxfilename);
     herd_in *in = herd_in_open(cx, topology_rxfilename);

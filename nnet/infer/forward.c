@@ -108,12 +108,12 @@ static int input_frames(const herd_forwarder *c, chunk_shape shape) {
     return shape.left + (shape.rows - 1) * c->chunking.subsampling + 1 + shape.right;
 }
 
-static herd_stream stream(herd_ctx *cx, const char *name, int cols, int first, int count,
-                          int step) {
+static herd_batch_io stream(herd_ctx *cx, const char *name, int cols, int first, int count,
+                            int step) {
     int *times = HERD_NEW(cx, int, count);
     for (int i = 0; i < count; i++)
         times[i] = first + i * step;
-    return (herd_stream){name, count, times, cols, -1, NULL};
+    return (herd_batch_io){name, count, times, cols, -1, NULL};
 }
 
 static void copy_row(herd_mat to, int row, const float *from) {
@@ -136,7 +136,7 @@ static void fill_features(const herd_forwarder *c, herd_mat rows, herd_ints fram
 static void compute(herd_forwarder *c, herd_ctx *cx, const chunk *group, int count) {
     enum { OUTPUT, INPUT, IVECTOR };
     chunk_shape shape = group->shape;
-    const herd_stream streams[] = {
+    const herd_batch_io streams[] = {
         stream(cx, "output", c->output_dim, 0, shape.rows, c->chunking.subsampling),
         stream(cx, "input", c->feature_dim, -shape.left, input_frames(c, shape), 1),
         stream(cx, "ivector", c->ivector_dim, 0, 1, 1),

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 static herd_labels sparse_labels(herd_ctx *cx, const herd_batch *batch, int stream) {
-    const herd_stream *s = &batch->streams[stream];
+    const herd_batch_io *s = &batch->streams[stream];
     int rows = s->frames * batch->sequences, *starts = HERD_NEW(cx, int, rows + 1);
     herd_entry *entries = HERD_NEW(cx, herd_entry, s->entries);
     herd_batch_sparse(batch, stream, starts, entries);
@@ -16,7 +16,7 @@ static herd_labels sparse_labels(herd_ctx *cx, const herd_batch *batch, int stre
 }
 
 static herd_labels dense_labels(herd_ctx *cx, const herd_batch *batch, int stream) {
-    const herd_stream *s = &batch->streams[stream];
+    const herd_batch_io *s = &batch->streams[stream];
     int *frames = HERD_NEW(cx, int, s->frames);
     for (int f = 0; f < s->frames; f++)
         frames[f] = f;
@@ -36,7 +36,7 @@ static int row_of(int position, int frames, int sequences) {
     return position % frames * sequences + position / frames;
 }
 
-static herd_labels aligned_labels(herd_ctx *cx, herd_ints pdfs, const herd_stream *s,
+static herd_labels aligned_labels(herd_ctx *cx, herd_ints pdfs, const herd_batch_io *s,
                                   int sequences) {
     herd_labels labels = {0};
     if (pdfs.n != s->frames * sequences)
@@ -113,7 +113,7 @@ static herd_labels posterior_labels(herd_ctx *cx, const herd_fst *fst, int frame
 }
 
 herd_labels herd_labels_of(herd_ctx *cx, const herd_eg *eg, const herd_batch *batch, int stream) {
-    const herd_stream *s = &batch->streams[stream];
+    const herd_batch_io *s = &batch->streams[stream];
     herd_labels labels;
     if (!s->chain)
         labels = (s->entries < 0 ? dense_labels : sparse_labels)(cx, batch, stream);

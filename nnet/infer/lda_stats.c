@@ -72,7 +72,7 @@ static void add_label(accumulator *a, const float *x, herd_label label) {
 
 static void add_example(accumulator *a, herd_ctx *scratch, const herd_eg *eg,
                         const herd_batch *batch) {
-    int stream = herd_outputs_stream(a->outputs, batch);
+    int stream = herd_outputs_io(a->outputs, batch);
     if (stream < 0)
         return;
     int classes = batch->streams[stream].cols;
@@ -124,11 +124,11 @@ herd_lda_stats herd_lda_accumulate(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
     if (herd_error(cx))
         return (herd_lda_stats){0};
     herd_engine_name_sources(herd_outputs_engine(a.outputs), settings.model, settings.examples);
-    herd_crew *crew = herd_crew_new(cx, 0);
-    herd_stage *egs = herd_egs_open(cx, settings.examples, HERD_ANY_EGS);
+    herd_thread_pool *thread_pool = herd_thread_pool_new(cx, 0);
+    herd_filter *egs = herd_egs_open(cx, settings.examples, HERD_ANY_EGS);
     for (herd_eg *eg; (eg = herd_egs_next(egs)); herd_eg_return(eg)) {
         herd_ctx *scratch = herd_ctx_new(cx);
-        const herd_batch *batch = herd_batch_of(cx, eg, crew);
+        const herd_batch *batch = herd_batch_of(cx, eg, thread_pool);
         if (batch)
             add_example(&a, scratch, eg, batch);
         herd_ctx_free(scratch);

@@ -48,7 +48,7 @@ herd_engine *herd_outputs_engine(const herd_outputs *o) {
     return o->engine;
 }
 
-int herd_outputs_stream(const herd_outputs *o, const herd_batch *batch) {
+int herd_outputs_io(const herd_outputs *o, const herd_batch *batch) {
     for (int i = 0; i < batch->count; i++)
         if (!strcmp(batch->streams[i].name, o->name))
             return i;
@@ -64,13 +64,13 @@ herd_mat herd_outputs_finish(herd_outputs *o) {
 }
 
 herd_mat herd_outputs_of(herd_outputs *o, const herd_batch *batch) {
-    herd_stream *streams = herd_memdup(o->cx, batch->streams, batch->count * sizeof *streams);
+    herd_batch_io *streams = herd_memdup(o->cx, batch->streams, batch->count * sizeof *streams);
     for (int i = 0; i < batch->count; i++) {
         int dim = herd_nnet_dim(o->net, HERD_NODE_OUTPUT, streams[i].name);
         streams[i].cols = dim < 0 ? streams[i].cols : dim;
     }
     herd_batch shape = {batch->key, batch->sequences, batch->count, streams};
-    bool begun = herd_outputs_stream(o, batch) >= 0 && herd_engine_begin(o->engine, &shape);
+    bool begun = herd_outputs_io(o, batch) >= 0 && herd_engine_begin(o->engine, &shape);
     herd_release(streams);
     if (!begun)
         return (herd_mat){0};

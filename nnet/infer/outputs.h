@@ -11,7 +11,7 @@ herd_outputs *herd_outputs_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net, cons
 herd_engine *herd_outputs_engine(const herd_outputs *o);
 
 /* The stream of the batch that has the output's name; -1 and a failure if there is none. */
-int herd_outputs_stream(const herd_outputs *o, const herd_batch *batch);
+int herd_outputs_io(const herd_outputs *o, const herd_batch *batch);
 /* The output at the frames of that stream, whose own width and values do not matter. The rows are
  * time-major, and last until the next step. Empty on failure. */
 herd_mat herd_outputs_of(herd_outputs *o, const herd_batch *batch);

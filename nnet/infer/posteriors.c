@@ -29,7 +29,7 @@ static void collect(herd_objective *self, const herd_program *p, const void *pla
         total.v[i] += sums[i];
 }
 
-herd_dvec herd_posterior_sums(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_feed *feed) {
+herd_dvec herd_posterior_sums(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_loader *loader) {
     int dim = herd_nnet_dim(net, HERD_NODE_OUTPUT, "output");
     if (dim < 0)
         herd_fail(cx, "the network has no output named 'output'");
@@ -37,7 +37,8 @@ herd_dvec herd_posterior_sums(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_
         return (herd_dvec){0};
     summer s = {{.plan = plan, .collect = collect}, herd_dvec_new(cx, dim)};
     herd_ctx *scratch = herd_ctx_new(cx);
-    herd_evaluate(herd_evaluator_new(scratch, dev, net, &s.base, HERD_FOR_OUTPUTS), scratch, feed);
+    herd_evaluate(herd_evaluator_new(scratch, dev, net, &s.base, HERD_FOR_OUTPUTS), scratch,
+                  loader);
     herd_ctx_free(scratch);
     return s.sums;
 }

@@ -4,7 +4,7 @@
 
 #include "train/objective.h"
 
-/* The softmax of `output`, summed over all of a feed, in the test modes that the net has. */
-herd_dvec herd_posterior_sums(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_feed *feed);
+/* The softmax of `output`, summed over all of a loader, in the test modes that the net has. */
+herd_dvec herd_posterior_sums(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_loader *loader);
 
 #endif

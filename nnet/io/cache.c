@@ -16,7 +16,7 @@ struct herd_cached {
     const char *path;
     int original;
     struct stat version;
-    herd_shelved copy;
+    herd_cache_file copy;
     off_t copied; /* The copy is known to have this many bytes. */
     char *piece;
 };
@@ -40,7 +40,7 @@ static herd_cached *open_cached(herd_ctx *cx, const char *path, int fd, bool adm
     *c = (herd_cached){.cx = cx, .path = herd_strdup(cx, path), .original = fd};
     if (fd < 0 || !find_version(fd, &c->version))
         return NULL;
-    c->copy = herd_shelf_find(cx, path, &c->version, admit);
+    c->copy = herd_cache_dir_find(cx, path, &c->version, admit);
     herd_defer(cx, close_copy, c);
     return c->copy.fd >= 0 ? c : NULL;
 }
@@ -80,14 +80,14 @@ static bool append_piece(herd_cached *c) {
 
 /* Makes the copy reach past `position`, or waits while another process does. If neither works it
  * gives the copy up. */
-static bool reach(herd_cached *c, off_t position) {
+static bool computable(herd_cached *c, off_t position) {
     for (int waited = 0; c->copy.fd >= 0 && c->copied <= position && measure(c) <= position;) {
         bool going;
         if (flock(c->copy.fd, LOCK_EX | LOCK_NB) == 0) {
             going = measure(c) > position || append_piece(c);
             flock(c->copy.fd, LOCK_UN);
         } else {
-            going = errno == EWOULDBLOCK && waited++ < HERD_SHELF_PATIENCE_MS;
+            going = errno == EWOULDBLOCK && waited++ < HERD_CACHE_LOCK_TIMEOUT_MS;
             usleep(1000);
         }
         if (!going)
@@ -98,7 +98,7 @@ static bool reach(herd_cached *c, off_t position) {
 
 ssize_t herd_cache_read(herd_cached *c, void *bytes, size_t size, off_t position) {
     ssize_t got = 0;
-    if (position < c->version.st_size && reach(c, position)) {
+    if (position < c->version.st_size && computable(c, position)) {
         got = pread(c->copy.fd, bytes, HERD_MIN(size, (size_t)(c->copied - position)), position);
         if (got <= 0)
             close_copy(c);
@@ -118,7 +118,7 @@ static bool complete(const char *path, bool fetch, const atomic_bool *stop) {
     herd_cached *c = open_cached(cx, path, fd, fetch);
     bool whole = false;
     while (c && !(whole = measure(c) == c->version.st_size) && fetch && !(stop && *stop) &&
-           reach(c, c->copied)) {
+           computable(c, c->copied)) {
     }
     herd_ctx_free(cx);
     if (fd >= 0)

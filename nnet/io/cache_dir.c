@@ -33,7 +33,7 @@ static const char *setting(const char *name, const char *otherwise) {
     return value && *value ? value : otherwise;
 }
 
-const char *herd_shelf_folder(herd_ctx *cx) {
+const char *herd_cache_dir_path(herd_ctx *cx) {
     return setting("HERD_CACHE_DIR", herd_format(cx, "/var/tmp/herd-cache-%d", geteuid()));
 }
 
@@ -113,7 +113,7 @@ static bool is_dead(const inventory *in, const char *name, label l, const struct
 }
 
 /* Adds up the copies, after removing the newcomer's older versions and, if `sweep`, dead ones. */
-static void take_stock(inventory *in, bool sweep) {
+static void take_stock(inventory *in, bool parallel_reader) {
     in->promised = in->missing = 0;
     struct dirent **entries;
     int count = scandirat(in->folder, ".", &entries, NULL, NULL);
@@ -123,7 +123,7 @@ static void take_stock(inventory *in, bool sweep) {
         struct stat copy;
         if (!parse_name(name, &l) || fstatat(in->folder, name, &copy, 0) != 0)
             continue;
-        if (l.path == in->newcomer.path || (sweep && is_dead(in, name, l, &copy))) {
+        if (l.path == in->newcomer.path || (parallel_reader && is_dead(in, name, l, &copy))) {
             unlinkat(in->folder, name, 0);
             unlinkat(in->folder, link_name(in->cx, name), 0);
         } else {
@@ -148,7 +148,7 @@ static bool has_room(const inventory *in, double limit) {
 
 static bool lock_folder(int folder) {
     for (int waited = 0; flock(folder, LOCK_EX | LOCK_NB) != 0; waited++) {
-        if (errno != EWOULDBLOCK || waited == HERD_SHELF_PATIENCE_MS)
+        if (errno != EWOULDBLOCK || waited == HERD_CACHE_LOCK_TIMEOUT_MS)
             return false;
         usleep(1000);
     }
@@ -176,20 +176,20 @@ static int admit_copy(inventory *in, const char *name, const char *archive) {
     return openat(in->folder, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 }
 
-herd_shelved herd_shelf_find(herd_ctx *cx, const char *archive, const struct stat *version,
-                             bool admit) {
+herd_cache_file herd_cache_dir_find(herd_ctx *cx, const char *archive, const struct stat *version,
+                                    bool admit) {
     char real_path[PATH_MAX];
-    herd_shelved copy = {-1, NULL};
+    herd_cache_file copy = {-1, NULL};
     if (!S_ISREG(version->st_mode) || !is_wanted(archive) || !realpath(archive, real_path))
         return copy;
-    const char *folder = herd_shelf_folder(cx);
+    const char *folder = herd_cache_dir_path(cx);
     inventory in = {cx, open_folder(folder, admit), label_of(real_path, version), 0, 0};
     if (in.folder < 0)
         return copy;
     const char *name =
         herd_format(cx, NAME_FORMAT, in.newcomer.path, in.newcomer.size, in.newcomer.time);
-    copy = (herd_shelved){openat(in.folder, name, O_RDWR | O_CLOEXEC),
-                          herd_format(cx, "%s/%s", folder, name)};
+    copy = (herd_cache_file){openat(in.folder, name, O_RDWR | O_CLOEXEC),
+                             herd_format(cx, "%s/%s", folder, name)};
     if (copy.fd < 0 && admit)
         copy.fd = admit_copy(&in, name, real_path);
     if (copy.fd >= 0 && admit)

@@ -10,17 +10,17 @@
 typedef struct {
     int fd; /* -1 if there is none. */
     const char *path;
-} herd_shelved;
+} herd_cache_file;
 
 /* Opens the copy of this version of the archive. If there is none, and `admit`, it makes an empty
  * one when the archive is to be cached and has room. The caller closes it. */
-herd_shelved herd_shelf_find(herd_ctx *cx, const char *archive, const struct stat *version,
-                             bool admit);
+herd_cache_file herd_cache_dir_find(herd_ctx *cx, const char *archive, const struct stat *version,
+                                    bool admit);
 
 /* It may not exist yet. */
-const char *herd_shelf_folder(herd_ctx *cx);
+const char *herd_cache_dir_path(herd_ctx *cx);
 
 /* How long to wait for another process's lock. */
-enum { HERD_SHELF_PATIENCE_MS = 5000 };
+enum { HERD_CACHE_LOCK_TIMEOUT_MS = 5000 };
 
 #endif

@@ -9,7 +9,7 @@ static int clamp(int value, int lowest, int highest) {
 }
 
 /* The nearest of the steps 0 .. top over the matrix's range. */
-static int quantize(const herd_packed *m, float value, int top) {
+static int quantize(const herd_general_matrix *m, float value, int top) {
     float share = (value - m->min) / m->range;
     share = HERD_MIN(HERD_MAX(share, 0.0f), 1.0f) * (float)top;
     return (int)(share + 0.499);
@@ -44,7 +44,7 @@ static void select_rank(float *v, int count, int rank) {
 }
 
 /* The four codes rise strictly, so that no stretch between them is empty. Reorders `column`. */
-static herd_quartiles find_quartiles(const herd_packed *m, float *column) {
+static herd_quartiles find_quartiles(const herd_general_matrix *m, float *column) {
     int n = m->rows, quarter = n / 4;
     const int ranks[2][4] = {{0, 1, 2, 3}, {0, quarter, 3 * quarter, n - 1}}, *rank = ranks[n > 4];
     if (n > 4) {
@@ -72,7 +72,7 @@ static uint8_t encode(const float p[4], float value) {
     return (uint8_t)(first + (fabsf(place) < 2e9f ? clamp((int)(place + 0.5), 0, steps) : 0));
 }
 
-static void compress_columns(const herd_packed *packed, herd_mat m, float *scratch) {
+static void compress_columns(const herd_general_matrix *packed, herd_mat m, float *scratch) {
     for (int c = 0; c < m.cols; c++) {
         for (int r = 0; r < m.rows; r++)
             scratch[r] = *herd_at(m, r, c);
@@ -86,18 +86,18 @@ static void compress_columns(const herd_packed *packed, herd_mat m, float *scrat
     }
 }
 
-static void compress_steps(const herd_packed *packed, herd_mat m) {
+static void compress_steps(const herd_general_matrix *packed, herd_mat m) {
     uint16_t *words = (uint16_t *)packed->data;
     uint8_t *bytes = (uint8_t *)packed->data;
     for (int r = 0; r < m.rows; r++)
         for (int c = 0; c < m.cols; c++)
-            if (packed->packing == HERD_16_BIT)
+            if (packed->format == HERD_16_BIT)
                 *words++ = (uint16_t)quantize(packed, *herd_at(m, r, c), UINT16_MAX);
             else
                 *bytes++ = (uint8_t)quantize(packed, *herd_at(m, r, c), UINT8_MAX);
 }
 
-static bool find_range(herd_packed *packed, herd_mat m) {
+static bool find_range(herd_general_matrix *packed, herd_mat m) {
     float min = *m.v, max = *m.v, poison = 0;
     for (int r = 0; r < m.rows; r++) {
         const float *row = herd_at(m, r, 0);
@@ -115,17 +115,18 @@ static bool find_range(herd_packed *packed, herd_mat m) {
     return poison == 0 && isfinite(packed->range);
 }
 
-herd_packed herd_compress_as(herd_ctx *cx, herd_arena *arena, herd_mat m, herd_packing packing) {
-    herd_packed packed = {.packing = packing, .rows = m.rows, .cols = m.cols};
+herd_general_matrix herd_compress_as(herd_ctx *cx, herd_arena *arena, herd_mat m,
+                                     herd_matrix_format format) {
+    herd_general_matrix packed = {.format = format, .rows = m.rows, .cols = m.cols};
     if (!m.rows || !m.cols)
-        return (herd_packed){0};
+        return (herd_general_matrix){0};
     if (!find_range(&packed, m))
         herd_fail(cx, "cannot compress a matrix that holds NaN or infinity");
-    packed.data = herd_arena_alloc(cx, arena, herd_packed_size(&packed), 1);
+    packed.data = herd_arena_alloc(cx, arena, herd_general_matrix_size(&packed), 1);
     float *scratch = herd_try_resize(cx, NULL, m.rows, sizeof *scratch);
     if (!packed.data || !scratch)
-        return (herd_packed){0};
-    if (packing == HERD_QUARTILES)
+        return (herd_general_matrix){0};
+    if (format == HERD_QUARTILES)
         compress_columns(&packed, m, scratch);
     else
         compress_steps(&packed, m);
@@ -133,6 +134,6 @@ herd_packed herd_compress_as(herd_ctx *cx, herd_arena *arena, herd_mat m, herd_p
     return packed;
 }
 
-herd_packed herd_compress(herd_ctx *cx, herd_arena *arena, herd_mat m) {
+herd_general_matrix herd_compress(herd_ctx *cx, herd_arena *arena, herd_mat m) {
     return herd_compress_as(cx, arena, m, m.rows > 8 ? HERD_QUARTILES : HERD_16_BIT);
 }

@@ -20,7 +20,7 @@ typedef int ints __attribute__((vector_size(LANES * sizeof(int))));
 /* Expands LANES columns at once; `width` of them exist. The bytes lie column by column, so one
  * 32-bit load from each column serves four rows. */
 static inline __attribute__((always_inline)) void
-expand_columns(const herd_packed *m, const int *rows, herd_mat out, int col, int width) {
+expand_columns(const herd_general_matrix *m, const int *rows, herd_mat out, int col, int width) {
     const herd_quartiles *quartiles = (const herd_quartiles *)m->data + col;
     const uint8_t *columns[LANES];
 #pragma GCC unroll 8
@@ -62,7 +62,8 @@ expand_columns(const herd_packed *m, const int *rows, herd_mat out, int col, int
     }
 }
 
-FOR_EACH_CPU static void expand_quartiles(const herd_packed *m, const int *rows, herd_mat out) {
+FOR_EACH_CPU static void expand_quartiles(const herd_general_matrix *m, const int *rows,
+                                          herd_mat out) {
     if (m->cols < LANES)
         expand_columns(m, rows, out, 0, m->cols);
     else
@@ -70,8 +71,8 @@ FOR_EACH_CPU static void expand_quartiles(const herd_packed *m, const int *rows,
             expand_columns(m, rows, out, HERD_MIN(col, m->cols - LANES), LANES);
 }
 
-FOR_EACH_CPU static void expand_steps(const herd_packed *m, int row, float *out) {
-    bool wide = m->packing == HERD_16_BIT;
+FOR_EACH_CPU static void expand_steps(const herd_general_matrix *m, int row, float *out) {
+    bool wide = m->format == HERD_16_BIT;
     float min = m->min, step = (float)(m->range * (wide ? 1 / 65535.0 : 1 / 255.0));
     int cols = m->cols;
     const uint16_t *words = (const uint16_t *)m->data + (wide ? (size_t)row * cols : 0);
@@ -91,33 +92,33 @@ FOR_EACH_CPU static void expand_steps(const herd_packed *m, int row, float *out)
     }
 }
 
-static void expand_sparse(const herd_packed *m, int row, float *out) {
+static void expand_sparse(const herd_general_matrix *m, int row, float *out) {
     const herd_entry *entries = m->data;
     memset(out, 0, m->cols * sizeof *out);
     for (int i = m->starts[row]; i < m->starts[row + 1]; i++)
         out[entries[i].col] = entries[i].value;
 }
 
-void herd_expand_rows(const herd_packed *m, const int *rows, herd_mat out) {
-    if (m->packing == HERD_QUARTILES) {
+void herd_decompress_rows(const herd_general_matrix *m, const int *rows, herd_mat out) {
+    if (m->format == HERD_QUARTILES) {
         expand_quartiles(m, rows, out);
         return;
     }
     for (int i = 0; i < out.rows; i++) {
         int row = rows ? rows[i] : i;
-        if (m->packing == HERD_PLAIN)
+        if (m->format == HERD_PLAIN)
             memcpy(herd_at(out, i, 0), (const float *)m->data + (size_t)row * m->cols,
                    m->cols * sizeof(float));
-        else if (m->packing == HERD_SPARSE)
+        else if (m->format == HERD_SPARSE)
             expand_sparse(m, row, herd_at(out, i, 0));
         else
             expand_steps(m, row, herd_at(out, i, 0));
     }
 }
 
-herd_mat herd_expand(herd_ctx *cx, const herd_packed *m) {
+herd_mat herd_decompress(herd_ctx *cx, const herd_general_matrix *m) {
     herd_mat out = herd_mat_new(cx, m->rows, m->cols);
     if (out.v)
-        herd_expand_rows(m, NULL, out);
+        herd_decompress_rows(m, NULL, out);
     return out;
 }

@@ -14,38 +14,39 @@ typedef struct {
     int rows, cols;
 } compressed_header;
 
-size_t herd_packed_size(const herd_packed *m) {
+size_t herd_general_matrix_size(const herd_general_matrix *m) {
     static const size_t element_sizes[] = {sizeof(float), 1, 2, 1};
-    if (m->packing == HERD_SPARSE)
+    if (m->format == HERD_SPARSE)
         return m->starts[m->rows] * sizeof(herd_entry);
-    size_t quartiles = m->packing == HERD_QUARTILES ? 4 * sizeof(uint16_t) : 0;
-    return (m->rows * element_sizes[m->packing] + quartiles) * m->cols;
+    size_t quartiles = m->format == HERD_QUARTILES ? 4 * sizeof(uint16_t) : 0;
+    return (m->rows * element_sizes[m->format] + quartiles) * m->cols;
 }
 
-herd_packed herd_plain(herd_mat m) {
-    return (herd_packed){.packing = HERD_PLAIN, .rows = m.rows, .cols = m.cols, .data = m.v};
+herd_general_matrix herd_plain(herd_mat m) {
+    return (herd_general_matrix){.format = HERD_PLAIN, .rows = m.rows, .cols = m.cols, .data = m.v};
 }
 
-static herd_packed read_data(herd_in *in, herd_arena *arena, herd_packed m) {
+static herd_general_matrix read_data(herd_in *in, herd_arena *arena, herd_general_matrix m) {
     if (m.rows < 0 || m.cols < 0 || !m.rows != !m.cols)
         herd_in_fail(in, "a matrix cannot have %d rows and %d columns", m.rows, m.cols);
-    size_t size = herd_packed_size(&m);
+    size_t size = herd_general_matrix_size(&m);
     const char *data = herd_in_take(in, size);
     m.data = data && m.rows ? herd_arena_copy(in->cx, arena, data, size) : NULL;
-    return m.data ? m : (herd_packed){0};
+    return m.data ? m : (herd_general_matrix){0};
 }
 
-static herd_packed read_compressed(herd_in *in, herd_arena *arena) {
-    herd_packing packing = HERD_QUARTILES;
-    while (packing < HERD_SPARSE && !herd_accept(in, tokens[packing]))
-        packing++;
-    if (packing == HERD_SPARSE) {
+static herd_general_matrix read_compressed(herd_in *in, herd_arena *arena) {
+    herd_matrix_format format = HERD_QUARTILES;
+    while (format < HERD_SPARSE && !herd_accept(in, tokens[format]))
+        format++;
+    if (format == HERD_SPARSE) {
         herd_in_unexpected(in, "CM, CM2 or CM3");
-        return (herd_packed){0};
+        return (herd_general_matrix){0};
     }
     compressed_header h;
     herd_read_bytes(in, &h, sizeof h);
-    return read_data(in, arena, (herd_packed){packing, h.rows, h.cols, h.min, h.range, NULL, NULL});
+    return read_data(in, arena,
+                     (herd_general_matrix){format, h.rows, h.cols, h.min, h.range, NULL, NULL});
 }
 
 typedef struct {
@@ -59,11 +60,11 @@ static void end_row(sparse_reader *r) {
     HERD_ARENA_ADD(r->in->cx, r->arena, r->starts, r->entries.n);
 }
 
-static herd_packed finish_sparse(sparse_reader *r, int cols) {
+static herd_general_matrix finish_sparse(sparse_reader *r, int cols) {
     if (herd_error(r->in->cx))
-        return (herd_packed){0};
+        return (herd_general_matrix){0};
     const void *entries = r->entries.v ? (void *)r->entries.v : r->starts.v;
-    return (herd_packed){HERD_SPARSE, r->starts.n - 1, cols, 0, 0, entries, r->starts.v};
+    return (herd_general_matrix){HERD_SPARSE, r->starts.n - 1, cols, 0, 0, entries, r->starts.v};
 }
 
 static void add_entry(sparse_reader *r, herd_entry entry, int cols) {
@@ -127,7 +128,7 @@ static bool accept_single_label(sparse_reader *r, int cols) {
     return true;
 }
 
-static herd_packed read_sparse(herd_in *in, herd_arena *arena) {
+static herd_general_matrix read_sparse(herd_in *in, herd_arena *arena) {
     sparse_reader r = {.in = in, .arena = arena};
     int rows = read_labelled(in, "SM", "rows=", "rows"), cols = 0;
     end_row(&r);
@@ -139,10 +140,10 @@ static herd_packed read_sparse(herd_in *in, herd_arena *arena) {
             herd_in_fail(in, "a sparse matrix has rows of dimension %d and %d", cols, width);
         read_row(&r, cols = width);
     }
-    return rows ? finish_sparse(&r, cols) : (herd_packed){0};
+    return rows ? finish_sparse(&r, cols) : (herd_general_matrix){0};
 }
 
-herd_packed herd_read_packed(herd_in *in, herd_arena *arena) {
+herd_general_matrix herd_read_general_matrix(herd_in *in, herd_arena *arena) {
     int first = herd_peek(in);
     if (first == (in->binary ? 'S' : 'r'))
         return read_sparse(in, arena);
@@ -151,13 +152,13 @@ herd_packed herd_read_packed(herd_in *in, herd_arena *arena) {
     if (in->binary && herd_accept(in, "FM")) {
         int rows = herd_read_count(in, "rows");
         int cols = herd_read_count(in, "columns");
-        return read_data(in, arena, (herd_packed){.rows = rows, .cols = cols});
+        return read_data(in, arena, (herd_general_matrix){.rows = rows, .cols = cols});
     }
     herd_mat numbers = herd_read_mat(in);
-    herd_packed m = herd_plain(numbers);
-    m.data = herd_arena_copy(in->cx, arena, m.data, herd_packed_size(&m));
+    herd_general_matrix m = herd_plain(numbers);
+    m.data = herd_arena_copy(in->cx, arena, m.data, herd_general_matrix_size(&m));
     herd_release(numbers.v);
-    return m.data ? m : (herd_packed){0};
+    return m.data ? m : (herd_general_matrix){0};
 }
 
 herd_posterior herd_read_posterior(herd_in *in, herd_arena *arena) {
@@ -172,7 +173,7 @@ herd_posterior herd_read_posterior(herd_in *in, herd_arena *arena) {
     return finish_sparse(&r, 0);
 }
 
-static void write_row(herd_out *out, const herd_packed *m, int row) {
+static void write_row(herd_out *out, const herd_general_matrix *m, int row) {
     const herd_entry *entries = m->data;
     if (out->binary)
         herd_write_int(out, m->starts[row + 1] - m->starts[row]);
@@ -186,7 +187,7 @@ static void write_row(herd_out *out, const herd_packed *m, int row) {
         herd_write_token(out, "]");
 }
 
-static void write_sparse(herd_out *out, const herd_packed *m) {
+static void write_sparse(herd_out *out, const herd_general_matrix *m) {
     herd_write_text(out, out->binary ? "SM " : "rows=");
     herd_write_int(out, m->rows);
     for (int row = 0; row < m->rows; row++) {
@@ -197,20 +198,20 @@ static void write_sparse(herd_out *out, const herd_packed *m) {
     herd_write_break(out);
 }
 
-void herd_write_packed(herd_out *out, const herd_packed *m) {
+void herd_write_general_matrix(herd_out *out, const herd_general_matrix *m) {
     if (!m->rows) {
         herd_write_mat(out, (herd_mat){0});
-    } else if (m->packing == HERD_PLAIN) {
+    } else if (m->format == HERD_PLAIN) {
         herd_write_mat(out, (herd_mat){(float *)m->data, m->rows, m->cols, m->cols});
-    } else if (m->packing == HERD_SPARSE) {
+    } else if (m->format == HERD_SPARSE) {
         write_sparse(out, m);
     } else if (out->binary) {
         compressed_header header = {m->min, m->range, m->rows, m->cols};
-        herd_write_token(out, tokens[m->packing]);
+        herd_write_token(out, tokens[m->format]);
         herd_write_bytes(out, &header, sizeof header);
-        herd_write_bytes(out, m->data, herd_packed_size(m));
+        herd_write_bytes(out, m->data, herd_general_matrix_size(m));
     } else {
-        herd_mat numbers = herd_expand(out->cx, m);
+        herd_mat numbers = herd_decompress(out->cx, m);
         herd_write_mat(out, numbers);
         herd_release(numbers.v);
     }

@@ -14,7 +14,7 @@ typedef enum {
     HERD_16_BIT,    /* Equal steps from .min to .min + .range, row by row. */
     HERD_8_BIT,
     HERD_SPARSE,
-} herd_packing;
+} herd_matrix_format;
 
 typedef struct {
     int col;
@@ -22,48 +22,51 @@ typedef struct {
 } herd_entry;
 
 typedef struct {
-    herd_packing packing;
+    herd_matrix_format format;
     int rows, cols;
     float min, range;
     const void *data;  /* If compressed, with 3 readable bytes after it. If sparse, herd_entry. */
     const int *starts; /* Sparse row r is data[starts[r] .. starts[r + 1]). */
-} herd_packed;
+} herd_general_matrix;
 
 /* A sparse matrix with no stated width: .cols is 0, and a row may repeat a column. */
-typedef herd_packed herd_posterior;
+typedef herd_general_matrix herd_posterior;
 
-static inline bool herd_is_compressed(const herd_packed *m) {
-    return m->packing != HERD_PLAIN && m->packing != HERD_SPARSE;
+static inline bool herd_is_compressed(const herd_general_matrix *m) {
+    return m->format != HERD_PLAIN && m->format != HERD_SPARSE;
 }
 
 /* The size of .data. */
-size_t herd_packed_size(const herd_packed *m);
+size_t herd_general_matrix_size(const herd_general_matrix *m);
 
 /* Every column of a sparse result is in range. */
-herd_packed herd_read_packed(herd_in *in, herd_arena *arena);
-void herd_write_packed(herd_out *out, const herd_packed *m);
+herd_general_matrix herd_read_general_matrix(herd_in *in, herd_arena *arena);
+void herd_write_general_matrix(herd_out *out, const herd_general_matrix *m);
 herd_posterior herd_read_posterior(herd_in *in, herd_arena *arena);
 
 /* A view of a matrix whose rows are contiguous. */
-herd_packed herd_plain(herd_mat m);
+herd_general_matrix herd_plain(herd_mat m);
 /* Compresses as Kaldi does by default: quartiles above 8 rows, and otherwise 16 bits. */
-herd_packed herd_compress(herd_ctx *cx, herd_arena *arena, herd_mat m);
-herd_packed herd_compress_as(herd_ctx *cx, herd_arena *arena, herd_mat m, herd_packing packing);
+herd_general_matrix herd_compress(herd_ctx *cx, herd_arena *arena, herd_mat m);
+herd_general_matrix herd_compress_as(herd_ctx *cx, herd_arena *arena, herd_mat m,
+                                     herd_matrix_format format);
 /* Rows first .. first + count - 1 in the same packing; the edge rows stand in for those outside.
  * As in Kaldi, fewer than 8 rows of quartiles are compressed again to 16 bits. */
-herd_packed herd_packed_rows(herd_ctx *cx, herd_arena *arena, const herd_packed *m, int first,
-                             int count);
+herd_general_matrix herd_general_matrix_rows(herd_ctx *cx, herd_arena *arena,
+                                             const herd_general_matrix *m, int first, int count);
 /* The listed rows. As in Kaldi, a compressed matrix gives a plain one. */
-herd_packed herd_packed_pick(herd_ctx *cx, herd_arena *arena, const herd_packed *m, const int *rows,
-                             int count);
+herd_general_matrix herd_general_matrix_pick(herd_ctx *cx, herd_arena *arena,
+                                             const herd_general_matrix *m, const int *rows,
+                                             int count);
 /* Matrices of one size, one below the other: sparse if all are, and otherwise plain. */
-herd_packed herd_packed_stack(herd_ctx *cx, herd_arena *arena, const herd_packed *parts, int count);
+herd_general_matrix herd_general_matrix_stack(herd_ctx *cx, herd_arena *arena,
+                                              const herd_general_matrix *parts, int count);
 /* Multiplies the values in place. */
-void herd_packed_scale(herd_packed *m, float scale);
+void herd_general_matrix_scale(herd_general_matrix *m, float scale);
 
 /* Writes row rows[i] of m to row i of `out`, with exactly Kaldi's values. NULL means 0, 1, 2... */
-void herd_expand_rows(const herd_packed *m, const int *rows, herd_mat out);
+void herd_decompress_rows(const herd_general_matrix *m, const int *rows, herd_mat out);
 /* The whole matrix, owned by cx. */
-herd_mat herd_expand(herd_ctx *cx, const herd_packed *m);
+herd_mat herd_decompress(herd_ctx *cx, const herd_general_matrix *m);
 
 #endif

@@ -24,7 +24,7 @@ typedef struct {
     bool standard, regular, ended;
     bool shared;        /* The fd is another input's, which also checks the file at its end. */
     struct stat opened; /* Of a regular file. */
-    herd_command command;
+    herd_pipe command;
     herd_cached *cached;
     char *buffer;
     size_t capacity, read_size;
@@ -50,7 +50,7 @@ static void close_fd(source *s) {
 static void abandon(void *self) {
     source *s = self;
     close_fd(s);
-    herd_command_abandon(&s->command);
+    herd_pipe_abandon(&s->command);
 }
 
 static source *new_source(herd_ctx *cx, const char *name) {
@@ -95,7 +95,7 @@ static void open_source(source *s, herd_name name) {
     } else if (name.kind == HERD_NAME_COMMAND) {
         char *text = herd_strndup(cx, name.text, name.length);
         s->in.name = herd_format(cx, "the output of '%s'", text);
-        s->fd = herd_command_start(cx, &s->command, text, false);
+        s->fd = herd_pipe_start(cx, &s->command, text, false);
     } else {
         s->in.name = herd_strndup(cx, name.text, name.length);
         if ((s->fd = herd_open_to_read(s->in.name)) < 0)
@@ -171,8 +171,8 @@ void herd_in_close(herd_in *in) {
     source *s = (source *)in;
     close_fd(s);
     if (herd_error(in->cx))
-        herd_command_abandon(&s->command);
-    herd_command_wait(in->cx, &s->command, true);
+        herd_pipe_abandon(&s->command);
+    herd_pipe_wait(in->cx, &s->command, true);
     herd_release(s->buffer);
     s->buffer = NULL;
     in->at = in->end = s->start = "";
@@ -210,7 +210,7 @@ static void reach_end(source *s) {
     struct stat now;
     if (s->command.pid) {
         close_fd(s);
-        herd_command_wait(s->in.cx, &s->command, false);
+        herd_pipe_wait(s->in.cx, &s->command, false);
     } else if (s->regular && !s->shared && fstat(s->fd, &now) == 0 &&
                (!herd_same_version(&now, &s->opened) || s->end_offset != now.st_size)) {
         herd_in_fail(&s->in, "the file changed while it was being read");

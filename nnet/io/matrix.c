@@ -53,8 +53,8 @@ static array convert(herd_ctx *cx, array a, layout shape, bool wide) {
 static array read_binary(herd_in *in, layout shape) {
     if (shape == MATRIX && herd_peek(in) == 'C') {
         herd_arena arena = {0};
-        herd_packed packed = herd_read_packed(in, &arena);
-        herd_mat m = herd_expand(in->cx, &packed);
+        herd_general_matrix packed = herd_read_general_matrix(in, &arena);
+        herd_mat m = herd_decompress(in->cx, &packed);
         herd_arena_free(&arena);
         return (array){m.v, false, m.rows, m.cols, m.cols};
     }

@@ -19,8 +19,8 @@ typedef struct {
     herd_out out;
     herd_ctx *owner;
     enum { MEMORY, STANDARD, COMMAND, DRAFT, FINISHED } state;
-    herd_draft draft; /* Its fd serves every kind. */
-    herd_command command;
+    herd_atomic_file atomic_file; /* Its fd serves every kind. */
+    herd_pipe command;
     char *buffer;
     int64_t sent, written_back;
 } sink;
@@ -28,13 +28,13 @@ typedef struct {
 static void abandon(void *self) {
     sink *s = self;
     if (s->state != STANDARD)
-        herd_draft_drop(&s->draft);
-    herd_command_abandon(&s->command);
+        herd_atomic_file_drop(&s->atomic_file);
+    herd_pipe_abandon(&s->command);
 }
 
 static sink *new_sink(herd_ctx *cx, const char *name, bool binary) {
     sink *s = HERD_NEW(cx, sink, 1);
-    *s = (sink){.owner = cx, .draft.fd = -1, .buffer = herd_alloc(cx, FIRST_BUFFER + 1, 1)};
+    *s = (sink){.owner = cx, .atomic_file.fd = -1, .buffer = herd_alloc(cx, FIRST_BUFFER + 1, 1)};
     s->out = (herd_out){cx, herd_strdup(cx, name), binary, s->buffer, s->buffer + FIRST_BUFFER};
     return s;
 }
@@ -54,15 +54,15 @@ herd_out *herd_out_open_raw(herd_ctx *cx, const char *wxfilename) {
     if (name.kind == HERD_NAME_STANDARD) {
         s->state = STANDARD;
         s->out.name = "standard output";
-        herd_widen_pipe(s->draft.fd = STDOUT_FILENO);
+        herd_widen_pipe(s->atomic_file.fd = STDOUT_FILENO);
     } else if (name.kind == HERD_NAME_COMMAND) {
         char *text = herd_strndup(cx, name.text, name.length);
         s->state = COMMAND;
         s->out.name = herd_format(cx, "the input of '%s'", text);
-        s->draft.fd = herd_command_start(cx, &s->command, text, true);
+        s->atomic_file.fd = herd_pipe_start(cx, &s->command, text, true);
     } else {
         s->state = DRAFT;
-        if (!herd_draft_open(cx, &s->draft, s->out.name))
+        if (!herd_atomic_file_open(cx, &s->atomic_file, s->out.name))
             herd_fail(cx, "%s: cannot create: %m", wxfilename);
     }
     return &s->out;
@@ -103,8 +103,8 @@ static ssize_t write_without_sigpipe(int fd, const char *bytes, size_t size) {
 }
 
 static void end_command(sink *s) {
-    herd_draft_drop(&s->draft);
-    herd_command_wait(s->out.cx, &s->command, false);
+    herd_atomic_file_drop(&s->atomic_file);
+    herd_pipe_wait(s->out.cx, &s->command, false);
 }
 
 static void fail_to_write(sink *s) {
@@ -117,24 +117,25 @@ static void fail_to_write(sink *s) {
 
 /* Starts the disk on what has been sent, so that the last fsync has little left to wait for. */
 static void write_back(sink *s) {
-    if (!s->draft.temporary || s->sent - s->written_back < WRITE_BACK)
+    if (!s->atomic_file.temporary || s->sent - s->written_back < WRITE_BACK)
         return;
-    sync_file_range(s->draft.fd, s->written_back, s->sent - s->written_back, SYNC_FILE_RANGE_WRITE);
+    sync_file_range(s->atomic_file.fd, s->written_back, s->sent - s->written_back,
+                    SYNC_FILE_RANGE_WRITE);
     s->written_back = s->sent;
 }
 
 static void send_bytes(sink *s, const char *bytes, size_t size) {
     for (const char *end = bytes + size; bytes < end && !herd_error(s->out.cx);) {
         size = HERD_MIN((size_t)(end - bytes), WRITE_BACK);
-        ssize_t done = s->state == STANDARD || s->draft.temporary
-                           ? write(s->draft.fd, bytes, size)
-                           : write_without_sigpipe(s->draft.fd, bytes, size);
+        ssize_t done = s->state == STANDARD || s->atomic_file.temporary
+                           ? write(s->atomic_file.fd, bytes, size)
+                           : write_without_sigpipe(s->atomic_file.fd, bytes, size);
         if (done >= 0) {
             bytes += done;
             s->sent += done;
             write_back(s);
         } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){s->draft.fd, POLLOUT, 0}, 1, -1);
+            poll(&(struct pollfd){s->atomic_file.fd, POLLOUT, 0}, 1, -1);
         } else if (errno != EINTR) {
             fail_to_write(s);
         }
@@ -156,7 +157,7 @@ void herd_out_finish(herd_out *out) {
         return;
     if (s->state == COMMAND)
         end_command(s);
-    else if (s->state == DRAFT && !herd_draft_finish(&s->draft))
+    else if (s->state == DRAFT && !herd_atomic_file_finish(&s->atomic_file))
         fail_to_write(s);
     s->state = FINISHED;
 }
@@ -164,7 +165,7 @@ void herd_out_finish(herd_out *out) {
 void herd_out_close(herd_out *out) {
     sink *s = (sink *)out;
     herd_out_finish(out);
-    if (!herd_error(out->cx) && !herd_draft_publish(&s->draft))
+    if (!herd_error(out->cx) && !herd_atomic_file_publish(&s->atomic_file))
         herd_fail(out->cx, "%s: cannot put the file in place: %m", out->name);
     abandon(s);
 }

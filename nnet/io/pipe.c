@@ -15,7 +15,7 @@ void herd_widen_pipe(int fd) {
     (void)fcntl(fd, F_SETPIPE_SZ, 1 << 20);
 }
 
-static int spawn_shell(herd_ctx *cx, herd_command *command, int theirs, int as, int report) {
+static int spawn_shell(herd_ctx *cx, herd_pipe *command, int theirs, int as, int report) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, theirs, as);
@@ -46,8 +46,8 @@ static int spawn_shell(herd_ctx *cx, herd_command *command, int theirs, int as, 
     return error;
 }
 
-int herd_command_start(herd_ctx *cx, herd_command *command, const char *text, bool feeding) {
-    *command = (herd_command){.text = text};
+int herd_pipe_start(herd_ctx *cx, herd_pipe *command, const char *text, bool feeding) {
+    *command = (herd_pipe){.text = text};
     int data[2], report[2];
     if (pipe2(data, O_CLOEXEC) != 0) {
         herd_fail(cx, "cannot run '%s': %m", text);
@@ -74,7 +74,7 @@ int herd_command_start(herd_ctx *cx, herd_command *command, const char *text, bo
 }
 
 /* Returns the number of stages, and gives each one's status as the shell numbers it. */
-static int reap(herd_command *command, int statuses[MAX_STAGES]) {
+static int reap(herd_pipe *command, int statuses[MAX_STAGES]) {
     int status = 0, count = 0;
     while (waitpid(command->pid, &status, 0) < 0 && errno == EINTR) {
     }
@@ -97,7 +97,7 @@ static const char *describe(herd_ctx *cx, int status) {
                        status == NOT_FOUND ? " (command not found)" : "");
 }
 
-void herd_command_wait(herd_ctx *cx, herd_command *command, bool unwanted) {
+void herd_pipe_wait(herd_ctx *cx, herd_pipe *command, bool unwanted) {
     if (!command->pid)
         return;
     int statuses[MAX_STAGES], count = reap(command, statuses), culprit = -1;
@@ -113,7 +113,7 @@ void herd_command_wait(herd_ctx *cx, herd_command *command, bool unwanted) {
                   describe(cx, statuses[culprit]));
 }
 
-void herd_command_abandon(herd_command *command) {
+void herd_pipe_abandon(herd_pipe *command) {
     if (!command->pid)
         return;
     int statuses[MAX_STAGES];

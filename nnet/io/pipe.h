@@ -10,15 +10,15 @@ typedef struct {
     const char *text;
     pid_t pid;  /* 0 when none is running. */
     int report; /* Where the shell lists the status of each stage. */
-} herd_command;
+} herd_pipe;
 
 /* Returns our end of the command's standard input if `feeding`, else of its standard output; -1 on
  * failure. `text` is borrowed. */
-int herd_command_start(herd_ctx *cx, herd_command *command, const char *text, bool feeding);
+int herd_pipe_start(herd_ctx *cx, herd_pipe *command, const char *text, bool feeding);
 /* Call these after closing that end. A failed stage fails cx, but death by SIGPIPE is forgiven
  * where a later stage succeeded; `unwanted` says that we were that later stage. */
-void herd_command_wait(herd_ctx *cx, herd_command *command, bool unwanted);
-void herd_command_abandon(herd_command *command);
+void herd_pipe_wait(herd_ctx *cx, herd_pipe *command, bool unwanted);
+void herd_pipe_abandon(herd_pipe *command);
 
 /* Lets a pipe hold more, which saves switches between its ends. Harmless on other files. */
 void herd_widen_pipe(int fd);

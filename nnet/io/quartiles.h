@@ -11,16 +11,16 @@ typedef struct {
 
 static const int herd_quartile_bytes[4] = {0, 64, 192, 255};
 
-static inline float herd_quartile_step(const herd_packed *m) {
+static inline float herd_quartile_step(const herd_general_matrix *m) {
     return m->range * (1.0f / 65535);
 }
 
-static inline float herd_quartile_value(const herd_packed *m, uint16_t code) {
+static inline float herd_quartile_value(const herd_general_matrix *m, uint16_t code) {
     float above_min = herd_quartile_step(m) * (float)code;
     return m->min + above_min;
 }
 
-static inline const uint8_t *herd_quartile_column(const herd_packed *m, int col) {
+static inline const uint8_t *herd_quartile_column(const herd_general_matrix *m, int col) {
     return (const uint8_t *)m->data + sizeof(herd_quartiles) * m->cols + (size_t)col * m->rows;
 }
 

@@ -19,11 +19,12 @@ static void copy_padded(char *to, const char *from, size_t size, int available, 
 }
 
 /* Takes rows[i], or without that list the row nearest to first + i. */
-static herd_packed sparse_rows(herd_ctx *cx, herd_arena *arena, const herd_packed *m,
-                               const int *rows, int first, int count) {
+static herd_general_matrix sparse_rows(herd_ctx *cx, herd_arena *arena,
+                                       const herd_general_matrix *m, const int *rows, int first,
+                                       int count) {
     int *starts = herd_arena_alloc(cx, arena, (size_t)count + 1, sizeof *starts);
     if (!starts)
-        return (herd_packed){0};
+        return (herd_general_matrix){0};
     starts[0] = 0;
     for (int i = 0; i < count; i++) {
         int row = rows ? rows[i] : nearest(first + i, m->rows);
@@ -31,28 +32,28 @@ static herd_packed sparse_rows(herd_ctx *cx, herd_arena *arena, const herd_packe
     }
     herd_entry *entries = herd_arena_alloc(cx, arena, starts[count], sizeof *entries);
     if (!entries)
-        return (herd_packed){0};
+        return (herd_general_matrix){0};
     for (int i = 0; i < count; i++)
         memcpy(entries + starts[i],
                (const herd_entry *)m->data +
                    m->starts[rows ? rows[i] : nearest(first + i, m->rows)],
                (starts[i + 1] - starts[i]) * sizeof *entries);
-    return (herd_packed){HERD_SPARSE, count, m->cols, 0, 0, entries, starts};
+    return (herd_general_matrix){HERD_SPARSE, count, m->cols, 0, 0, entries, starts};
 }
 
-herd_packed herd_packed_rows(herd_ctx *cx, herd_arena *arena, const herd_packed *m, int first,
-                             int count) {
+herd_general_matrix herd_general_matrix_rows(herd_ctx *cx, herd_arena *arena,
+                                             const herd_general_matrix *m, int first, int count) {
     if (count <= 0 || !m->rows)
-        return (herd_packed){0};
-    if (m->packing == HERD_SPARSE)
+        return (herd_general_matrix){0};
+    if (m->format == HERD_SPARSE)
         return sparse_rows(cx, arena, m, NULL, first, count);
-    herd_packed part = *m;
+    herd_general_matrix part = *m;
     part.rows = count;
-    char *data = herd_arena_alloc(cx, arena, herd_packed_size(&part), 1);
+    char *data = herd_arena_alloc(cx, arena, herd_general_matrix_size(&part), 1);
     if (!(part.data = data))
-        return (herd_packed){0};
-    if (m->packing != HERD_QUARTILES) {
-        copy_padded(data, m->data, herd_packed_size(m) / m->rows, m->rows, first, count);
+        return (herd_general_matrix){0};
+    if (m->format != HERD_QUARTILES) {
+        copy_padded(data, m->data, herd_general_matrix_size(m) / m->rows, m->rows, first, count);
         return part;
     }
     memcpy(data, m->data, m->cols * sizeof(herd_quartiles));
@@ -60,7 +61,7 @@ herd_packed herd_packed_rows(herd_ctx *cx, herd_arena *arena, const herd_packed 
         copy_padded((char *)herd_quartile_column(&part, c),
                     (const char *)herd_quartile_column(m, c), 1, m->rows, first, count);
     if (count < 8) {
-        herd_mat numbers = herd_expand(cx, &part);
+        herd_mat numbers = herd_decompress(cx, &part);
         part = herd_compress_as(cx, arena, numbers, HERD_16_BIT);
         herd_release(numbers.v);
     }
@@ -72,55 +73,57 @@ static herd_mat new_plain(herd_ctx *cx, herd_arena *arena, int rows, int cols) {
     return v ? (herd_mat){v, rows, cols, cols} : (herd_mat){0};
 }
 
-herd_packed herd_packed_pick(herd_ctx *cx, herd_arena *arena, const herd_packed *m, const int *rows,
-                             int count) {
-    if (m->packing == HERD_SPARSE)
+herd_general_matrix herd_general_matrix_pick(herd_ctx *cx, herd_arena *arena,
+                                             const herd_general_matrix *m, const int *rows,
+                                             int count) {
+    if (m->format == HERD_SPARSE)
         return sparse_rows(cx, arena, m, rows, 0, count);
     herd_mat picked = new_plain(cx, arena, count, m->cols);
-    herd_expand_rows(m, rows, picked);
+    herd_decompress_rows(m, rows, picked);
     return herd_plain(picked);
 }
 
-static herd_packed stack_sparse(herd_ctx *cx, herd_arena *arena, const herd_packed *parts,
-                                int count, int entry_count) {
+static herd_general_matrix stack_sparse(herd_ctx *cx, herd_arena *arena,
+                                        const herd_general_matrix *parts, int count,
+                                        int entry_count) {
     int *starts = HERD_ARENA_NEW(cx, arena, int, (size_t)parts->rows *count + 1), row = 0;
     herd_entry *entries = HERD_ARENA_NEW(cx, arena, herd_entry, entry_count);
     if (!starts || !entries)
-        return (herd_packed){0};
+        return (herd_general_matrix){0};
     starts[0] = 0;
-    for (const herd_packed *m = parts; m < parts + count; row += m++->rows) {
-        memcpy(entries + starts[row], m->data, herd_packed_size(m));
+    for (const herd_general_matrix *m = parts; m < parts + count; row += m++->rows) {
+        memcpy(entries + starts[row], m->data, herd_general_matrix_size(m));
         for (int r = 1; r <= m->rows; r++)
             starts[row + r] = starts[row] + m->starts[r];
     }
-    return (herd_packed){HERD_SPARSE, row, parts->cols, 0, 0, entries, starts};
+    return (herd_general_matrix){HERD_SPARSE, row, parts->cols, 0, 0, entries, starts};
 }
 
-herd_packed herd_packed_stack(herd_ctx *cx, herd_arena *arena, const herd_packed *parts,
-                              int count) {
+herd_general_matrix herd_general_matrix_stack(herd_ctx *cx, herd_arena *arena,
+                                              const herd_general_matrix *parts, int count) {
     int sparse = 0, rows = parts->rows;
     int64_t entries = 0;
-    for (; sparse < count && parts[sparse].packing == HERD_SPARSE; sparse++)
+    for (; sparse < count && parts[sparse].format == HERD_SPARSE; sparse++)
         entries += parts[sparse].starts[rows];
     if (entries > INT_MAX || (int64_t)rows * count > INT_MAX) {
         herd_fail(cx, "%d matrices of %d rows are too large to join", count, rows);
-        return (herd_packed){0};
+        return (herd_general_matrix){0};
     }
     if (sparse == count)
         return stack_sparse(cx, arena, parts, count, (int)entries);
     herd_mat stack = new_plain(cx, arena, rows * count, parts->cols);
     for (int i = 0; stack.v && i < count; i++)
-        herd_expand_rows(parts + i, NULL, herd_mat_block(stack, i * rows, rows, 0, stack.cols));
+        herd_decompress_rows(parts + i, NULL, herd_mat_block(stack, i * rows, rows, 0, stack.cols));
     return herd_plain(stack);
 }
 
-void herd_packed_scale(herd_packed *m, float scale) {
+void herd_general_matrix_scale(herd_general_matrix *m, float scale) {
     m->min *= scale;
     m->range *= scale;
-    if (m->packing == HERD_PLAIN)
+    if (m->format == HERD_PLAIN)
         for (size_t i = 0; i < (size_t)m->rows * m->cols; i++)
             ((float *)m->data)[i] *= scale;
-    if (m->packing == HERD_SPARSE)
+    if (m->format == HERD_SPARSE)
         for (int i = 0; i < m->starts[m->rows]; i++)
             ((herd_entry *)m->data)[i].value *= scale;
 }

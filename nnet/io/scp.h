@@ -6,15 +6,15 @@
 
 typedef struct {
     const char *key, *place;
-} herd_script_line;
+} herd_scp_line;
 
-typedef HERD_LIST(herd_script_line) herd_script;
+typedef HERD_LIST(herd_scp_line) herd_scp;
 
 /* The next line that is not blank, owned by in->cx; {0} at the end and on failure. */
-herd_script_line herd_read_script_line(herd_in *in);
+herd_scp_line herd_read_scp_line(herd_in *in);
 /* All lines, sorted by key. A repeated key is a failure. */
-herd_script herd_load_script(herd_ctx *cx, const char *rxfilename);
+herd_scp herd_load_scp(herd_ctx *cx, const char *rxfilename);
 /* The key's place, or NULL. */
-const char *herd_script_find(const herd_script *script, const char *key);
+const char *herd_scp_find(const herd_scp *scp, const char *key);
 
 #endif

@@ -102,7 +102,7 @@ static const char *next_in_list(herd_table_reader *t, void *value) {
     for (;;) {
         herd_ctx_free(t->line);
         t->list->cx = t->line = herd_ctx_new(t->cx);
-        herd_script_line line = herd_read_script_line(t->list);
+        herd_scp_line line = herd_read_scp_line(t->list);
         t->list->cx = t->cx;
         if (!line.key || read_from_place(t, line.key, line.place, value))
             return line.key;
@@ -167,7 +167,7 @@ typedef struct {
 
 struct herd_lookup {
     herd_table_reader *table;
-    herd_script script;
+    herd_scp scp;
     entry last;        /* The last one read. */
     void *earlier;     /* A search tree of all entries read, unless they cannot be wanted again. */
     const char *asked; /* The key of the last call. */
@@ -190,7 +190,7 @@ herd_lookup *herd_lookup_open(herd_ctx *cx, const char *rspecifier, const herd_v
     lookup->table = new_table(cx, rspecifier, type);
     lookup->last.value = herd_alloc(cx, 1, type->size);
     if (lookup->table->spec.scp)
-        lookup->script = herd_load_script(cx, lookup->table->spec.target);
+        lookup->scp = herd_load_scp(cx, lookup->table->spec.target);
     herd_defer(cx, free_tree, lookup);
     return lookup;
 }
@@ -200,11 +200,11 @@ static void replace(herd_ctx *cx, const char **text, const char *by) {
     *text = by ? herd_strdup(cx, by) : NULL;
 }
 
-static const void *find_in_script(herd_lookup *lookup, const char *key) {
+static const void *find_in_scp(herd_lookup *lookup, const char *key) {
     entry *last = &lookup->last;
     if (last->key && !strcmp(last->key, key))
         return last->value;
-    const char *place = herd_script_find(&lookup->script, key);
+    const char *place = herd_scp_find(&lookup->scp, key);
     bool found = place && read_from_place(lookup->table, key, place, last->value);
     replace(lookup->table->cx, &last->key, found ? key : NULL);
     return found ? last->value : NULL;
@@ -257,7 +257,7 @@ static const void *find_in_archive(herd_lookup *lookup, const char *key) {
 const void *herd_lookup_find(herd_lookup *lookup, const char *key) {
     if (herd_error(lookup->table->cx))
         return NULL;
-    return lookup->table->spec.scp ? find_in_script(lookup, key) : find_in_archive(lookup, key);
+    return lookup->table->spec.scp ? find_in_scp(lookup, key) : find_in_archive(lookup, key);
 }
 
 void herd_lookup_close(herd_lookup *lookup) {

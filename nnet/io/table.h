@@ -15,9 +15,10 @@ typedef struct {
     void (*select)(herd_ctx *cx, void *value, const char *range);
 } herd_value_type;
 
-extern const herd_value_type herd_mat_values;       /* herd_mat, with contiguous rows */
-extern const herd_value_type herd_vec_values;       /* herd_vec */
-extern const herd_value_type herd_packed_values;    /* herd_packed: a matrix as it is stored */
+extern const herd_value_type herd_mat_values; /* herd_mat, with contiguous rows */
+extern const herd_value_type herd_vec_values; /* herd_vec */
+extern const herd_value_type
+    herd_general_matrix_values; /* herd_general_matrix: a matrix as it is stored */
 extern const herd_value_type herd_posterior_values; /* herd_posterior */
 extern const herd_value_type herd_ints_values;      /* herd_ints: an alignment */
 extern const herd_value_type herd_float_values;     /* float */

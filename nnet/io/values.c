@@ -25,14 +25,14 @@ static void select_vec(herd_ctx *cx, void *value, const char *range) {
     *(herd_vec *)value = herd_vec_range(cx, *(herd_vec *)value, range);
 }
 
-static void read_packed(herd_in *in, void *value) {
-    *(herd_packed *)value = herd_read_packed(in, herd_arena_new(in->cx));
+static void read_general_matrix(herd_in *in, void *value) {
+    *(herd_general_matrix *)value = herd_read_general_matrix(in, herd_arena_new(in->cx));
 }
 
-static void select_packed(herd_ctx *cx, void *value, const char *range) {
-    herd_mat m = herd_expand(cx, value);
+static void select_general_matrix(herd_ctx *cx, void *value, const char *range) {
+    herd_mat m = herd_decompress(cx, value);
     select_mat(cx, &m, range);
-    *(herd_packed *)value = herd_plain(m);
+    *(herd_general_matrix *)value = herd_plain(m);
 }
 
 static void read_posterior(herd_in *in, void *value) {
@@ -76,7 +76,8 @@ static void read_token(herd_in *in, void *value) {
 
 const herd_value_type herd_mat_values = {sizeof(herd_mat), read_mat, select_mat};
 const herd_value_type herd_vec_values = {sizeof(herd_vec), read_vec, select_vec};
-const herd_value_type herd_packed_values = {sizeof(herd_packed), read_packed, select_packed};
+const herd_value_type herd_general_matrix_values = {sizeof(herd_general_matrix),
+                                                    read_general_matrix, select_general_matrix};
 const herd_value_type herd_posterior_values = {sizeof(herd_posterior), read_posterior, NULL};
 const herd_value_type herd_ints_values = {sizeof(herd_ints), read_ints, NULL};
 const herd_value_type herd_float_values = {sizeof(float), read_float, NULL};

@@ -9,7 +9,7 @@ struct herd_writer {
     herd_specifier spec;
     herd_out *archive, *list; /* Either may be NULL. */
     const char *archive_name;
-    herd_script places; /* With scp alone, each value goes to the file that a list names. */
+    herd_scp places; /* With scp alone, each value goes to the file that a list names. */
     herd_ctx *file_cx;
     herd_out *file;
 };
@@ -33,7 +33,7 @@ herd_writer *herd_writer_open(herd_ctx *cx, const char *wspecifier) {
     if (w->spec.ark)
         open_archive(w);
     else
-        w->places = herd_load_script(cx, w->spec.target);
+        w->places = herd_load_scp(cx, w->spec.target);
     return w;
 }
 
@@ -48,7 +48,7 @@ static void close_file(herd_writer *w) {
 static herd_out *add_file(herd_writer *w, const char *key) {
     close_file(w);
     w->file_cx = herd_ctx_new(w->cx);
-    const char *place = herd_script_find(&w->places, key);
+    const char *place = herd_scp_find(&w->places, key);
     if (!place && !w->spec.permissive)
         herd_fail(w->cx, "%s has no line for the key %s", w->spec.target, key);
     w->file =

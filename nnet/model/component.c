@@ -6,8 +6,8 @@
 #include "model/fields.h"
 #include "model/host_math.h"
 
-static const herd_kind *const kinds[] = {
-#define X(name) &herd_kind_##name,
+static const herd_component_type *const kinds[] = {
+#define X(name) &herd_type_##name,
 #include "model/components.def"
 #undef X
 };
@@ -26,7 +26,7 @@ static const herd_field updatable_fields[] = {
                .preset = 0.001, .flags = HERD_NOT_NEGATIVE),
 };
 
-const herd_kind *herd_kind_find(herd_ctx *cx, const char *type) {
+const herd_component_type *herd_component_type_find(herd_ctx *cx, const char *type) {
     for (int i = 0; i < HERD_LEN(kinds); i++)
         if (!strcmp(kinds[i]->type, type))
             return kinds[i];
@@ -134,7 +134,8 @@ void herd_field_check(herd_ctx *cx, const herd_component *c, const herd_field *f
                   c->input_dim);
 }
 
-herd_component *herd_component_new(herd_ctx *cx, const herd_kind *kind, const char *name) {
+herd_component *herd_component_new(herd_ctx *cx, const herd_component_type *kind,
+                                   const char *name) {
     herd_component *c = herd_alloc(cx, 1, kind->size);
     *c = (herd_component){.kind = kind, .name = herd_strdup(cx, name)};
     for (int i = 0; i < herd_row_count(c); i++)
@@ -142,14 +143,14 @@ herd_component *herd_component_new(herd_ctx *cx, const herd_kind *kind, const ch
     return c;
 }
 
-void herd_component_settle(herd_ctx *cx, herd_component *c) {
+void herd_component_validate(herd_ctx *cx, herd_component *c) {
     for (int i = 0; i < herd_row_count(c); i++)
         herd_field_check(cx, c, herd_row(c, i));
-    if (c->kind->settle && !herd_error(cx))
-        c->kind->settle(cx, c);
+    if (c->kind->validate && !herd_error(cx))
+        c->kind->validate(cx, c);
     if (!c->output_dim)
         c->output_dim = c->input_dim;
-    /* A kind that takes no input has the input dimension -1. */
+    /* A type that takes no input has the input dimension -1. */
     if (!c->input_dim || c->input_dim < -1 || c->output_dim < 1 ||
         HERD_MAX(c->input_dim, c->output_dim) > HERD_MAX_DIM)
         herd_fail(cx, "its dimensions are %d and %d, but must be from 1 to %d", c->input_dim,
@@ -189,7 +190,7 @@ herd_component *herd_component_copy(herd_ctx *cx, const herd_component *c) {
     return copy;
 }
 
-const herd_component *herd_component_packed(herd_ctx *cx, const herd_component *c) {
+const herd_component *herd_component_as_stored(herd_ctx *cx, const herd_component *c) {
     if (!c->kind->pack)
         return c;
     herd_component *copy = herd_memdup(cx, c, c->kind->size);

@@ -1,7 +1,7 @@
 /* Components: the functions that nodes apply.
  *
- * A kind of component is a struct, a table of its fields and a few hooks, all in one file under
- * kinds/, and one row in kinds.def. Reading, writing, configuring, describing, copying and
+ * A type of component is a struct, a table of its fields and a few hooks, all in one file under
+ * kinds/, and one row in types.def. Reading, writing, configuring, describing, copying and
  * averaging are each written once, as a walk over the table. */
 #ifndef HERD_MODEL_COMPONENT_H
 #define HERD_MODEL_COMPONENT_H
@@ -10,18 +10,18 @@
 #include "base/random.h"
 #include "base/text.h"
 
-typedef struct herd_kind herd_kind;
+typedef struct herd_component_type herd_component_type;
 typedef struct herd_line herd_line;
 
-/* The first member of every kind's struct. */
+/* The first member of every type's struct. */
 typedef struct {
-    const herd_kind *kind;
+    const herd_component_type *kind;
     const char *name;
     int input_dim, output_dim;
-    bool test_mode; /* Of HERD_RANDOM and HERD_BATCH_NORM kinds. */
+    bool test_mode; /* Of HERD_RANDOM and HERD_BATCH_NORM types. */
 } herd_component;
 
-/* The first member of a HERD_UPDATABLE kind's struct. */
+/* The first member of a HERD_UPDATABLE type's struct. */
 typedef struct {
     herd_component base;
     float learning_rate; /* Already multiplied by the factor. */
@@ -74,7 +74,7 @@ enum {
 
 typedef struct {
     herd_field_type type;
-    int offset;        /* In the kind's struct, or -1 for a value that is read and dropped. */
+    int offset;        /* In the type's struct, or -1 for a value that is read and dropped. */
     const char *token; /* In files. "" for a value that directly follows the previous row's. */
     const char *key;   /* In configs and in info. */
     const char *label; /* In info, for a field that configs do not set. */
@@ -99,9 +99,9 @@ typedef struct {
 #define HERD_SIZE_FIELD(self, member, name, config_key) \
     HERD_FIELD(self, member, .token = (name), .key = (config_key), \
                .flags = HERD_REQUIRED | HERD_POSITIVE)
-/* The row of a kind whose input and output have the width `dim`. */
+/* The row of a type whose input and output have the width `dim`. */
 #define HERD_DIM_FIELD HERD_SIZE_FIELD(herd_component, input_dim, "<Dim>", "dim")
-/* The rows of a kind whose input is a whole number of times as wide as its output. */
+/* The rows of a type whose input is a whole number of times as wide as its output. */
 #define HERD_NARROWING_FIELDS \
     HERD_SIZE_FIELD(herd_component, input_dim, "<InputDim>", "input-dim"), \
     HERD_FIELD(herd_component, output_dim, .token = "<OutputDim>", .key = "output-dim", \
@@ -121,7 +121,7 @@ typedef struct {
 } herd_tap;
 
 /* Every hook may be NULL, but `math` may not. */
-struct herd_kind {
+struct herd_component_type {
     const char *type; /* As in files: "SigmoidComponent". */
     size_t size;
     const herd_field *fields; /* Without those of herd_updatable. */
@@ -138,9 +138,9 @@ struct herd_kind {
     void (*init)(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng);
     /* Sets whatever follows from the fields, and fails if they disagree. Called after reading,
      * configuring or editing. An output_dim that is still 0 afterwards becomes input_dim. */
-    void (*settle)(herd_ctx *cx, herd_component *c);
+    void (*validate)(herd_ctx *cx, herd_component *c);
     /* Files hold averages and memory holds sums. `unpack` converts what was read, once it has
-     * settled; `pack` converts back, on a copy whose statistics are its own. */
+     * validated; `pack` converts back, on a copy whose statistics are its own. */
     void (*unpack)(herd_component *c);
     void (*pack)(herd_component *c);
     /* Appends ", name=value" items to an info line. */
@@ -151,19 +151,19 @@ struct herd_kind {
     int (*taps)(const herd_component *c, int t, herd_tap *taps, int capacity);
 };
 
-/* Defines herd_kind_NAME. Further members follow by name: .flags, .info, .math and the hooks. */
-#define HERD_KIND(name, self, table, ...) \
-    const herd_kind herd_kind_##name = {#name "Component", sizeof(self), table, HERD_LEN(table), \
-                                        __VA_ARGS__}
+/* Defines herd_type_NAME. Further members follow by name: .flags, .info, .math and the hooks. */
+#define HERD_COMPONENT_TYPE(name, self, table, ...) \
+    const herd_component_type herd_type_##name = {#name "Component", sizeof(self), table, \
+                                                  HERD_LEN(table), __VA_ARGS__}
 
-#define X(name) extern const herd_kind herd_kind_##name;
+#define X(name) extern const herd_component_type herd_type_##name;
 #include "model/components.def"
 #undef X
 
-/* The kind with this type name. NULL, and a failure that names it, if there is none. */
-const herd_kind *herd_kind_find(herd_ctx *cx, const char *type);
+/* The type with this type name. NULL, and a failure that names it, if there is none. */
+const herd_component_type *herd_component_type_find(herd_ctx *cx, const char *type);
 
-/* NULL unless the kind is HERD_UPDATABLE. */
+/* NULL unless the type is HERD_UPDATABLE. */
 static inline herd_updatable *herd_as_updatable(const herd_component *c) {
     return c->kind->flags & HERD_UPDATABLE ? (herd_updatable *)c : NULL;
 }
@@ -183,18 +183,18 @@ herd_mat herd_field_floats(const herd_component *c, const herd_field *field);
  * nonlinearity stay empty until it has seen data. */
 herd_dvec herd_field_doubles(const herd_component *c, const herd_field *field);
 
-/* A component whose fields have their preset values. Fill it in, then settle it. */
-herd_component *herd_component_new(herd_ctx *cx, const herd_kind *kind, const char *name);
+/* A component whose fields have their preset values. Fill it in, then validate it. */
+herd_component *herd_component_new(herd_ctx *cx, const herd_component_type *kind, const char *name);
 /* Derives the dimensions and checks every field. */
-void herd_component_settle(herd_ctx *cx, herd_component *c);
+void herd_component_validate(herd_ctx *cx, herd_component *c);
 /* Shares nothing with c. */
 herd_component *herd_component_copy(herd_ctx *cx, const herd_component *c);
 
 /* These two act on parameters and statistics. Scaling by 0 clears them, NaN included. */
 void herd_component_scale(herd_component *c, float scale);
-/* c += alpha * other. Fails unless they have the same kind and shape. cx must own c. */
+/* c += alpha * other. Fails unless they have the same type and shape. cx must own c. */
 void herd_component_add(herd_ctx *cx, herd_component *c, float alpha, const herd_component *other);
-/* Of the parameters of two components of the same kind and shape. */
+/* Of the parameters of two components of the same type and shape. */
 double herd_component_dot(const herd_component *a, const herd_component *b);
 int64_t herd_component_parameter_count(const herd_component *c);
 void herd_component_zero_stats(herd_component *c);

@@ -19,7 +19,7 @@ typedef struct {
     bool used, marked;
 } cell;
 
-struct herd_reach {
+struct herd_computable {
     herd_ctx *cx;
     const herd_nnet *net;
     cell *cells;
@@ -28,14 +28,14 @@ struct herd_reach {
     herd_summands summands;
 };
 
-herd_reach *herd_reach_new(herd_ctx *cx, const herd_nnet *net) {
-    herd_reach *r = HERD_NEW(cx, herd_reach, 1);
-    *r = (herd_reach){.cx = cx, .net = net, .capacity = 1024};
+herd_computable *herd_computable_new(herd_ctx *cx, const herd_nnet *net) {
+    herd_computable *r = HERD_NEW(cx, herd_computable, 1);
+    *r = (herd_computable){.cx = cx, .net = net, .capacity = 1024};
     r->cells = HERD_NEW(cx, cell, r->capacity);
     return r;
 }
 
-static cell *probe(const herd_reach *r, int node, int t) {
+static cell *probe(const herd_computable *r, int node, int t) {
     uint64_t key = (uint64_t)node << 32 | (uint32_t)t;
     for (size_t i = key * 0x9e3779b97f4a7c15U >> 32;; i++) {
         cell *c = &r->cells[i & (r->capacity - 1)];
@@ -45,7 +45,7 @@ static cell *probe(const herd_reach *r, int node, int t) {
 }
 
 /* Valid until the next call. */
-static cell *find(herd_reach *r, int node, int t) {
+static cell *find(herd_computable *r, int node, int t) {
     if (2 * r->count >= r->capacity) {
         cell *old = r->cells, *end = old + r->capacity;
         r->cells = HERD_NEW(r->cx, cell, r->capacity *= 2);
@@ -63,11 +63,11 @@ static cell *find(herd_reach *r, int node, int t) {
     return c;
 }
 
-void herd_reach_give(herd_reach *r, int node, int t) {
+void herd_computable_give(herd_computable *r, int node, int t) {
     find(r, node, t)->answer = YES;
 }
 
-bool herd_reach_mark(herd_reach *r, int node, int t) {
+bool herd_computable_mark(herd_computable *r, int node, int t) {
     cell *c = find(r, node, t);
     bool first = !c->marked;
     c->marked = true;
@@ -79,7 +79,7 @@ static int64_t modulo(int64_t t, int period) {
 }
 
 /* Follows a forwarding descriptor to its node, and moves *time to the frame that is read there. */
-static const herd_desc *follow(herd_reach *r, const herd_desc *d, int *time) {
+static const herd_desc *follow(herd_computable *r, const herd_desc *d, int *time) {
     int64_t t = *time;
     for (; d->type != HERD_DESC_NODE;
          d = &d->args[d->type == HERD_DESC_SWITCH ? modulo(t, d->count) : 0]) {
@@ -98,9 +98,9 @@ static const herd_desc *follow(herd_reach *r, const herd_desc *d, int *time) {
     return d;
 }
 
-static answer search_node(herd_reach *r, int number, int t, int depth);
+static answer search_node(herd_computable *r, int number, int t, int depth);
 
-static answer search_part(herd_reach *r, const herd_desc *d, int t, int depth) {
+static answer search_part(herd_computable *r, const herd_desc *d, int t, int depth) {
     if (d->type == HERD_DESC_IF_DEFINED || d->type == HERD_DESC_CONST)
         return YES;
     if (d->type != HERD_DESC_SUM && d->type != HERD_DESC_FAILOVER) {
@@ -113,7 +113,7 @@ static answer search_part(herd_reach *r, const herd_desc *d, int t, int depth) {
     return decisive == NO ? HERD_MIN(first, second) : HERD_MAX(first, second);
 }
 
-static answer search_input(herd_reach *r, const herd_node *node, int t, int depth) {
+static answer search_input(herd_computable *r, const herd_node *node, int t, int depth) {
     answer all = YES;
     for (int i = 0; i < node->input.n && all != NO; i++) {
         answer part = search_part(r, &node->input.v[i], t, depth);
@@ -123,20 +123,20 @@ static answer search_input(herd_reach *r, const herd_node *node, int t, int dept
 }
 
 /* The caller releases *taps. */
-static int list_taps(herd_reach *r, const herd_component *c, int t, herd_tap **taps) {
+static int list_taps(herd_computable *r, const herd_component *c, int t, herd_tap **taps) {
     int count = c->kind->taps(c, t, NULL, 0);
     *taps = HERD_NEW(r->cx, herd_tap, HERD_MAX(count, 1));
     return c->kind->taps(c, t, *taps, count);
 }
 
-static const herd_component *with_taps(const herd_reach *r, const herd_node *node) {
+static const herd_component *with_taps(const herd_computable *r, const herd_node *node) {
     const herd_component *c =
         node->type == HERD_NODE_COMPONENT ? r->net->components.v[node->component] : NULL;
     return c && c->kind->taps ? c : NULL;
 }
 
 /* A frame needs all of its required taps, and at least one tap if it has any. */
-static answer search_taps(herd_reach *r, const herd_node *node, int t, int depth) {
+static answer search_taps(herd_computable *r, const herd_node *node, int t, int depth) {
     herd_tap *taps;
     int count = list_taps(r, with_taps(r, node), t, &taps);
     answer all = YES, any = count == 0 ? YES : NO;
@@ -151,7 +151,7 @@ static answer search_taps(herd_reach *r, const herd_node *node, int t, int depth
     return HERD_MIN(all, any);
 }
 
-static answer search_node(herd_reach *r, int number, int t, int depth) {
+static answer search_node(herd_computable *r, int number, int t, int depth) {
     const herd_node *node = &r->net->nodes.v[number];
     if (herd_error(r->cx))
         return NO;
@@ -168,7 +168,7 @@ static answer search_node(herd_reach *r, int number, int t, int depth) {
     return found;
 }
 
-static bool is_defined(herd_reach *r, int node, const herd_desc *d, int t) {
+static bool is_defined(herd_computable *r, int node, const herd_desc *d, int t) {
     for (int depth = 64; depth <= MOST_DEPTH; depth *= 2) {
         answer found = search_part(r, d, t, depth);
         if (found != UNKNOWN)
@@ -179,18 +179,18 @@ static bool is_defined(herd_reach *r, int node, const herd_desc *d, int t) {
     return false;
 }
 
-bool herd_can_compute(herd_reach *r, int node, int t) {
+bool herd_can_compute(herd_computable *r, int node, int t) {
     return is_defined(r, node, &(herd_desc){.type = HERD_DESC_NODE, .node = node}, t);
 }
 
-bool herd_can_gather(herd_reach *r, int node, int t) {
+bool herd_can_gather(herd_computable *r, int node, int t) {
     HERD_EACH (part, r->net->nodes.v[node].input)
         if (!is_defined(r, node, part, t))
             return false;
     return true;
 }
 
-herd_ints herd_reach_taps(herd_reach *r, int node, int t) {
+herd_ints herd_computable_taps(herd_computable *r, int node, int t) {
     const herd_component *c = with_taps(r, &r->net->nodes.v[node]);
     r->taps.n = 0;
     if (!c) {
@@ -205,7 +205,7 @@ herd_ints herd_reach_taps(herd_reach *r, int node, int t) {
     return r->taps;
 }
 
-static void list_part(herd_reach *r, int node, const herd_desc *d, int t, int col) {
+static void list_part(herd_computable *r, int node, const herd_desc *d, int t, int col) {
     if (d->type == HERD_DESC_SUM) {
         list_part(r, node, &d->args[0], t, col);
         list_part(r, node, &d->args[1], t, col);
@@ -225,7 +225,7 @@ static void list_part(herd_reach *r, int node, const herd_desc *d, int t, int co
     }
 }
 
-herd_summands herd_reach_summands(herd_reach *r, int node, int t) {
+herd_summands herd_computable_summands(herd_computable *r, int node, int t) {
     int col = 0;
     r->summands.n = 0;
     HERD_EACH (part, r->net->nodes.v[node].input) {

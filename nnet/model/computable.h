@@ -5,22 +5,22 @@
 
 #include "model/nnet.h"
 
-typedef struct herd_reach herd_reach;
+typedef struct herd_computable herd_computable;
 
 /* Failures go to cx, after which nothing is computable. */
-herd_reach *herd_reach_new(herd_ctx *cx, const herd_nnet *net);
+herd_computable *herd_computable_new(herd_ctx *cx, const herd_nnet *net);
 /* Supplies one frame of an input node. Supply all before asking anything. */
-void herd_reach_give(herd_reach *r, int node, int t);
+void herd_computable_give(herd_computable *r, int node, int t);
 
-bool herd_can_compute(herd_reach *r, int node, int t);
+bool herd_can_compute(herd_computable *r, int node, int t);
 /* Whether the descriptor of a component or output node has a value at t. */
-bool herd_can_gather(herd_reach *r, int node, int t);
+bool herd_can_gather(herd_computable *r, int node, int t);
 /* Marks a frame, for the caller's own walks. False if it was marked already. */
-bool herd_reach_mark(herd_reach *r, int node, int t);
+bool herd_computable_mark(herd_computable *r, int node, int t);
 
 /* The frames of its descriptor that frame t of a computable node uses. Valid until the next call.
  */
-herd_ints herd_reach_taps(herd_reach *r, int node, int t);
+herd_ints herd_computable_taps(herd_computable *r, int node, int t);
 
 /* One summand of a descriptor's value: `scale` times columns [from, from + dim) of frame t of an
  * input or component node, at column `col`. Node -1 is the constant `scale`. */
@@ -32,7 +32,7 @@ typedef struct {
 typedef HERD_LIST(herd_summand) herd_summands;
 
 /* The summands at a t that can be gathered. Valid until the next call. */
-herd_summands herd_reach_summands(herd_reach *r, int node, int t);
+herd_summands herd_computable_summands(herd_computable *r, int node, int t);
 
 /* The frames of `input` that `output` needs on each side, and the period with which the network's
  * structure repeats in time. False, with only *modulus set, unless the network has those two nodes

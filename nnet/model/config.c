@@ -51,8 +51,8 @@ typedef struct {
     herd_nnet *net;
     herd_ctx *scratch;
     herd_lines nodes, components; /* The lines of each sort. */
-    herd_names readable;          /* The nodes that others may read. */
-    herd_names component_numbers;
+    herd_name_map readable;       /* The nodes that others may read. */
+    herd_name_map component_numbers;
 } builder;
 
 /* The node type that a line declares, or -1. */
@@ -82,11 +82,11 @@ static void sort_lines(builder *b, const char *text, const char *source, bool co
     }
 }
 
-static herd_names unique_names(herd_ctx *cx, herd_lines lines) {
-    herd_names names = {0};
+static herd_name_map unique_names(herd_ctx *cx, herd_lines lines) {
+    herd_name_map names = {0};
     for (int i = 0; i < lines.n; i++)
-        *HERD_PUSH(cx, names) = (herd_numbered){herd_line_name(&lines.v[i], "name"), i};
-    const herd_numbered *twice = herd_names_sort(&names);
+        *HERD_PUSH(cx, names) = (herd_name_entry){herd_line_name(&lines.v[i], "name"), i};
+    const herd_name_entry *twice = herd_name_map_sort(&names);
     if (twice)
         herd_fail(cx, "%s: the name %s is used twice", lines.v[twice->number].place, twice->name);
     return names;
@@ -94,7 +94,7 @@ static herd_names unique_names(herd_ctx *cx, herd_lines lines) {
 
 /* Puts the lines of the net's surviving nodes before the new ones. */
 static void keep_old_nodes(builder *b, const char *source) {
-    herd_names replaced = unique_names(b->scratch, b->nodes);
+    herd_name_map replaced = unique_names(b->scratch, b->nodes);
     herd_text text = herd_text_new(b->scratch);
     herd_nnet_print_nodes(&text, b->net, false);
     herd_lines old = {0}, all = {0};
@@ -102,7 +102,7 @@ static void keep_old_nodes(builder *b, const char *source) {
     HERD_EACH (line, old) {
         const char *name = herd_line_name(line, "name");
         line->place = herd_format(b->scratch, "%s: the existing node %s", source, name);
-        if (herd_names_find(&replaced, name) < 0)
+        if (herd_name_map_find(&replaced, name) < 0)
             *HERD_PUSH(b->scratch, all) = *line;
     }
     HERD_EACH (line, b->nodes)
@@ -114,8 +114,8 @@ static void number_components(builder *b, const char *source) {
     b->component_numbers.n = 0;
     for (int i = 0; i < b->net->components.n; i++)
         *HERD_PUSH(b->scratch, b->component_numbers) =
-            (herd_numbered){b->net->components.v[i]->name, i};
-    const herd_numbered *twice = herd_names_sort(&b->component_numbers);
+            (herd_name_entry){b->net->components.v[i]->name, i};
+    const herd_name_entry *twice = herd_name_map_sort(&b->component_numbers);
     if (twice)
         herd_fail(b->scratch, "%s: two components have the name %s", source, twice->name);
 }
@@ -131,15 +131,15 @@ static void add_components(builder *b, const char *source, herd_rng *rng) {
         herd_blame(net->cx, "%s", line->place);
         if (!c)
             return;
-        int old = herd_names_find(&b->component_numbers, c->name);
+        int old = herd_name_map_find(&b->component_numbers, c->name);
         *(old < 0 ? HERD_PUSH(net->cx, net->components) : &net->components.v[old]) = c;
     }
     number_components(b, source);
 }
 
-static int look_up(herd_line *line, const char *key, const herd_names *names) {
+static int look_up(herd_line *line, const char *key, const herd_name_map *names) {
     const char *name = herd_line_name(line, key);
-    int number = herd_names_find(names, name);
+    int number = herd_name_map_find(names, name);
     if (number < 0)
         herd_fail(line->cx, "there is no %s '%s'", key, name);
     return number;
@@ -176,9 +176,9 @@ static void make_nodes(builder *b) {
         *node = (herd_node){.type = node_type(&b->nodes.v[i]),
                             .name = herd_strdup(net->cx, herd_line_name(&b->nodes.v[i], "name"))};
         if (node->type != HERD_NODE_OUTPUT)
-            *HERD_PUSH(b->scratch, b->readable) = (herd_numbered){node->name, i};
+            *HERD_PUSH(b->scratch, b->readable) = (herd_name_entry){node->name, i};
     }
-    herd_names_sort(&b->readable);
+    herd_name_map_sort(&b->readable);
     for (int i = 0; i < b->nodes.n && !herd_error(net->cx); i++)
         fill_node(b, &net->nodes.v[i], &b->nodes.v[i]);
 }
@@ -190,7 +190,7 @@ void herd_nnet_configure(herd_nnet *net, const char *text, const char *source, h
     add_components(&b, source, rng);
     make_nodes(&b);
     if (!herd_error(net->cx)) {
-        herd_nnet_settle(net);
+        herd_nnet_validate(net);
         herd_blame(net->cx, "%s", source);
     }
     if (herd_error(net->cx))

@@ -37,12 +37,12 @@ typedef struct {
 /* Widens the contexts to what input frames [start, start + window) show. False if too few. */
 static bool try_window(herd_ctx *parent, const herd_nnet *net, trial *tr, int start, int window) {
     herd_ctx *cx = herd_ctx_new(parent);
-    herd_reach *r = herd_reach_new(cx, net);
+    herd_computable *r = herd_computable_new(cx, net);
     for (int t = start - tr->modulus; t < start + window; t++) {
         if (t >= start)
-            herd_reach_give(r, tr->input, t);
+            herd_computable_give(r, tr->input, t);
         if (tr->ivector >= 0)
-            herd_reach_give(r, tr->ivector, t);
+            herd_computable_give(r, tr->ivector, t);
     }
     int first = 0;
     while (first < window && !herd_can_compute(r, tr->output, start + first))

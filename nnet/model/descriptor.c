@@ -26,7 +26,7 @@ static const char *const function_names[] = {
 typedef struct {
     herd_ctx *cx, *scratch;
     const char *at;
-    const herd_names *nodes;
+    const herd_name_map *nodes;
     int terms; /* How many have been made. */
 } parser;
 
@@ -239,7 +239,7 @@ static herd_descriptor parse(parser *p, int depth) {
         return (herd_descriptor){0};
     p->at += strlen(word);
     if (!accept(p, '(')) {
-        int node = herd_names_find(p->nodes, word);
+        int node = herd_name_map_find(p->nodes, word);
         if (node < 0)
             herd_fail(p->cx, "there is no input, component or dim-range node '%.60s'", word);
         return alone(p, (herd_desc){.type = HERD_DESC_NODE, .node = node, .value = 1});
@@ -258,7 +258,7 @@ static herd_descriptor parse(parser *p, int depth) {
     return result;
 }
 
-herd_descriptor herd_descriptor_parse(herd_ctx *cx, const char *text, const herd_names *nodes) {
+herd_descriptor herd_descriptor_parse(herd_ctx *cx, const char *text, const herd_name_map *nodes) {
     herd_ctx *scratch = herd_ctx_new(cx);
     parser p = {scratch, scratch, text, nodes, 0};
     herd_descriptor result = parse(&p, 0);

@@ -10,12 +10,12 @@
 enum { HERD_MAX_SHIFT = 100000, HERD_MAX_NESTING = 1000 };
 
 typedef enum {
-    /* These stand above the forwarding kinds, never inside them. */
+    /* These stand above the forwarding types, never inside them. */
     HERD_DESC_SUM,        /* args[0] + args[1] */
     HERD_DESC_FAILOVER,   /* args[0] if it can be computed, else args[1] */
     HERD_DESC_IF_DEFINED, /* args[0] if it can be computed, else zeros */
     HERD_DESC_CONST,      /* `dim` copies of `value` */
-    /* Forwarding kinds. */
+    /* Forwarding types. */
     HERD_DESC_NODE,      /* `value` times node number `node` */
     HERD_DESC_OFFSET,    /* args[0] at time + t, and x index + x */
     HERD_DESC_SWITCH,    /* args[time mod count] */
@@ -36,7 +36,7 @@ typedef struct herd_desc {
 typedef HERD_LIST(herd_desc) herd_descriptor;
 
 /* Brings a config's expression to normal form. `nodes` numbers the nodes that it may name. */
-herd_descriptor herd_descriptor_parse(herd_ctx *cx, const char *text, const herd_names *nodes);
+herd_descriptor herd_descriptor_parse(herd_ctx *cx, const char *text, const herd_name_map *nodes);
 /* Appends the expression. names[i] is the name of node i. */
 void herd_descriptor_print(herd_text *text, herd_descriptor descriptor, const char *const *names);
 herd_descriptor herd_descriptor_copy(herd_ctx *cx, herd_descriptor descriptor);

@@ -78,21 +78,22 @@ static void read_fields(herd_in *in, herd_component *c) {
     }
 }
 
-static const herd_kind *read_kind(herd_in *in) {
+static const herd_component_type *read_kind(herd_in *in) {
     const char *token = herd_read_token(in);
     size_t length = strlen(token);
     if (length < 3 || token[0] != '<' || token[length - 1] != '>')
         herd_in_fail(in, "expected a component's type, found '%.40s'", token);
     if (herd_error(in->cx))
         return NULL;
-    const herd_kind *kind = herd_kind_find(in->cx, herd_strndup(in->cx, token + 1, length - 2));
+    const herd_component_type *kind =
+        herd_component_type_find(in->cx, herd_strndup(in->cx, token + 1, length - 2));
     herd_blame(in->cx, "%s", in->name);
     return kind;
 }
 
 herd_component *herd_component_read(herd_in *in, const char *name) {
     herd_ctx *cx = in->cx;
-    const herd_kind *kind = read_kind(in);
+    const herd_component_type *kind = read_kind(in);
     if (!kind)
         return NULL;
     herd_component *c = herd_component_new(cx, kind, name);
@@ -102,7 +103,7 @@ herd_component *herd_component_read(herd_in *in, const char *name) {
         herd_expect(in, herd_format(cx, "</%s>", kind->type));
     if (herd_error(cx))
         return NULL;
-    herd_component_settle(cx, c);
+    herd_component_validate(cx, c);
     herd_blame(cx, "%s", in->name);
     if (herd_error(cx))
         return NULL;
@@ -170,7 +171,7 @@ static bool is_written(const herd_component *c, const herd_field *field) {
 
 void herd_component_write(herd_out *out, const herd_component *c) {
     herd_ctx *scratch = herd_ctx_new(out->cx);
-    c = herd_component_packed(scratch, c);
+    c = herd_component_as_stored(scratch, c);
     herd_write_format(out, "<%s> ", c->kind->type);
     for (int i = 0; i < herd_row_count(c); i++) {
         const herd_field *field = herd_row(c, i);
@@ -207,7 +208,7 @@ static void configure_field(herd_line *line, herd_component *c, const herd_field
 herd_component *herd_component_configure(herd_line *line, herd_rng *rng) {
     herd_ctx *cx = line->cx;
     const char *name = herd_line_name(line, "name");
-    const herd_kind *kind = herd_kind_find(cx, herd_line_name(line, "type"));
+    const herd_component_type *kind = herd_component_type_find(cx, herd_line_name(line, "type"));
     if (herd_error(cx))
         return NULL;
     herd_component *c = herd_component_new(cx, kind, name);
@@ -217,7 +218,7 @@ herd_component *herd_component_configure(herd_line *line, herd_rng *rng) {
     if (kind->init && !herd_error(cx))
         kind->init(cx, c, line, rng);
     herd_line_finish(line);
-    herd_component_settle(cx, c);
+    herd_component_validate(cx, c);
     herd_blame(cx, "component %s", name);
     return herd_error(cx) ? NULL : c;
 }

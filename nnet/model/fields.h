@@ -6,7 +6,7 @@
 #include "io/out.h"
 #include "model/component.h"
 
-/* All of a component's rows in file order: herd_updatable's, if it has them, then its kind's. */
+/* All of a component's rows in file order: herd_updatable's, if it has them, then its type's. */
 int herd_row_count(const herd_component *c);
 const herd_field *herd_row(const herd_component *c, int i);
 
@@ -19,7 +19,7 @@ bool herd_field_is_preset(const herd_component *c, const herd_field *field);
 void herd_field_check(herd_ctx *cx, const herd_component *c, const herd_field *field);
 
 /* A copy that shares c's parameters, with its statistics as files hold them. */
-const herd_component *herd_component_packed(herd_ctx *cx, const herd_component *c);
+const herd_component *herd_component_as_stored(herd_ctx *cx, const herd_component *c);
 
 /* From the opening token to the closing one. NULL on failure. */
 herd_component *herd_component_read(herd_in *in, const char *name);

@@ -98,14 +98,14 @@ static herd_dvec statistic(const herd_component *c, const char *token) {
 
 double herd_nnet_saturation(const herd_nnet *net) {
     static const struct {
-        const herd_kind *kind;
+        const herd_component_type *kind;
         int count;
         double steepest[5];
-    } gates[] = {{&herd_kind_Sigmoid, 1, {0.25}},
-                 {&herd_kind_Tanh, 1, {1}},
-                 {&herd_kind_GruNonlinearity, 1, {1}},
-                 {&herd_kind_OutputGruNonlinearity, 1, {1}},
-                 {&herd_kind_LstmNonlinearity, 5, {0.25, 0.25, 1, 0.25, 1}}};
+    } gates[] = {{&herd_type_Sigmoid, 1, {0.25}},
+                 {&herd_type_Tanh, 1, {1}},
+                 {&herd_type_GruNonlinearity, 1, {1}},
+                 {&herd_type_OutputGruNonlinearity, 1, {1}},
+                 {&herd_type_LstmNonlinearity, 5, {0.25, 0.25, 1, 0.25, 1}}};
     double total = 0, count = 0;
     HERD_EACH (c, net->components)
         for (int k = 0; k < HERD_LEN(gates); k++) {

@@ -65,13 +65,13 @@ static int input_dim(const herd_nnet *net, const herd_node *node) {
     return (int)HERD_MIN(total, HERD_MAX_DIM);
 }
 
-static void settle_node(const herd_nnet *net, herd_node *node) {
+static void validate_node(const herd_nnet *net, herd_node *node) {
     int dim = input_dim(net, node);
     if (node->type == HERD_NODE_OUTPUT) {
         node->dim = dim;
     } else if (node->type == HERD_NODE_COMPONENT) {
         const herd_component *c = net->components.v[node->component];
-        /* A kind that reads nothing is still given a descriptor, as wide as its output. */
+        /* A type that reads nothing is still given a descriptor, as wide as its output. */
         int wanted = c->input_dim > 0 ? c->input_dim : c->output_dim;
         if (dim != wanted)
             herd_fail(net->cx, "its input has dimension %d, but component %s takes %d", dim,
@@ -87,7 +87,7 @@ static void settle_node(const herd_nnet *net, herd_node *node) {
     herd_blame(net->cx, "node %s", node->name);
 }
 
-void herd_nnet_settle(herd_nnet *net) {
+void herd_nnet_validate(herd_nnet *net) {
     if (herd_error(net->cx))
         return;
     bool has_input = false, has_output = false;
@@ -100,7 +100,7 @@ void herd_nnet_settle(herd_nnet *net) {
     if (!has_input || !has_output)
         herd_fail(net->cx, "the network has no %s", has_input ? "output-node" : "input-node");
     for (int i = 0; i < net->nodes.n && !herd_error(net->cx); i++)
-        settle_node(net, &net->nodes.v[i]);
+        validate_node(net, &net->nodes.v[i]);
 }
 
 int64_t herd_nnet_parameter_count(const herd_nnet *net) {
@@ -148,6 +148,6 @@ void herd_nnet_set_test_mode(herd_nnet *net, unsigned kinds, bool test_mode) {
     HERD_EACH (c, net->components)
         if ((*c)->kind->flags & kinds) {
             (*c)->test_mode = test_mode;
-            herd_component_settle(net->cx, *c);
+            herd_component_validate(net->cx, *c);
         }
 }

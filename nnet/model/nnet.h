@@ -38,7 +38,7 @@ herd_nnet *herd_nnet_new(herd_ctx *cx);
 /* Shares nothing with net. */
 herd_nnet *herd_nnet_copy(herd_ctx *cx, const herd_nnet *net);
 /* Gives component and output nodes their dimensions, and fails if any node does not fit. */
-void herd_nnet_settle(herd_nnet *net);
+void herd_nnet_validate(herd_nnet *net);
 
 /* The number of a node or a component, or -1. */
 int herd_nnet_find_node(const herd_nnet *net, const char *name);

@@ -109,7 +109,7 @@ void herd_check_priors(herd_ctx *cx, const herd_nnet *net, herd_vec priors) {
 }
 
 herd_am herd_read_am(herd_in *in) {
-    herd_am am = {.transitions = herd_read_transitions(in)};
+    herd_am am = {.transitions = herd_read_transition_model(in)};
     am.net = herd_read_nnet(in);
     herd_expect(in, "<LeftContext>");
     herd_read_int(in);
@@ -166,7 +166,7 @@ void herd_am_save(herd_ctx *cx, const herd_am *am, const char *wxfilename, bool 
     }
     herd_ctx *scratch = herd_ctx_new(cx);
     herd_out *out = herd_out_open(scratch, wxfilename, binary);
-    herd_write_transitions(out, &am->transitions);
+    herd_write_transition_model(out, &am->transitions);
     herd_write_nnet(out, am->net);
     herd_write_token(out, "<LeftContext>");
     herd_write_int(out, left);

@@ -10,7 +10,7 @@ herd_nnet *herd_read_nnet(herd_in *in);
 void herd_write_nnet(herd_out *out, const herd_nnet *net);
 
 typedef struct {
-    herd_transitions transitions;
+    herd_transition_model transitions;
     herd_nnet *net;  /* May be replaced by any net that has the nodes `input` and `output`. */
     herd_vec priors; /* One for each pdf, or none. */
 } herd_am;

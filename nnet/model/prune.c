@@ -60,7 +60,7 @@ int herd_nnet_keep_nodes(herd_nnet *net, const bool *keep) {
         }
     herd_nnet_renumber(net, numbers);
     herd_release(numbers);
-    herd_nnet_settle(net);
+    herd_nnet_validate(net);
     return before - net->nodes.n;
 }
 

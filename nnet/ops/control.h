@@ -5,11 +5,11 @@
 
 #include "ops/view.h"
 
-typedef enum { HERD_COINS_FAIR, HERD_COINS_WIN, HERD_COINS_LOSE } herd_coins;
+typedef enum { HERD_DRAW_RANDOM, HERD_DRAW_TRUE, HERD_DRAW_FALSE } herd_forced_draw;
 
 typedef struct {
     uint32_t seed;
-    int coins;         /* herd_coins: tests force the tosses. */
+    int forced_draw;   /* herd_forced_draw: tests force the tosses. */
     float step;        /* The parameters move by this times the limited update. */
     float limit_scale; /* Multiplies every max-change. */
     float max_change;  /* Of all components together; 0 for none. */
@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     herd_view control;
     uint32_t salt;
-} herd_dice;
+} herd_rng_key;
 
 HERD_INLINE uint32_t herd_hash(uint32_t x) {
     x = (x ^ (x >> 16)) * 0x7feb352dU;
@@ -32,8 +32,8 @@ HERD_INLINE uint32_t herd_hash(uint32_t x) {
 }
 
 /* This step's key to the stream. */
-HERD_INLINE uint32_t herd_dice_key(herd_dice dice) {
-    return herd_hash(((const herd_control *)dice.control.v)->seed + herd_hash(dice.salt));
+HERD_INLINE uint32_t herd_step_key(herd_rng_key rng_key) {
+    return herd_hash(((const herd_control *)rng_key.control.v)->seed + herd_hash(rng_key.salt));
 }
 
 /* Number (i, j) of the stream, uniform on [0, 1). */
@@ -41,11 +41,11 @@ HERD_INLINE float herd_uniform(uint32_t key, uint32_t i, uint32_t j) {
     return (float)(int)(herd_hash(herd_hash(key + i * 0x9e3779b9U) + j) >> 8) * (1.0F / 16777216);
 }
 
-HERD_INLINE bool herd_toss(herd_dice dice, float chance) {
-    int coins = ((const herd_control *)dice.control.v)->coins;
-    if (chance >= 1 || coins != HERD_COINS_FAIR)
-        return chance >= 1 || coins == HERD_COINS_WIN;
-    return herd_uniform(herd_dice_key(dice), 0, 0) < chance;
+HERD_INLINE bool herd_bernoulli(herd_rng_key rng_key, float chance) {
+    int forced_draw = ((const herd_control *)rng_key.control.v)->forced_draw;
+    if (chance >= 1 || forced_draw != HERD_DRAW_RANDOM)
+        return chance >= 1 || forced_draw == HERD_DRAW_TRUE;
+    return herd_uniform(herd_step_key(rng_key), 0, 0) < chance;
 }
 
 #endif

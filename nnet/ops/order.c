@@ -15,7 +15,7 @@ typedef struct {
     herd_ctx *cx;
     HERD_LIST(access) accesses;
     int op;
-} survey;
+} cluster;
 
 static access access_to(herd_view view, int op, bool writes) {
     uintptr_t size = herd_type_size(view.type), start = (uintptr_t)view.v;
@@ -25,7 +25,7 @@ static access access_to(herd_view view, int op, bool writes) {
 }
 
 static void note_access(void *arg, herd_view *view, bool writes) {
-    survey *s = arg;
+    cluster *s = arg;
     if (view->rows > 0)
         *HERD_PUSH(s->cx, s->accesses) = access_to(*view, s->op, writes);
 }
@@ -55,7 +55,7 @@ static void set_bit(uint64_t *row, int bit) {
 }
 
 static void mark_conflicts(herd_ctx *cx, herd_order *order) {
-    survey s = {.cx = cx};
+    cluster s = {.cx = cx};
     for (s.op = 0; s.op < order->count; s.op++)
         herd_op_visit(&order->ops[s.op], note_access, &s);
     if (s.accesses.n)

@@ -8,19 +8,19 @@
 
 #include "base/log.h"
 
-static void close_wire(void *wire) {
-    herd_channel *w = wire;
+static void close_channel(void *channel) {
+    herd_channel *w = channel;
     close(w->in);
     if (w->out != w->in)
         close(w->out);
 }
 
-herd_channel *herd_wire_new(herd_ctx *cx, int in, int out) {
+herd_channel *herd_channel_new(herd_ctx *cx, int in, int out) {
     herd_channel *w = HERD_NEW(cx, herd_channel, 1);
     *w = (herd_channel){in, out, .received = herd_text_new(cx), .unsent = herd_text_new(cx)};
     fcntl(in, F_SETFL, O_NONBLOCK);
     fcntl(out, F_SETFL, O_NONBLOCK);
-    herd_defer(cx, close_wire, w);
+    herd_defer(cx, close_channel, w);
     return w;
 }
 
@@ -45,12 +45,12 @@ static void flush(herd_channel *w) {
         w->unsent.n = 0; /* The peer has gone, which reading finds out after its last words. */
 }
 
-void herd_wire_send(herd_channel *w, const herd_msg *m) {
+void herd_channel_send(herd_channel *w, const herd_msg *m) {
     herd_msg_encode(m, &w->unsent);
     flush(w);
 }
 
-void herd_wire_watch(herd_ctx *cx, const herd_channel *w, herd_polls *polls) {
+void herd_channel_watch(herd_ctx *cx, const herd_channel *w, herd_polls *polls) {
     if (!w->closed)
         *HERD_PUSH(cx, *polls) = (struct pollfd){.fd = w->in, .events = POLLIN};
     if (!w->unsent.n)
@@ -61,7 +61,7 @@ void herd_wire_watch(herd_ctx *cx, const herd_channel *w, herd_polls *polls) {
     polls->v[polls->n - 1].events |= POLLOUT;
 }
 
-void herd_wire_pump(herd_channel *w) {
+void herd_channel_pump(herd_channel *w) {
     flush(w);
     if (w->taken)
         drop_front(&w->received, w->taken);
@@ -78,7 +78,7 @@ void herd_wire_pump(herd_channel *w) {
     }
 }
 
-herd_msg *herd_wire_next(herd_ctx *cx, herd_channel *w) {
+herd_msg *herd_channel_next(herd_ctx *cx, herd_channel *w) {
     herd_msg *m = NULL;
     long used = herd_msg_decode(cx, w->received.v + w->taken, w->received.n - w->taken, &m);
     w->closed |= used < 0;
@@ -86,20 +86,20 @@ herd_msg *herd_wire_next(herd_ctx *cx, herd_channel *w) {
     return m;
 }
 
-herd_msg *herd_wire_wait(herd_ctx *cx, herd_channel *w, double seconds) {
+herd_msg *herd_channel_wait(herd_ctx *cx, herd_channel *w, double seconds) {
     double deadline = herd_now() + seconds;
     for (;;) {
-        herd_msg *m = herd_wire_next(cx, w);
+        herd_msg *m = herd_channel_next(cx, w);
         double left = deadline - herd_now();
         if (m || w->closed || left <= 0)
             return m;
         herd_polls polls = {0};
-        herd_wire_watch(cx, w, &polls);
+        herd_channel_watch(cx, w, &polls);
         int ready = poll(polls.v, polls.n, 1 + (int)(1000 * HERD_MIN(left, 3600)));
         herd_release(polls.v);
         if (ready < 0)
             return NULL;
-        herd_wire_pump(w);
+        herd_channel_pump(w);
     }
 }
 

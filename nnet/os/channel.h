@@ -16,17 +16,17 @@ typedef struct {
 typedef HERD_LIST(struct pollfd) herd_polls;
 
 /* `in` and `out` may be the same. They are closed with cx. */
-herd_channel *herd_wire_new(herd_ctx *cx, int in, int out);
-/* Sends what it can now, and keeps the rest for herd_wire_pump. */
-void herd_wire_send(herd_channel *w, const herd_msg *m);
-/* Adds to `polls` the events that herd_wire_pump has a use for. */
-void herd_wire_watch(herd_ctx *cx, const herd_channel *w, herd_polls *polls);
+herd_channel *herd_channel_new(herd_ctx *cx, int in, int out);
+/* Sends what it can now, and keeps the rest for herd_channel_pump. */
+void herd_channel_send(herd_channel *w, const herd_msg *m);
+/* Adds to `polls` the events that herd_channel_pump has a use for. */
+void herd_channel_watch(herd_ctx *cx, const herd_channel *w, herd_polls *polls);
 /* Writes and reads what can be written and read now. */
-void herd_wire_pump(herd_channel *w);
+void herd_channel_pump(herd_channel *w);
 /* The next message that has arrived, made in cx, or NULL. */
-herd_msg *herd_wire_next(herd_ctx *cx, herd_channel *w);
-/* The same, but waits. NULL after `seconds`, on a signal, or when the wire has closed. */
-herd_msg *herd_wire_wait(herd_ctx *cx, herd_channel *w, double seconds);
+herd_msg *herd_channel_next(herd_ctx *cx, herd_channel *w);
+/* The same, but waits. NULL after `seconds`, on a signal, or when the channel has closed. */
+herd_msg *herd_channel_wait(herd_ctx *cx, herd_channel *w, double seconds);
 
 /* Closes the descriptor when cx is freed. */
 void herd_close_with(herd_ctx *cx, int fd);

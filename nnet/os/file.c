@@ -98,14 +98,15 @@ typedef struct herd_temporary {
 
 static _Atomic(temporary *) temporaries;
 
-void herd_remove_drafts(void) {
+void herd_remove_temporary_files(void) {
     for (temporary *t = temporaries; t; t = t->next)
         if (t->owner == getpid())
             unlink(t->path);
 }
 
 static void die_tidily(int number) {
-    herd_remove_drafts(); /* NOLINT(bugprone-signal-handler): getpid and unlink are safe. */
+    herd_remove_temporary_files(); /* NOLINT(bugprone-signal-handler): getpid and unlink are safe.
+                                    */
     (void)signal(number, SIG_DFL);
     (void)raise(number);
 }
@@ -141,10 +142,10 @@ static temporary *take_temporary(void) {
     return t;
 }
 
-static void return_temporary(herd_draft *draft) {
-    draft->temporary->owner = 0;
-    draft->temporary->taken = false;
-    draft->temporary = NULL;
+static void return_temporary(herd_atomic_file *atomic_file) {
+    atomic_file->temporary->owner = 0;
+    atomic_file->temporary->taken = false;
+    atomic_file->temporary = NULL;
 }
 
 /* Unlike realpath, this follows a link that dangles. NULL for a link in /proc, such as the one
@@ -166,62 +167,62 @@ static const char *follow_links(herd_ctx *cx, const char *path) {
     return NULL;
 }
 
-static bool open_temporary(herd_draft *draft) {
+static bool open_temporary(herd_atomic_file *atomic_file) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, catch_signals);
-    temporary *t = draft->temporary = take_temporary();
+    temporary *t = atomic_file->temporary = take_temporary();
     if (!t)
         return false;
     char folder[PATH_MAX];
-    folder_of(draft->target, folder);
+    folder_of(atomic_file->target, folder);
     herd_rng rng = herd_rng_new((int64_t)(herd_now() * 1e9) ^ (int64_t)getpid() << 40);
     (void)snprintf(t->path, sizeof t->path, "%s/.herd-%016llx.tmp", folder,
                    (unsigned long long)herd_random(&rng));
     t->owner = getpid();
-    draft->fd = open(t->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (draft->fd < 0)
-        return_temporary(draft);
-    return draft->fd >= 0;
+    atomic_file->fd = open(t->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (atomic_file->fd < 0)
+        return_temporary(atomic_file);
+    return atomic_file->fd >= 0;
 }
 
-bool herd_draft_open(herd_ctx *cx, herd_draft *draft, const char *path) {
-    *draft = (herd_draft){.fd = -1, .target = follow_links(cx, path)};
+bool herd_atomic_file_open(herd_ctx *cx, herd_atomic_file *atomic_file, const char *path) {
+    *atomic_file = (herd_atomic_file){.fd = -1, .target = follow_links(cx, path)};
     struct stat old;
     bool exists = stat(path, &old) == 0;
-    if (!draft->target || (exists && !S_ISREG(old.st_mode))) {
-        draft->fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
-        return draft->fd >= 0;
+    if (!atomic_file->target || (exists && !S_ISREG(old.st_mode))) {
+        atomic_file->fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+        return atomic_file->fd >= 0;
     }
-    if ((exists && access(path, W_OK) != 0) || !open_temporary(draft))
+    if ((exists && access(path, W_OK) != 0) || !open_temporary(atomic_file))
         return false;
     if (exists)
-        (void)fchmod(draft->fd, old.st_mode & 0777);
+        (void)fchmod(atomic_file->fd, old.st_mode & 0777);
     return true;
 }
 
-bool herd_draft_finish(herd_draft *draft) {
-    if (draft->temporary && fsync(draft->fd) != 0 && errno != EINVAL)
+bool herd_atomic_file_finish(herd_atomic_file *atomic_file) {
+    if (atomic_file->temporary && fsync(atomic_file->fd) != 0 && errno != EINVAL)
         return false;
-    int fd = draft->fd;
-    draft->fd = -1;
+    int fd = atomic_file->fd;
+    atomic_file->fd = -1;
     return close(fd) == 0;
 }
 
-bool herd_draft_publish(herd_draft *draft) {
-    if (!draft->temporary)
+bool herd_atomic_file_publish(herd_atomic_file *atomic_file) {
+    if (!atomic_file->temporary)
         return true;
-    if (rename(draft->temporary->path, draft->target) != 0)
+    if (rename(atomic_file->temporary->path, atomic_file->target) != 0)
         return false;
-    return_temporary(draft);
+    return_temporary(atomic_file);
     return true;
 }
 
-void herd_draft_drop(herd_draft *draft) {
-    if (draft->fd >= 0)
-        close(draft->fd);
-    draft->fd = -1;
-    if (draft->temporary) {
-        unlink(draft->temporary->path);
-        return_temporary(draft);
+void herd_atomic_file_drop(herd_atomic_file *atomic_file) {
+    if (atomic_file->fd >= 0)
+        close(atomic_file->fd);
+    atomic_file->fd = -1;
+    if (atomic_file->temporary) {
+        unlink(atomic_file->temporary->path);
+        return_temporary(atomic_file);
     }
 }

@@ -25,18 +25,18 @@ typedef struct {
     int fd;
     const char *target;               /* The path with its symbolic links followed. */
     struct herd_temporary *temporary; /* NULL if it is written in place. */
-} herd_draft;
+} herd_atomic_file;
 
-/* These are false, with errno set, on failure. The draft must then still be dropped. */
-bool herd_draft_open(herd_ctx *cx, herd_draft *draft, const char *path);
+/* These are false, with errno set, on failure. The atomic file must then still be dropped. */
+bool herd_atomic_file_open(herd_ctx *cx, herd_atomic_file *atomic_file, const char *path);
 /* Gets the data to the disk and closes the file. */
-bool herd_draft_finish(herd_draft *draft);
-bool herd_draft_publish(herd_draft *draft);
+bool herd_atomic_file_finish(herd_atomic_file *atomic_file);
+bool herd_atomic_file_publish(herd_atomic_file *atomic_file);
 /* Closes it and removes what is not published. */
-void herd_draft_drop(herd_draft *draft);
+void herd_atomic_file_drop(herd_atomic_file *atomic_file);
 
-/* Removes all unpublished drafts. This is done on fatal signals that have no other handler; it is
- * safe to call from one. */
-void herd_remove_drafts(void);
+/* Removes all unpublished atomic files. This is done on fatal signals that have no other handler;
+ * it is safe to call from one. */
+void herd_remove_temporary_files(void);
 
 #endif

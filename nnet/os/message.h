@@ -1,4 +1,4 @@
-/* Messages between Herd's processes. On the wire: the size of the rest in four bytes, high byte
+/* Messages between Herd's processes. On the channel: the size of the rest in four bytes, high byte
  * first; then the type and each field's key and value, every one ending in a zero byte. */
 #ifndef HERD_OS_MESSAGE_H
 #define HERD_OS_MESSAGE_H

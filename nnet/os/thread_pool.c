@@ -11,7 +11,7 @@ typedef struct {
     atomic_int next;
 } loop;
 
-struct herd_crew {
+struct herd_thread_pool {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     loop *open; /* The loop that helpers may still join. */
@@ -33,63 +33,66 @@ static void work(loop *l) {
 }
 
 static void *help(void *self) {
-    herd_crew *crew = self;
-    pthread_mutex_lock(&crew->lock);
-    for (long joined = 0; !crew->stopping;) {
-        loop *l = crew->open;
-        if (!l || joined == crew->round) {
-            pthread_cond_wait(&crew->wake, &crew->lock);
+    herd_thread_pool *thread_pool = self;
+    pthread_mutex_lock(&thread_pool->lock);
+    for (long joined = 0; !thread_pool->stopping;) {
+        loop *l = thread_pool->open;
+        if (!l || joined == thread_pool->round) {
+            pthread_cond_wait(&thread_pool->wake, &thread_pool->lock);
             continue;
         }
-        joined = crew->round;
-        crew->busy++;
-        pthread_mutex_unlock(&crew->lock);
+        joined = thread_pool->round;
+        thread_pool->busy++;
+        pthread_mutex_unlock(&thread_pool->lock);
         work(l);
-        crew->busy--;
-        pthread_mutex_lock(&crew->lock);
+        thread_pool->busy--;
+        pthread_mutex_lock(&thread_pool->lock);
     }
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_unlock(&thread_pool->lock);
     return NULL;
 }
 
 static void stop(void *self) {
-    herd_crew *crew = self;
-    pthread_mutex_lock(&crew->lock);
-    crew->stopping = true;
-    pthread_mutex_unlock(&crew->lock);
-    pthread_cond_broadcast(&crew->wake);
-    for (int i = 0; i < crew->helpers; i++)
-        pthread_join(crew->threads[i], NULL);
+    herd_thread_pool *thread_pool = self;
+    pthread_mutex_lock(&thread_pool->lock);
+    thread_pool->stopping = true;
+    pthread_mutex_unlock(&thread_pool->lock);
+    pthread_cond_broadcast(&thread_pool->wake);
+    for (int i = 0; i < thread_pool->helpers; i++)
+        pthread_join(thread_pool->threads[i], NULL);
 }
 
-herd_crew *herd_crew_new(herd_ctx *cx, int helpers) {
-    herd_crew *crew = HERD_NEW(cx, herd_crew, 1);
-    *crew = (herd_crew){.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
-    crew->threads = HERD_NEW(cx, pthread_t, HERD_MAX(helpers, 0));
-    while (crew->helpers < helpers &&
-           pthread_create(&crew->threads[crew->helpers], NULL, help, crew) == 0)
-        crew->helpers++;
-    herd_defer(cx, stop, crew);
-    return crew;
+herd_thread_pool *herd_thread_pool_new(herd_ctx *cx, int helpers) {
+    herd_thread_pool *thread_pool = HERD_NEW(cx, herd_thread_pool, 1);
+    *thread_pool =
+        (herd_thread_pool){.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+    thread_pool->threads = HERD_NEW(cx, pthread_t, HERD_MAX(helpers, 0));
+    while (thread_pool->helpers < helpers &&
+           pthread_create(&thread_pool->threads[thread_pool->helpers], NULL, help, thread_pool) ==
+               0)
+        thread_pool->helpers++;
+    herd_defer(cx, stop, thread_pool);
+    return thread_pool;
 }
 
-static void offer(herd_crew *crew, loop *l) {
-    pthread_mutex_lock(&crew->lock);
-    crew->open = l;
-    crew->round++;
-    pthread_mutex_unlock(&crew->lock);
+static void offer(herd_thread_pool *thread_pool, loop *l) {
+    pthread_mutex_lock(&thread_pool->lock);
+    thread_pool->open = l;
+    thread_pool->round++;
+    pthread_mutex_unlock(&thread_pool->lock);
 }
 
-void herd_crew_run(herd_crew *crew, void (*task)(void *arg, int i), void *arg, int count) {
+void herd_thread_pool_run(herd_thread_pool *thread_pool, void (*task)(void *arg, int i), void *arg,
+                          int count) {
     loop l = {task, arg, count, 0};
-    if (!crew->helpers || count < 2) {
+    if (!thread_pool->helpers || count < 2) {
         work(&l);
         return;
     }
-    offer(crew, &l);
-    pthread_cond_broadcast(&crew->wake);
+    offer(thread_pool, &l);
+    pthread_cond_broadcast(&thread_pool->wake);
     work(&l);
-    offer(crew, NULL);
-    while (crew->busy) /* At most one task away, which is less than a sleep would take. */
+    offer(thread_pool, NULL);
+    while (thread_pool->busy) /* At most one task away, which is less than a sleep would take. */
         sched_yield();
 }

@@ -4,26 +4,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct errand {
-    struct errand *next;
+typedef struct work_item {
+    struct work_item *next;
     herd_ctx *own;
     void (*run)(herd_ctx *own, void *arg);
     void *arg;
-} errand;
+} work_item;
 
-struct herd_errands {
+struct herd_work_queue {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    errand *first, **end;
+    work_item *first, **end;
     int left;
     bool apart, stopping;
     char *failure;
 };
 
 /* Called with the lock, which it lets go of meanwhile. */
-static void do_first(herd_errands *e) {
-    errand now = *e->first;
+static void do_first(herd_work_queue *e) {
+    work_item now = *e->first;
     e->first = now.next;
     if (!e->first)
         e->end = &e->first;
@@ -42,7 +42,7 @@ static void do_first(herd_errands *e) {
 }
 
 static void *serve(void *self) {
-    herd_errands *e = self;
+    herd_work_queue *e = self;
     pthread_mutex_lock(&e->lock);
     while (e->first || !e->stopping)
         if (e->first)
@@ -54,7 +54,7 @@ static void *serve(void *self) {
 }
 
 static void stop(void *self) {
-    herd_errands *e = self;
+    herd_work_queue *e = self;
     pthread_mutex_lock(&e->lock);
     e->stopping = true;
     pthread_cond_broadcast(&e->changed);
@@ -64,19 +64,19 @@ static void stop(void *self) {
     free(e->failure);
 }
 
-herd_errands *herd_errands_new(herd_ctx *cx) {
-    herd_errands *e = HERD_NEW(cx, herd_errands, 1);
-    *e = (herd_errands){
+herd_work_queue *herd_work_queue_new(herd_ctx *cx) {
+    herd_work_queue *e = HERD_NEW(cx, herd_work_queue, 1);
+    *e = (herd_work_queue){
         .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .end = &e->first};
     e->apart = pthread_create(&e->thread, NULL, serve, e) == 0;
     herd_defer(cx, stop, e);
     return e;
 }
 
-void herd_errands_add(herd_errands *e, herd_ctx *own, void (*run)(herd_ctx *own, void *arg),
-                      void *arg) {
-    errand *added = HERD_NEW(own, errand, 1);
-    *added = (errand){NULL, own, run, arg};
+void herd_work_queue_add(herd_work_queue *e, herd_ctx *own, void (*run)(herd_ctx *own, void *arg),
+                         void *arg) {
+    work_item *added = HERD_NEW(own, work_item, 1);
+    *added = (work_item){NULL, own, run, arg};
     pthread_mutex_lock(&e->lock);
     *e->end = added;
     e->end = &added->next;
@@ -87,7 +87,7 @@ void herd_errands_add(herd_errands *e, herd_ctx *own, void (*run)(herd_ctx *own,
     pthread_mutex_unlock(&e->lock);
 }
 
-void herd_errands_wait(herd_errands *e, herd_ctx *cx, int left) {
+void herd_work_queue_wait(herd_work_queue *e, herd_ctx *cx, int left) {
     pthread_mutex_lock(&e->lock);
     while (e->left > left)
         pthread_cond_wait(&e->changed, &e->lock);

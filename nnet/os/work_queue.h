@@ -4,16 +4,16 @@
 
 #include "base/ctx.h"
 
-typedef struct herd_errands herd_errands;
+typedef struct herd_work_queue herd_work_queue;
 
 /* Freeing cx waits for the errands that are left. */
-herd_errands *herd_errands_new(herd_ctx *cx);
+herd_work_queue *herd_work_queue_new(herd_ctx *cx);
 /* Hands over `own`, a context without a parent. The thread calls run(own, arg), unless that is
  * NULL, and then frees it. */
-void herd_errands_add(herd_errands *e, herd_ctx *own, void (*run)(herd_ctx *own, void *arg),
-                      void *arg);
+void herd_work_queue_add(herd_work_queue *e, herd_ctx *own, void (*run)(herd_ctx *own, void *arg),
+                         void *arg);
 /* Waits until at most `left` are unfinished. The first failure of any errand so far becomes cx's.
  */
-void herd_errands_wait(herd_errands *e, herd_ctx *cx, int left);
+void herd_work_queue_wait(herd_work_queue *e, herd_ctx *cx, int left);
 
 #endif

@@ -62,7 +62,7 @@ typedef struct {
 
 typedef struct {
     herd_graph *g;
-    herd_reach *reach;
+    herd_computable *computable;
     HERD_LIST(frame) pending;
     int64_t earliest, latest;
 } tracer;
@@ -71,7 +71,7 @@ static void need(tracer *tr, int node, int t) {
     if (t < tr->earliest - FARTHEST || t > tr->latest + FARTHEST)
         herd_fail(tr->g->cx, "node %s lies on a recurrence that no missing input ever ends",
                   tr->g->net->nodes.v[node].name);
-    if (!herd_reach_mark(tr->reach, node, t))
+    if (!herd_computable_mark(tr->computable, node, t))
         return;
     *HERD_PUSH(tr->g->cx, tr->pending) = (frame){node, t};
     *HERD_PUSH(tr->g->cx, tr->g->vertices[node].times) = t;
@@ -84,13 +84,13 @@ static void start(tracer *tr) {
             tr->earliest = HERD_MIN(tr->earliest, *t);
             tr->latest = HERD_MAX(tr->latest, *t);
             if (g->net->nodes.v[port->node].type == HERD_NODE_INPUT)
-                herd_reach_give(tr->reach, port->node, *t);
+                herd_computable_give(tr->computable, port->node, *t);
         }
     HERD_EACH (port, g->request.ports) {
         if (g->net->nodes.v[port->node].type != HERD_NODE_OUTPUT)
             continue;
         for (int i = 0; i < port->frames && !herd_error(g->cx); i++)
-            if (herd_can_gather(tr->reach, port->node, port->times[i]))
+            if (herd_can_gather(tr->computable, port->node, port->times[i]))
                 need(tr, port->node, port->times[i]);
             else
                 explain_gap(g, port, port->times[i]);
@@ -99,11 +99,11 @@ static void start(tracer *tr) {
 
 static void trace_frame(tracer *tr, frame f) {
     herd_vertex *v = &tr->g->vertices[f.node];
-    herd_ints taps = herd_reach_taps(tr->reach, f.node, f.t);
+    herd_ints taps = herd_computable_taps(tr->computable, f.node, f.t);
     HERD_EACH (t, taps) {
         if (v->has_taps)
             *HERD_PUSH(tr->g->cx, v->slots) = *t;
-        herd_summands sources = herd_reach_summands(tr->reach, f.node, *t);
+        herd_summands sources = herd_computable_summands(tr->computable, f.node, *t);
         HERD_EACH (source, sources)
             if (source->node >= 0)
                 need(tr, source->node, source->t);
@@ -112,21 +112,21 @@ static void trace_frame(tracer *tr, frame f) {
 
 /* Descriptors list their leaves in much the same order at every t, so the search starts at *hint.
  */
-static herd_edge *wire_for(herd_graph *g, int node, const herd_summand *s, int col, int *hint) {
+static herd_edge *edge_for(herd_graph *g, int node, const herd_summand *s, int col, int *hint) {
     herd_vertex *v = &g->vertices[node];
-    for (int i = 0; i < v->wires.n; i++) {
-        herd_edge *w = &v->wires.v[ *hint = (*hint + 1) % v->wires.n];
+    for (int i = 0; i < v->edges.n; i++) {
+        herd_edge *w = &v->edges.v[ *hint = (*hint + 1) % v->edges.n];
         if (w->leaf == s->leaf && w->col == col)
             return w;
     }
     int *reads = HERD_NEW(g->cx, int, v->slots.n);
     memset(reads, -1, v->slots.n * sizeof *reads);
-    *HERD_PUSH(g->cx, v->wires) =
+    *HERD_PUSH(g->cx, v->edges) =
         (herd_edge){s->leaf, s->node, node, s->from, col, s->dim, s->scale, .reads = reads};
-    return &v->wires.v[v->wires.n - 1];
+    return &v->edges.v[v->edges.n - 1];
 }
 
-static void lay_wires(tracer *tr, int node) {
+static void add_edges(tracer *tr, int node) {
     herd_graph *g = tr->g;
     herd_vertex *v = &g->vertices[node];
     int hint = -1, dim = 0;
@@ -134,13 +134,13 @@ static void lay_wires(tracer *tr, int node) {
         dim += herd_desc_dim(g->net, part);
     for (int slot = 0; slot < v->slots.n; slot++) {
         int t = v->slots.v[slot];
-        herd_ints taps =
-            v->flags & HERD_SPLICED ? herd_reach_taps(tr->reach, node, t) : (herd_ints){&t, 1, 1};
+        herd_ints taps = v->flags & HERD_SPLICED ? herd_computable_taps(tr->computable, node, t)
+                                                 : (herd_ints){&t, 1, 1};
         v->width = taps.n * dim;
         for (int tap = 0; tap < taps.n; tap++) {
-            herd_summands sources = herd_reach_summands(tr->reach, node, taps.v[tap]);
+            herd_summands sources = herd_computable_summands(tr->computable, node, taps.v[tap]);
             HERD_EACH (s, sources) {
-                herd_edge *w = wire_for(g, node, s, tap * dim + s->col, &hint);
+                herd_edge *w = edge_for(g, node, s, tap * dim + s->col, &hint);
                 herd_ints times = s->node < 0 ? (herd_ints){0} : g->vertices[s->node].times;
                 w->reads[slot] = herd_lower_bound(times.v, times.n, s->t);
                 w->shift = taps.v[tap] - t;
@@ -165,22 +165,22 @@ static void list_as_reader(herd_graph *g, herd_edge *w) {
     *HERD_PUSH(g->cx, source->readers) = w;
 }
 
-static void describe_vertex(herd_vertex *v, const herd_layer *layer) {
-    const herd_kind *kind = layer->c->kind;
-    v->layer = layer;
+static void describe_vertex(herd_vertex *v, const herd_device_component *device_component) {
+    const herd_component_type *kind = device_component->c->kind;
+    v->device_component = device_component;
     v->flags = kind->math->flags | (kind->taps ? HERD_WHOLE : 0);
     v->has_taps = kind->taps && !(v->flags & HERD_SPLICED);
 }
 
-void herd_graph_trace(herd_graph *g, const herd_layers *layers) {
+void herd_graph_trace(herd_graph *g, const herd_device_net *device_net) {
     int count = g->net->nodes.n;
     g->vertices = HERD_NEW(g->cx, herd_vertex, count);
     for (int node = 0; node < count; node++)
         if (g->net->nodes.v[node].type == HERD_NODE_COMPONENT)
-            describe_vertex(&g->vertices[node], &layers->v[g->net->nodes.v[node].component]);
+            describe_vertex(&g->vertices[node], &device_net->v[g->net->nodes.v[node].component]);
 
     herd_ctx *scratch = herd_ctx_new(g->cx);
-    tracer tr = {g, herd_reach_new(scratch, g->net), .earliest = INT_MAX, .latest = INT_MIN};
+    tracer tr = {g, herd_computable_new(scratch, g->net), .earliest = INT_MAX, .latest = INT_MIN};
     start(&tr);
     while (tr.pending.n && !herd_error(g->cx))
         trace_frame(&tr, tr.pending.v[--tr.pending.n]);
@@ -191,8 +191,8 @@ void herd_graph_trace(herd_graph *g, const herd_layers *layers) {
             v->slots = v->times;
     }
     for (int node = 0; node < count && !herd_error(g->cx); node++) {
-        lay_wires(&tr, node);
-        HERD_EACH (w, g->vertices[node].wires)
+        add_edges(&tr, node);
+        HERD_EACH (w, g->vertices[node].edges)
             if (w->source >= 0)
                 list_as_reader(g, w);
     }

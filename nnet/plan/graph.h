@@ -1,4 +1,4 @@
-/* The planner's picture of one request: the frames of each node, the wires between them, and an
+/* The planner's picture of one request: the frames of each node, the edges between them, and an
  * order in which to compute them. */
 #ifndef HERD_PLAN_GRAPH_H
 #define HERD_PLAN_GRAPH_H
@@ -26,15 +26,15 @@ typedef struct {
     herd_view dx;
 } herd_span;
 
-/* A dim-range node has no frames: wires lead straight to its source. */
+/* A dim-range node has no frames: edges lead straight to its source. */
 typedef struct {
-    const herd_layer *layer; /* NULL for inputs and outputs. */
-    unsigned flags;          /* Of its mathematics. */
-    bool has_taps;           /* Its input has frames of its own, or else those of its output. */
-    herd_ints times;         /* The t of each frame that is needed, ascending. */
-    herd_ints slots;         /* Likewise for the frames of its input. */
-    int width;               /* Of its input. */
-    HERD_LIST(herd_edge) wires;
+    const herd_device_component *device_component; /* NULL for inputs and outputs. */
+    unsigned flags;                                /* Of its mathematics. */
+    bool has_taps;   /* Its input has frames of its own, or else those of its output. */
+    herd_ints times; /* The t of each frame that is needed, ascending. */
+    herd_ints slots; /* Likewise for the frames of its input. */
+    int width;       /* Of its input. */
+    HERD_LIST(herd_edge) edges;
     HERD_LIST(const herd_edge *) readers;
     int group;
     bool recurs;
@@ -70,16 +70,16 @@ typedef struct {
     int first, count;
 } herd_range;
 
-/* frames.c: fills in the vertices' frames and wires. */
-void herd_graph_trace(herd_graph *g, const herd_layers *layers);
+/* frames.c: fills in the vertices' frames and edges. */
+void herd_graph_trace(herd_graph *g, const herd_device_net *device_net);
 
 /* schedule.c: makes the groups and the spans. */
 void herd_graph_schedule(herd_graph *g);
 
 /* wiring.c: columns [col, col + cols) of some slots of a node's input, */
-herd_mix herd_wired_input(herd_program *p, const herd_graph *g, int node, herd_range slots, int col,
-                          int cols);
+herd_mix herd_node_input(herd_program *p, const herd_graph *g, int node, herd_range slots, int col,
+                         int cols);
 /* and the derivative at some frames of its output, summed from those of its readers' inputs. */
-herd_mix herd_wired_derivative(herd_program *p, const herd_graph *g, int node, herd_range frames);
+herd_mix herd_node_derivative(herd_program *p, const herd_graph *g, int node, herd_range frames);
 
 #endif

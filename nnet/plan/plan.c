@@ -1,4 +1,4 @@
-/* Walks the schedule forwards and then backwards, calling the kinds' hooks. */
+/* Walks the schedule forwards and then backwards, calling the types' hooks. */
 #include <limits.h>
 
 #include "base/log.h"
@@ -18,7 +18,7 @@ typedef struct {
 
 struct herd_plan {
     herd_program *p;
-    const herd_layers *layers;
+    const herd_device_net *device_net;
     herd_graph g;
     bool accumulating;
     lesson *lessons;
@@ -36,16 +36,16 @@ static herd_range slots_for(const herd_vertex *v, herd_range frames) {
 static herd_pass pass_for(herd_plan *plan, int node, herd_range frames, const herd_span *span) {
     const herd_vertex *v = &plan->g.vertices[node];
     int col = span ? span->col : 0, cols = span ? span->cols : v->width;
-    plan->p->owner = v->layer->c->name;
+    plan->p->owner = v->device_component->c->name;
     return (herd_pass){
-        .layer = v->layer,
-        .x = herd_wired_input(plan->p, &plan->g, node, slots_for(v, frames), col, cols),
+        .device_component = v->device_component,
+        .x = herd_node_input(plan->p, &plan->g, node, slots_for(v, frames), col, cols),
         .y = frames_of(plan, v->y, frames),
         .sequences = plan->g.request.sequences,
         .times = v->times,
         .first = frames.first,
         .x_times = v->slots,
-        .dice = herd_program_dice(plan->p, (uint32_t)node * SALTS_PER_NODE),
+        .rng_key = herd_program_rng_key(plan->p, (uint32_t)node * SALTS_PER_NODE),
         .observing = plan->g.request.observing,
         .accumulating = plan->accumulating,
         .col = col,
@@ -54,12 +54,12 @@ static herd_pass pass_for(herd_plan *plan, int node, herd_range frames, const he
 }
 
 static const herd_math *math_of(const herd_vertex *v) {
-    return v->layer->c->kind->math;
+    return v->device_component->c->kind->math;
 }
 
 static void call(herd_plan *plan, herd_hook *hook, const herd_pass *io) {
     if (hook && !herd_error(plan->g.cx))
-        hook(plan->p, io->layer->state, io);
+        hook(plan->p, io->device_component->state, io);
 }
 
 typedef void span_work(herd_plan *plan, int node, herd_range frames, const herd_span *span,
@@ -108,7 +108,7 @@ static void forward_group(herd_plan *plan, herd_group *group) {
         int rows = rows_of(plan, v->times.n);
         if (described->type == HERD_NODE_INPUT)
             v->y = herd_buffer_new(plan->p, HERD_INBOX, HERD_F32, rows, described->dim);
-        if (!v->layer)
+        if (!v->device_component)
             return;
         v->y = herd_scratch(plan->p, rows, described->dim);
     }
@@ -123,15 +123,15 @@ static void forward_group(herd_plan *plan, herd_group *group) {
     }
 }
 
-herd_plan *herd_plan_forward(herd_program *p, const herd_layers *layers,
+herd_plan *herd_plan_forward(herd_program *p, const herd_device_net *device_net,
                              const herd_computation_request *request) {
     herd_plan *plan = HERD_NEW(p->cx, herd_plan, 1);
     *plan = (herd_plan){p,
-                        layers,
-                        {.cx = p->cx, .net = layers->net, .request = *request},
-                        .lessons = HERD_NEW(p->cx, lesson, layers->n)};
+                        device_net,
+                        {.cx = p->cx, .net = device_net->net, .request = *request},
+                        .lessons = HERD_NEW(p->cx, lesson, device_net->n)};
     if (!herd_error(p->cx))
-        herd_graph_trace(&plan->g, layers);
+        herd_graph_trace(&plan->g, device_net);
     if (!herd_error(p->cx))
         herd_graph_schedule(&plan->g);
     for (int i = 0; i < plan->g.groups.n && !herd_error(p->cx); i++)
@@ -151,7 +151,7 @@ herd_input herd_plan_input(const herd_plan *plan, int node) {
 
 herd_mix herd_plan_output(herd_plan *plan, int node) {
     const herd_vertex *v = &plan->g.vertices[node];
-    return herd_wired_input(plan->p, &plan->g, node, (herd_range){0, v->times.n}, 0, v->width);
+    return herd_node_input(plan->p, &plan->g, node, (herd_range){0, v->times.n}, 0, v->width);
 }
 
 void herd_plan_derivative(herd_plan *plan, int node, herd_view derivative) {
@@ -172,7 +172,7 @@ static herd_range in_backward(const herd_plan *plan, const herd_vertex *v, herd_
 }
 
 static bool feeds_learner(const herd_graph *g, const herd_vertex *v, const herd_span *span) {
-    HERD_EACH (w, v->wires)
+    HERD_EACH (w, v->edges)
         if (w->source >= 0 && g->vertices[w->source].needs_dy && w->col >= span->col &&
             w->col < span->col + span->cols)
             return true;
@@ -184,15 +184,16 @@ static void find_derivatives(herd_plan *plan, const herd_group *group) {
     bool needed = false;
     HERD_EACH (node, group->nodes) {
         const herd_vertex *v = &plan->g.vertices[*node];
-        if (!v->layer)
+        if (!v->device_component)
             return;
-        needed |= v->layer->learns || feeds_learner(&plan->g, v, &(herd_span){.cols = v->width});
+        needed |= v->device_component->learns ||
+                  feeds_learner(&plan->g, v, &(herd_span){.cols = v->width});
     }
     HERD_EACH (node, group->nodes)
         plan->g.vertices[*node].needs_dy = needed;
     HERD_EACH (node, group->nodes) {
         herd_vertex *v = &plan->g.vertices[*node];
-        plan->lessons[v->layer - plan->layers->v].nodes_left += needed;
+        plan->lessons[v->device_component - plan->device_net->v].nodes_left += needed;
         for (herd_span *span = v->spans; span < v->spans + v->span_count; span++)
             if (feeds_learner(&plan->g, v, span))
                 span->dx = herd_scratch(plan->p, rows_of(plan, v->slots.n),
@@ -208,7 +209,7 @@ static void backward(herd_plan *plan, int node, herd_range frames, const herd_sp
         return;
     herd_pass io = pass_for(plan, node, frames, span);
     io.memo = memo;
-    io.dy = herd_wired_derivative(plan->p, &plan->g, node, frames);
+    io.dy = herd_node_derivative(plan->p, &plan->g, node, frames);
     io.dx = frames_of(plan, span->dx, slots_for(v, frames));
     call(plan, math_of(v)->backward, &io);
 }
@@ -216,7 +217,7 @@ static void backward(herd_plan *plan, int node, herd_range frames, const herd_sp
 static void stack(herd_plan *plan, const herd_vertex *v, herd_pass *all, const herd_pass *more) {
     if (v->has_taps)
         herd_fail(plan->g.cx, "Herd cannot train %s, a %s, in several nodes. " HERD_USE_KALDI,
-                  v->layer->c->name, v->layer->c->kind->type);
+                  v->device_component->c->name, v->device_component->c->kind->type);
     herd_mix_place(plan->p, &all->x, more->x, all->x.rows, 0);
     herd_mix_place(plan->p, &all->dy, more->dy, all->dy.rows, 0);
     all->y = (herd_view){0};
@@ -225,20 +226,20 @@ static void stack(herd_plan *plan, const herd_vertex *v, herd_pass *all, const h
 
 static void learn(herd_plan *plan, herd_group *group, int node) {
     const herd_vertex *v = &plan->g.vertices[node];
-    lesson *l = &plan->lessons[v->layer - plan->layers->v];
+    lesson *l = &plan->lessons[v->device_component - plan->device_net->v];
     herd_range frames = in_backward(plan, v, (herd_range){0, v->times.n});
     if (frames.count && math_of(v)->learn) {
         herd_pass io = pass_for(plan, node, frames, NULL);
-        io.dy = herd_wired_derivative(plan->p, &plan->g, node, frames);
+        io.dy = herd_node_derivative(plan->p, &plan->g, node, frames);
         io.memo = v->recurs ? NULL : group->steps.v[0].memo;
-        if (l->stacked.layer)
+        if (l->stacked.device_component)
             stack(plan, v, &l->stacked, &io);
         else
             l->stacked = io;
     }
-    if (--l->nodes_left == 0 && l->stacked.layer) {
+    if (--l->nodes_left == 0 && l->stacked.device_component) {
         call(plan, math_of(v)->learn, &l->stacked);
-        l->learned = v->layer->learns;
+        l->learned = v->device_component->learns;
     }
 }
 
@@ -247,7 +248,7 @@ static void backward_group(herd_plan *plan, herd_group *group) {
         const herd_vertex *v = &plan->g.vertices[*node];
         if (!v->needs_dy)
             return;
-        lesson *l = &plan->lessons[v->layer - plan->layers->v];
+        lesson *l = &plan->lessons[v->device_component - plan->device_net->v];
         herd_pass io = pass_for(plan, *node, (herd_range){0, 0}, &(herd_span){0});
         if (!l->prepared)
             call(plan, math_of(v)->prepare, &io);

@@ -26,7 +26,7 @@ typedef struct {
 
 typedef struct herd_plan herd_plan;
 
-herd_plan *herd_plan_forward(herd_program *p, const herd_layers *layers,
+herd_plan *herd_plan_forward(herd_program *p, const herd_device_net *device_net,
                              const herd_computation_request *request);
 
 /* Of an input's frames only those that are used have a place in the inbox. */

@@ -20,7 +20,7 @@ static void visit(search *s, int node) {
     s->entered[node] = s->lowest[node] = ++s->clock;
     *HERD_PUSH(g->cx, s->open) = node;
     g->vertices[node].group = -1;
-    HERD_EACH (w, g->vertices[node].wires) {
+    HERD_EACH (w, g->vertices[node].edges) {
         if (w->source >= 0 && !s->entered[w->source])
             visit(s, w->source);
         if (w->source >= 0 && g->vertices[w->source].group < 0) {
@@ -55,7 +55,7 @@ static void advance(herd_graph *g, int **levels, cells *stack) {
     cell top = stack->v[stack->n - 1];
     int level = 1;
     levels[top.node][top.frame] = WAITING;
-    HERD_EACH (w, g->vertices[top.node].wires) {
+    HERD_EACH (w, g->vertices[top.node].edges) {
         int frame = w->reads[top.frame];
         if (frame < 0 || !is_inner(g, w))
             continue;
@@ -86,7 +86,8 @@ static void step_recurrence(herd_graph *g, herd_group *group, int **levels) {
         levels[*node] = HERD_NEW(g->cx, int, g->vertices[*node].times.n);
         if (g->vertices[*node].has_taps)
             herd_fail(g->cx, "node %s: Herd cannot put a %s inside a recurrence. " HERD_USE_KALDI,
-                      g->net->nodes.v[*node].name, g->vertices[*node].layer->c->kind->type);
+                      g->net->nodes.v[*node].name,
+                      g->vertices[*node].device_component->c->kind->type);
     }
     HERD_EACH (node, group->nodes)
         for (int f = 0; f < g->vertices[*node].times.n && !herd_error(g->cx); f++) {
@@ -117,7 +118,7 @@ static void make_spans(const herd_graph *g, herd_vertex *v) {
     if (v->recurs && (v->flags & HERD_LINEAR)) {
         first = v->width;
         end = 0;
-        HERD_EACH (w, v->wires)
+        HERD_EACH (w, v->edges)
             if (is_inner(g, w)) {
                 first = HERD_MIN(first, w->col);
                 end = HERD_MAX(end, w->col + w->dim);

@@ -1,8 +1,8 @@
-/* Turns wires into mixes. Where frames follow one another a wire is just a pointer; where they do
+/* Turns edges into mixes. Where frames follow one another an edge is just a pointer; where they do
  * not, it gets a map. */
 #include "plan/graph.h"
 
-static void add_constant(herd_program *p, herd_mix *mix, const herd_edge *w, herd_routes list,
+static void add_constant(herd_program *p, herd_mix *mix, const herd_edge *w, herd_index_map list,
                          int col) {
     for (int i = 0, end = 1; i < list.n; i = end++) {
         while (end < list.n && list.v[end].to == list.v[end - 1].to + 1)
@@ -16,22 +16,22 @@ static herd_mix empty_mix(const herd_graph *g, int frames, int cols) {
     return (herd_mix){frames * g->request.sequences, cols, g->request.sequences, .count = 0};
 }
 
-herd_mix herd_wired_input(herd_program *p, const herd_graph *g, int node, herd_range slots, int col,
-                          int cols) {
+herd_mix herd_node_input(herd_program *p, const herd_graph *g, int node, herd_range slots, int col,
+                         int cols) {
     herd_mix mix = empty_mix(g, slots.count, cols);
-    herd_routes list = {0};
-    HERD_EACH (w, g->vertices[node].wires) {
+    herd_index_map list = {0};
+    HERD_EACH (w, g->vertices[node].edges) {
         if (w->col < col || w->col >= col + cols)
             continue;
         list.n = 0;
         for (int i = 0; i < slots.count; i++)
             if (w->reads[slots.first + i] >= 0)
-                *HERD_PUSH(p->cx, list) = (herd_route){i, w->reads[slots.first + i]};
+                *HERD_PUSH(p->cx, list) = (herd_index_pair){i, w->reads[slots.first + i]};
         if (w->source < 0)
             add_constant(p, &mix, w, list, w->col - col);
         else
-            herd_mix_route(p, &mix, herd_cols(g->vertices[w->source].y, w->from, w->dim), list,
-                           w->col - col, w->scale);
+            herd_mix_add_mapped(p, &mix, herd_cols(g->vertices[w->source].y, w->from, w->dim), list,
+                                w->col - col, w->scale);
     }
     herd_release(list.v);
     return mix;
@@ -41,7 +41,7 @@ static bool has_derivative(const herd_graph *g, int64_t t) {
     return t >= g->request.min_deriv_time && t <= g->request.max_deriv_time;
 }
 
-/* The derivative at the reader's end of a wire, if there is one. */
+/* The derivative at the reader's end of an edge, if there is one. */
 static herd_view derivative_at(const herd_vertex *reader, const herd_edge *w) {
     for (const herd_span *s = reader->spans; s < reader->spans + reader->span_count; s++)
         if (w->col >= s->col && w->col < s->col + s->cols)
@@ -49,10 +49,10 @@ static herd_view derivative_at(const herd_vertex *reader, const herd_edge *w) {
     return (herd_view){0};
 }
 
-herd_mix herd_wired_derivative(herd_program *p, const herd_graph *g, int node, herd_range frames) {
+herd_mix herd_node_derivative(herd_program *p, const herd_graph *g, int node, herd_range frames) {
     const herd_vertex *v = &g->vertices[node];
     herd_mix mix = empty_mix(g, frames.count, v->y.cols);
-    herd_routes list = {0};
+    herd_index_map list = {0};
     HERD_EACH (each, v->readers) {
         const herd_edge *w = *each;
         const herd_vertex *reader = &g->vertices[w->reader];
@@ -62,8 +62,8 @@ herd_mix herd_wired_derivative(herd_program *p, const herd_graph *g, int node, h
             for (int i = w->starts[f]; i < w->starts[f + 1]; i++)
                 if (has_derivative(g, v->times.v[f]) &&
                     has_derivative(g, (int64_t)reader->slots.v[w->slots[i]] + w->shift))
-                    *HERD_PUSH(p->cx, list) = (herd_route){f - frames.first, w->slots[i]};
-        herd_mix_route(p, &mix, dx, list, w->from, w->scale);
+                    *HERD_PUSH(p->cx, list) = (herd_index_pair){f - frames.first, w->slots[i]};
+        herd_mix_add_mapped(p, &mix, dx, list, w->from, w->scale);
     }
     herd_release(list.v);
     return mix;

@@ -9,7 +9,7 @@ typedef struct {
 
 typedef HERD_LIST(use) uses;
 
-struct herd_flow {
+struct herd_dataflow {
     herd_ctx *cx;
     herd_program *p;
     HERD_LIST(uses) by_buffer;
@@ -18,98 +18,100 @@ struct herd_flow {
 };
 
 static void note_use(void *arg, herd_view *view, bool writes) {
-    herd_flow *flow = arg;
-    use u = {*view, flow->noting, flow->p->ops.v[flow->noting].args, writes};
-    const herd_buffer *buffer = herd_program_buffer(flow->p, view->v);
-    *HERD_PUSH(flow->cx, flow->by_op[u.op]) = u;
-    while (flow->by_buffer.n < flow->p->buffers.n)
-        (void)HERD_PUSH(flow->cx, flow->by_buffer);
+    herd_dataflow *dataflow = arg;
+    use u = {*view, dataflow->noting, dataflow->p->ops.v[dataflow->noting].args, writes};
+    const herd_buffer *buffer = herd_program_buffer(dataflow->p, view->v);
+    *HERD_PUSH(dataflow->cx, dataflow->by_op[u.op]) = u;
+    while (dataflow->by_buffer.n < dataflow->p->buffers.n)
+        (void)HERD_PUSH(dataflow->cx, dataflow->by_buffer);
     if (buffer && buffer->place == HERD_SCRATCH)
-        *HERD_PUSH(flow->cx, flow->by_buffer.v[buffer - flow->p->buffers.v]) = u;
+        *HERD_PUSH(dataflow->cx, dataflow->by_buffer.v[buffer - dataflow->p->buffers.v]) = u;
 }
 
-static void note_op(herd_flow *flow, int at) {
-    flow->noting = at;
-    flow->by_op[at].n = 0;
-    herd_op_visit(&flow->p->ops.v[at], note_use, flow);
+static void note_op(herd_dataflow *dataflow, int at) {
+    dataflow->noting = at;
+    dataflow->by_op[at].n = 0;
+    herd_op_visit(&dataflow->p->ops.v[at], note_use, dataflow);
 }
 
-herd_flow *herd_flow_new(herd_program *p) {
+herd_dataflow *herd_dataflow_new(herd_program *p) {
     herd_ctx *cx = herd_ctx_new(p->cx);
-    herd_flow *flow = HERD_NEW(cx, herd_flow, 1);
-    *flow = (herd_flow){.cx = cx, .p = p, .by_op = HERD_NEW(cx, uses, p->ops.n)};
+    herd_dataflow *dataflow = HERD_NEW(cx, herd_dataflow, 1);
+    *dataflow = (herd_dataflow){.cx = cx, .p = p, .by_op = HERD_NEW(cx, uses, p->ops.n)};
     for (int at = 0; at < p->ops.n; at++)
-        note_op(flow, at);
-    return flow;
+        note_op(dataflow, at);
+    return dataflow;
 }
 
-void herd_flow_finish(herd_flow *flow) {
+void herd_dataflow_finish(herd_dataflow *dataflow) {
     int kept = 0;
-    HERD_EACH (op, flow->p->ops)
+    HERD_EACH (op, dataflow->p->ops)
         if (op->args)
-            flow->p->ops.v[kept++] = *op;
-    flow->p->ops.n = kept;
-    herd_ctx_free(flow->cx);
+            dataflow->p->ops.v[kept++] = *op;
+    dataflow->p->ops.n = kept;
+    herd_ctx_free(dataflow->cx);
 }
 
-const void *herd_flow_args(const herd_flow *flow, int at, herd_op_id id) {
-    const herd_op *op = at >= 0 && at < flow->p->ops.n ? &flow->p->ops.v[at] : NULL;
+const void *herd_dataflow_args(const herd_dataflow *dataflow, int at, herd_op_id id) {
+    const herd_op *op = at >= 0 && at < dataflow->p->ops.n ? &dataflow->p->ops.v[at] : NULL;
     return op && op->id == id && !op->when ? op->args : NULL;
 }
 
-static uses uses_of(const herd_flow *flow, herd_view view) {
-    const herd_buffer *buffer = view.v ? herd_program_buffer(flow->p, view.v) : NULL;
-    int number = buffer ? (int)(buffer - flow->p->buffers.v) : flow->by_buffer.n;
-    return number < flow->by_buffer.n ? flow->by_buffer.v[number] : (uses){0};
+static uses uses_of(const herd_dataflow *dataflow, herd_view view) {
+    const herd_buffer *buffer = view.v ? herd_program_buffer(dataflow->p, view.v) : NULL;
+    int number = buffer ? (int)(buffer - dataflow->p->buffers.v) : dataflow->by_buffer.n;
+    return number < dataflow->by_buffer.n ? dataflow->by_buffer.v[number] : (uses){0};
 }
 
-static bool touches(const herd_flow *flow, const use *u, herd_view view) {
-    return u->args == flow->p->ops.v[u->op].args && herd_views_overlap(u->view, view);
+static bool touches(const herd_dataflow *dataflow, const use *u, herd_view view) {
+    return u->args == dataflow->p->ops.v[u->op].args && herd_views_overlap(u->view, view);
 }
 
-int herd_flow_source(const herd_flow *flow, int reader, herd_view view) {
+int herd_dataflow_source(const herd_dataflow *dataflow, int reader, herd_view view) {
     const use *last = NULL;
-    uses all = uses_of(flow, view);
+    uses all = uses_of(dataflow, view);
     HERD_EACH (u, all)
-        if (u->writes && u->op < reader && (!last || u->op > last->op) && touches(flow, u, view))
+        if (u->writes && u->op < reader && (!last || u->op > last->op) &&
+            touches(dataflow, u, view))
             last = u;
     return last && herd_same_view(last->view, view) ? last->op : -1;
 }
 
-int herd_flow_readers(const herd_flow *flow, int writer, herd_view view) {
+int herd_dataflow_readers(const herd_dataflow *dataflow, int writer, herd_view view) {
     int count = 0, counted = -1;
-    uses all = uses_of(flow, view);
+    uses all = uses_of(dataflow, view);
     HERD_EACH (u, all)
-        if (u->op > writer && u->op != counted && touches(flow, u, view)) {
+        if (u->op > writer && u->op != counted && touches(dataflow, u, view)) {
             counted = u->op;
             count++;
         }
     return count;
 }
 
-static bool conflict(const herd_flow *flow, int first, int second) {
-    HERD_EACH (a, flow->by_op[first])
-        HERD_EACH (b, flow->by_op[second])
+static bool conflict(const herd_dataflow *dataflow, int first, int second) {
+    HERD_EACH (a, dataflow->by_op[first])
+        HERD_EACH (b, dataflow->by_op[second])
             if ((a->writes || b->writes) && herd_views_overlap(a->view, b->view))
                 return true;
     return false;
 }
 
-bool herd_flow_can_delay(const herd_flow *flow, int at, int later) {
+bool herd_dataflow_can_delay(const herd_dataflow *dataflow, int at, int later) {
     for (int between = at + 1; between < later; between++)
-        if (conflict(flow, at, between))
+        if (conflict(dataflow, at, between))
             return false;
     return true;
 }
 
-void herd_flow_replace(herd_flow *flow, int at, herd_op_id id, const void *args, int like) {
-    herd_op *ops = flow->p->ops.v;
-    ops[at] = (herd_op){id, herd_memdup(flow->p->cx, args, herd_op_table[id].size), ops[at].when,
-                        ops[like].owner};
-    note_op(flow, at);
+void herd_dataflow_replace(herd_dataflow *dataflow, int at, herd_op_id id, const void *args,
+                           int like) {
+    herd_op *ops = dataflow->p->ops.v;
+    ops[at] = (herd_op){id, herd_memdup(dataflow->p->cx, args, herd_op_table[id].size),
+                        ops[at].when, ops[like].owner};
+    note_op(dataflow, at);
 }
 
-void herd_flow_remove(herd_flow *flow, int at) {
-    flow->p->ops.v[at].args = NULL;
-    flow->by_op[at].n = 0;
+void herd_dataflow_remove(herd_dataflow *dataflow, int at) {
+    dataflow->p->ops.v[at].args = NULL;
+    dataflow->by_op[at].n = 0;
 }

@@ -13,7 +13,7 @@ typedef struct {
 } variant;
 
 struct herd_loaded {
-    herd_queue *q;
+    herd_executor *q;
     herd_program *program;
     herd_op *ops; /* With real addresses, valid for `arena`. */
     int arena;
@@ -33,7 +33,7 @@ typedef struct {
     int64_t tag;
 } slot;
 
-struct herd_queue {
+struct herd_executor {
     herd_ctx *cx;
     herd_dev *dev;
     herd_run_mode mode;
@@ -61,7 +61,7 @@ static void grow_block(herd_dev *dev, block *b, size_t size, bool host) {
 }
 
 static void close_queue(void *arg) {
-    herd_queue *q = arg;
+    herd_executor *q = arg;
     for (int i = 0; i < HERD_SLOTS; i++) {
         q->dev->wait(q->dev, i);
         drop_block(q->dev, &q->slots[i].inbox, true);
@@ -70,9 +70,9 @@ static void close_queue(void *arg) {
     drop_block(q->dev, &q->arena, false);
 }
 
-herd_queue *herd_queue_new(herd_ctx *cx, herd_dev *dev, herd_run_mode mode) {
-    herd_queue *q = HERD_NEW(cx, herd_queue, 1);
-    *q = (herd_queue){.cx = cx, .dev = dev, .mode = mode};
+herd_executor *herd_executor_new(herd_ctx *cx, herd_dev *dev, herd_run_mode mode) {
+    herd_executor *q = HERD_NEW(cx, herd_executor, 1);
+    *q = (herd_executor){.cx = cx, .dev = dev, .mode = mode};
     herd_defer(cx, close_queue, q);
     return q;
 }
@@ -91,7 +91,7 @@ static void unload(void *arg) {
         loaded->q->tenant = NULL;
 }
 
-herd_loaded *herd_queue_load(herd_queue *q, herd_program *p) {
+herd_loaded *herd_executor_load(herd_executor *q, herd_program *p) {
     herd_loaded *loaded = HERD_NEW(p->cx, herd_loaded, 1);
     *loaded = (herd_loaded){.q = q, .program = p, .ops = HERD_NEW(p->cx, herd_op, p->ops.n)};
     for (int i = 0; i < p->ops.n; i++) {
@@ -115,10 +115,10 @@ static void relocate(void *arg, herd_view *view, bool writes) {
         view->v = loaded->q->arena.memory + b->offset + ((char *)view->v - (char *)b->view.v);
 }
 
-static void take_arena(herd_queue *q, herd_loaded *loaded) {
+static void take_arena(herd_executor *q, herd_loaded *loaded) {
     const herd_program *p = loaded->program;
     if (p->arena_size > q->arena.size) {
-        herd_queue_drain(q);
+        herd_executor_drain(q);
         grow_block(q->dev, &q->arena, p->arena_size, false);
         q->arenas++;
     }
@@ -140,7 +140,7 @@ static void take_arena(herd_queue *q, herd_loaded *loaded) {
     q->tenant = loaded;
 }
 
-static void finish_slot(herd_queue *q, int number) {
+static void finish_slot(herd_executor *q, int number) {
     slot *s = &q->slots[number];
     herd_on_done *done = s->done;
     s->done = NULL;
@@ -151,12 +151,12 @@ static void finish_slot(herd_queue *q, int number) {
         done(s->arg, s->tag, s->outbox.memory);
 }
 
-void herd_queue_drain(herd_queue *q) {
+void herd_executor_drain(herd_executor *q) {
     for (int i = 0; i < HERD_SLOTS; i++)
         finish_slot(q, (int)((q->steps + i) % HERD_SLOTS));
 }
 
-void *herd_queue_begin(herd_queue *q, herd_loaded *loaded) {
+void *herd_executor_begin(herd_executor *q, herd_loaded *loaded) {
     const herd_program *p = loaded->program;
     slot *s = &q->slots[q->steps % HERD_SLOTS];
     finish_slot(q, (int)(q->steps % HERD_SLOTS));
@@ -212,7 +212,7 @@ static herd_order order_due_ops(herd_ctx *cx, const herd_loaded *loaded) {
 }
 
 /* False if the step is not worth recording yet. */
-static bool replay(herd_queue *q, herd_loaded *loaded) {
+static bool replay(herd_executor *q, herd_loaded *loaded) {
     bool seen;
     variant *v = find_variant(loaded, &seen);
     v->last_used = q->steps;
@@ -236,7 +236,7 @@ static void run_after_ancestors(herd_dev *dev, const herd_order *order, bool *do
     dev->run(dev, &order->ops[op]);
 }
 
-static void run_shuffled(herd_queue *q, const herd_loaded *loaded) {
+static void run_shuffled(herd_executor *q, const herd_loaded *loaded) {
     herd_ctx *scratch = herd_ctx_new(q->cx);
     herd_order order = order_due_ops(scratch, loaded);
     bool *done = HERD_NEW(scratch, bool, order.count);
@@ -253,7 +253,7 @@ static void count_bytes(void *arg, herd_view *view, bool writes) {
     *(double *)arg += (double)view->rows * view->cols * herd_type_size(view->type);
 }
 
-static void run_timed(herd_queue *q, const herd_op *op) {
+static void run_timed(herd_executor *q, const herd_op *op) {
     herd_op_cost key = {.owner = op->owner, .op = op->id}, *cost = NULL;
     if (op->id == HERD_OP_gemm) {
         const herd_gemm_op *gemm = op->args;
@@ -273,7 +273,7 @@ static void run_timed(herd_queue *q, const herd_op *op) {
     herd_op_visit(op, count_bytes, &cost->bytes);
 }
 
-static void run_ops(herd_queue *q, herd_loaded *loaded) {
+static void run_ops(herd_executor *q, herd_loaded *loaded) {
     if (q->mode == HERD_RUN_SHUFFLED) {
         run_shuffled(q, loaded);
         return;
@@ -294,8 +294,8 @@ static void run_ops(herd_queue *q, herd_loaded *loaded) {
     }
 }
 
-void herd_queue_submit(herd_queue *q, herd_loaded *loaded, herd_on_done *done, void *arg,
-                       int64_t tag) {
+void herd_executor_submit(herd_executor *q, herd_loaded *loaded, herd_on_done *done, void *arg,
+                          int64_t tag) {
     if (herd_error(q->cx))
         return;
     const herd_program *p = loaded->program;
@@ -311,7 +311,7 @@ void herd_queue_submit(herd_queue *q, herd_loaded *loaded, herd_on_done *done, v
     q->steps++;
 }
 
-herd_op_costs herd_queue_costs(const herd_queue *q) {
+herd_op_costs herd_executor_costs(const herd_executor *q) {
     herd_op_costs costs = {0};
     double steps = (double)q->timed_steps;
     HERD_EACH (sum, q->costs)

@@ -5,7 +5,7 @@
 
 #include "program/program.h"
 
-typedef struct herd_queue herd_queue;
+typedef struct herd_executor herd_executor;
 typedef struct herd_loaded herd_loaded;
 
 typedef enum {
@@ -27,22 +27,22 @@ typedef struct {
 } herd_op_cost;
 typedef HERD_LIST(herd_op_cost) herd_op_costs;
 
-herd_queue *herd_queue_new(herd_ctx *cx, herd_dev *dev, herd_run_mode mode);
+herd_executor *herd_executor_new(herd_ctx *cx, herd_dev *dev, herd_run_mode mode);
 
 /* Takes a finished program. The result lives in the program's context: drain the queue before
  * freeing that. */
-herd_loaded *herd_queue_load(herd_queue *q, herd_program *p);
+herd_loaded *herd_executor_load(herd_executor *q, herd_program *p);
 
 /* The host's inbox for the next step, with the program's constants filled in. NULL on failure. */
-void *herd_queue_begin(herd_queue *q, herd_loaded *loaded);
+void *herd_executor_begin(herd_executor *q, herd_loaded *loaded);
 /* Starts the step, running the ops whose conditions hold now. */
-void herd_queue_submit(herd_queue *q, herd_loaded *loaded, herd_on_done *done, void *arg,
-                       int64_t tag);
+void herd_executor_submit(herd_executor *q, herd_loaded *loaded, herd_on_done *done, void *arg,
+                          int64_t tag);
 /* Waits for every step. */
-void herd_queue_drain(herd_queue *q);
+void herd_executor_drain(herd_executor *q);
 
 /* What HERD_RUN_PROFILED has measured. A GPU loads kernels as it meets them, so there a program
  * counts from its second run on. */
-herd_op_costs herd_queue_costs(const herd_queue *q);
+herd_op_costs herd_executor_costs(const herd_executor *q);
 
 #endif

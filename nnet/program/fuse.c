@@ -4,32 +4,33 @@
 #include "program/mix.h"
 
 /* gemm, then ReLU of just that product. */
-static void rectify_product(herd_flow *flow, int at) {
-    const herd_activate_op *relu = herd_flow_args(flow, at, HERD_OP_activate);
+static void rectify_product(herd_dataflow *dataflow, int at) {
+    const herd_activate_op *relu = herd_dataflow_args(dataflow, at, HERD_OP_activate);
     if (!relu || relu->f != HERD_RELU)
         return;
     herd_view product = herd_mix_plain(&relu->x);
-    int source = herd_flow_source(flow, at, product);
-    const herd_gemm_op *gemm = herd_flow_args(flow, source, HERD_OP_gemm);
+    int source = herd_dataflow_source(dataflow, at, product);
+    const herd_gemm_op *gemm = herd_dataflow_args(dataflow, source, HERD_OP_gemm);
     if (!gemm || gemm->c.type != relu->y.type || !herd_is_aligned(relu->y, relu->y.type) ||
-        herd_flow_readers(flow, source, product) != 1 || !herd_flow_can_delay(flow, source, at))
+        herd_dataflow_readers(dataflow, source, product) != 1 ||
+        !herd_dataflow_can_delay(dataflow, source, at))
         return;
     herd_gemm_op fused = *gemm;
     fused.c = relu->y;
     fused.rectify = true;
     if (herd_views_overlap(fused.c, fused.a) || herd_views_overlap(fused.c, fused.b))
         return;
-    herd_flow_replace(flow, at, HERD_OP_gemm, &fused, source);
-    herd_flow_remove(flow, source);
+    herd_dataflow_replace(dataflow, at, HERD_OP_gemm, &fused, source);
+    herd_dataflow_remove(dataflow, source);
 }
 
 /* The scale_cols that wrote a view, if so many ops read that and it can be done as late as `at`. */
-static const herd_scale_cols_op *scaling_of(const herd_flow *flow, int at, herd_view view,
+static const herd_scale_cols_op *scaling_of(const herd_dataflow *dataflow, int at, herd_view view,
                                             int readers, int *source) {
-    *source = herd_flow_source(flow, at, view);
-    const herd_scale_cols_op *op = herd_flow_args(flow, *source, HERD_OP_scale_cols);
-    bool fits = op && !op->add.count && herd_flow_readers(flow, *source, view) == readers;
-    return fits && herd_flow_can_delay(flow, *source, at) ? op : NULL;
+    *source = herd_dataflow_source(dataflow, at, view);
+    const herd_scale_cols_op *op = herd_dataflow_args(dataflow, *source, HERD_OP_scale_cols);
+    bool fits = op && !op->add.count && herd_dataflow_readers(dataflow, *source, view) == readers;
+    return fits && herd_dataflow_can_delay(dataflow, *source, at) ? op : NULL;
 }
 
 static bool only_masks(const herd_scale_cols_op *op) {
@@ -37,23 +38,23 @@ static bool only_masks(const herd_scale_cols_op *op) {
 }
 
 /* scale_cols, then a mask: BatchNorm and dropout. */
-static void mask_scaling(herd_flow *flow, int at) {
-    const herd_scale_cols_op *mask = herd_flow_args(flow, at, HERD_OP_scale_cols);
+static void mask_scaling(herd_dataflow *dataflow, int at) {
+    const herd_scale_cols_op *mask = herd_dataflow_args(dataflow, at, HERD_OP_scale_cols);
     int source;
     const herd_scale_cols_op *scaling =
-        only_masks(mask) ? scaling_of(flow, at, herd_mix_plain(&mask->x), 1, &source) : NULL;
+        only_masks(mask) ? scaling_of(dataflow, at, herd_mix_plain(&mask->x), 1, &source) : NULL;
     if (!scaling || scaling->mask.v)
         return;
     herd_scale_cols_op fused = *scaling;
     fused.y = mask->y;
     fused.mask = mask->mask;
-    herd_flow_replace(flow, at, HERD_OP_scale_cols, &fused, source);
-    herd_flow_remove(flow, source);
+    herd_dataflow_replace(dataflow, at, HERD_OP_scale_cols, &fused, source);
+    herd_dataflow_remove(dataflow, source);
 }
 
 /* scale_cols, then a sum with other terms: a bypass. */
-static void add_to_scaling(herd_flow *flow, int at) {
-    const herd_gather_op *sum = herd_flow_args(flow, at, HERD_OP_gather);
+static void add_to_scaling(herd_dataflow *dataflow, int at) {
+    const herd_gather_op *sum = herd_dataflow_args(dataflow, at, HERD_OP_gather);
     for (int i = 0; sum && i < sum->x.count; i++) {
         herd_mix one = sum->x, rest = sum->x;
         one.count = 1;
@@ -61,7 +62,7 @@ static void add_to_scaling(herd_flow *flow, int at) {
         rest.terms[i] = rest.terms[--rest.count];
         herd_view term = herd_mix_plain(&one);
         int source;
-        const herd_scale_cols_op *scaling = scaling_of(flow, at, term, 1, &source);
+        const herd_scale_cols_op *scaling = scaling_of(dataflow, at, term, 1, &source);
         for (int k = 0; k < rest.count; k++)
             if (herd_views_overlap(rest.terms[k].src, term))
                 scaling = NULL;
@@ -70,61 +71,64 @@ static void add_to_scaling(herd_flow *flow, int at) {
         herd_scale_cols_op fused = *scaling;
         fused.y = sum->y;
         fused.add = rest;
-        herd_flow_replace(flow, at, HERD_OP_scale_cols, &fused, source);
-        herd_flow_remove(flow, source);
+        herd_dataflow_replace(dataflow, at, HERD_OP_scale_cols, &fused, source);
+        herd_dataflow_remove(dataflow, source);
         return;
     }
 }
 
 /* A mask, then both backward ops of a BatchNorm. */
-static void mask_batch_derivative(herd_flow *flow, int at) {
-    const herd_batch_norm_back_op *back = herd_flow_args(flow, at, HERD_OP_batch_norm_back);
+static void mask_batch_derivative(herd_dataflow *dataflow, int at) {
+    const herd_batch_norm_back_op *back = herd_dataflow_args(dataflow, at, HERD_OP_batch_norm_back);
     if (!back || back->in.mask.v)
         return;
-    int source, first = herd_flow_source(flow, at, back->means);
+    int source, first = herd_dataflow_source(dataflow, at, back->means);
     herd_view dy = herd_mix_plain(&back->in.dy);
-    const herd_batch_slopes_op *slopes = herd_flow_args(flow, first, HERD_OP_batch_slopes);
+    const herd_batch_slopes_op *slopes = herd_dataflow_args(dataflow, first, HERD_OP_batch_slopes);
     const herd_scale_cols_op *mask =
-        slopes && first + 1 == at ? scaling_of(flow, first, dy, 2, &source) : NULL;
+        slopes && first + 1 == at ? scaling_of(dataflow, first, dy, 2, &source) : NULL;
     if (!only_masks(mask) || !herd_same_view(herd_mix_plain(&slopes->in.dy), dy))
         return;
     herd_batch_slopes_op fused_slopes = *slopes;
     herd_batch_norm_back_op fused_back = *back;
     fused_slopes.in.dy = fused_back.in.dy = mask->x;
     fused_slopes.in.mask = fused_back.in.mask = mask->mask;
-    herd_flow_replace(flow, first, HERD_OP_batch_slopes, &fused_slopes, first);
-    herd_flow_replace(flow, at, HERD_OP_batch_norm_back, &fused_back, at);
-    herd_flow_remove(flow, source);
+    herd_dataflow_replace(dataflow, first, HERD_OP_batch_slopes, &fused_slopes, first);
+    herd_dataflow_replace(dataflow, at, HERD_OP_batch_norm_back, &fused_back, at);
+    herd_dataflow_remove(dataflow, source);
 }
 
 /* batch_norm_back, then the backward pass of the ReLU that feeds it, and that one's statistics. */
-static void rectify_batch_derivative(herd_flow *flow, int at) {
-    const herd_activate_back_op *relu = herd_flow_args(flow, at, HERD_OP_activate_back);
+static void rectify_batch_derivative(herd_dataflow *dataflow, int at) {
+    const herd_activate_back_op *relu = herd_dataflow_args(dataflow, at, HERD_OP_activate_back);
     if (!relu || relu->f != HERD_RELU)
         return;
     herd_view dy = herd_mix_plain(&relu->dy);
-    int source = herd_flow_source(flow, at, dy);
-    const herd_batch_norm_back_op *back = herd_flow_args(flow, source, HERD_OP_batch_norm_back);
-    const herd_square_stats_op *squares = herd_flow_args(flow, at + 1, HERD_OP_square_stats);
+    int source = herd_dataflow_source(dataflow, at, dy);
+    const herd_batch_norm_back_op *back =
+        herd_dataflow_args(dataflow, source, HERD_OP_batch_norm_back);
+    const herd_square_stats_op *squares =
+        herd_dataflow_args(dataflow, at + 1, HERD_OP_square_stats);
     if (!back || back->rectified || !squares || !herd_same_view(herd_mix_plain(&squares->dy), dy) ||
         !herd_same_view(herd_mix_plain(&back->in.x), relu->y) ||
-        herd_flow_readers(flow, source, dy) != 2 || !herd_flow_can_delay(flow, source, at))
+        herd_dataflow_readers(dataflow, source, dy) != 2 ||
+        !herd_dataflow_can_delay(dataflow, source, at))
         return;
-    herd_batch_norm_back_op fused = {relu->dx,      back->means,  back->in,
-                                     true,          relu->ailing, squares->stats,
-                                     squares->dice, relu->repair, squares->chance};
-    herd_flow_replace(flow, at, HERD_OP_batch_norm_back, &fused, source);
-    herd_flow_remove(flow, source);
-    herd_flow_remove(flow, at + 1);
+    herd_batch_norm_back_op fused = {
+        relu->dx,       back->means,      back->in,     true,           relu->repair_sign,
+        squares->stats, squares->rng_key, relu->repair, squares->chance};
+    herd_dataflow_replace(dataflow, at, HERD_OP_batch_norm_back, &fused, source);
+    herd_dataflow_remove(dataflow, source);
+    herd_dataflow_remove(dataflow, at + 1);
 }
 
 void herd_fuse(herd_program *p) {
-    static void (*const patterns[])(herd_flow *, int) = {rectify_product, mask_scaling,
-                                                         add_to_scaling, mask_batch_derivative,
-                                                         rectify_batch_derivative};
-    herd_flow *flow = herd_flow_new(p);
+    static void (*const patterns[])(herd_dataflow *, int) = {rectify_product, mask_scaling,
+                                                             add_to_scaling, mask_batch_derivative,
+                                                             rectify_batch_derivative};
+    herd_dataflow *dataflow = herd_dataflow_new(p);
     for (int i = 0; i < HERD_LEN(patterns); i++)
         for (int at = 0; at < p->ops.n; at++)
-            patterns[i](flow, at);
-    herd_flow_finish(flow);
+            patterns[i](dataflow, at);
+    herd_dataflow_finish(dataflow);
 }

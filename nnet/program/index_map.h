@@ -7,22 +7,23 @@
 /* Place `to` of a result reads place `from` of a source. */
 typedef struct {
     int to, from;
-} herd_route;
+} herd_index_pair;
 
 /* In the order of `to`. */
-typedef HERD_LIST(herd_route) herd_routes;
+typedef HERD_LIST(herd_index_pair) herd_index_map;
 
 /* The routes of the derivative. */
-herd_routes herd_routes_reversed(herd_ctx *cx, herd_routes routes);
+herd_index_map herd_index_map_reversed(herd_ctx *cx, herd_index_map index_map);
 
 /* A table for places 0 to count - 1, in the form of a herd_term's map. */
-herd_view herd_routes_table(herd_program *p, herd_routes routes, int count);
+herd_view herd_index_map_table(herd_program *p, herd_index_map index_map, int count);
 
 /* Adds to a mix, at column `col`, the frames of src that the routes lead to. Frames that follow one
  * another need no map. */
-void herd_mix_route(herd_program *p, herd_mix *mix, herd_view src, herd_routes routes, int col,
-                    float scale);
+void herd_mix_add_mapped(herd_program *p, herd_mix *mix, herd_view src, herd_index_map index_map,
+                         int col, float scale);
 /* A mix of just that, `rows` tall. */
-herd_mix herd_routed(herd_program *p, herd_view src, herd_routes routes, int rows, int sequences);
+herd_mix herd_mix_mapped(herd_program *p, herd_view src, herd_index_map index_map, int rows,
+                         int sequences);
 
 #endif

@@ -120,12 +120,12 @@ static void publish(herd_program *p, const herd_preconditioner *pre) {
 
 static void refresh(herd_program *p, const herd_preconditioner *pre) {
     exact_product(p, pre->gram, pre->stack, pre->stack, true);
-    HERD_EMIT(p, natural_solve, .mixer = pre->mixer, .spectrum = pre->spectrum, .gram = pre->gram,
+    HERD_EMIT(p, ng_solve, .mixer = pre->mixer, .spectrum = pre->spectrum, .gram = pre->gram,
               .dim = pre->dim, .alpha = pre->settings.alpha, .history = pre->settings.history,
               .eta = pre->settings.eta);
     exact_product(p, pre->next, pre->mixer, pre->stack, false);
     exact_product(p, pre->next_gram, pre->next, pre->next, true);
-    HERD_EMIT(p, natural_mend, .mixer = pre->mender, .w = pre->next, .gram = pre->next_gram,
+    HERD_EMIT(p, ng_reorthogonalize, .mixer = pre->mender, .w = pre->next, .gram = pre->next_gram,
               .spectrum = pre->spectrum);
     exact_product(p, pre->w, pre->mender, pre->next, false);
     publish(p, pre);
@@ -142,7 +142,7 @@ herd_view herd_precondition(herd_program *p, herd_preconditioner *pre, herd_view
     herd_gemm_op project = {.c = h, .a = x, .b = w, .b_transposed = true, .scale = 1};
     herd_gemm_op shrink = {.c = shrunk, .a = h, .b = w, .add = x, .scale = -1};
     herd_gemm_op collect = {.c = pre->j, .a = h, .a_transposed = true, .b = x, .scale = 1};
-    herd_natural_scale_op rescale = {after, pre->spectrum, *factor, shrunk, h};
+    herd_ng_scale_op rescale = {after, pre->spectrum, *factor, shrunk, h};
 
     p->when = &pre->starting;
     publish(p, pre);
@@ -150,7 +150,7 @@ herd_view herd_precondition(herd_program *p, herd_preconditioner *pre, herd_view
         herd_emit(p, HERD_OP_gemm, &project);
         if (i == 0) { /* For the sum of x's squares. */
             herd_emit(p, HERD_OP_gemm, &shrink);
-            herd_emit(p, HERD_OP_natural_scale, &rescale);
+            herd_emit(p, HERD_OP_ng_scale, &rescale);
         }
         herd_emit(p, HERD_OP_gemm, &collect);
         refresh(p, pre);
@@ -160,7 +160,7 @@ herd_view herd_precondition(herd_program *p, herd_preconditioner *pre, herd_view
     p->when = NULL;
     herd_emit(p, HERD_OP_gemm, &project);
     herd_emit(p, HERD_OP_gemm, &shrink);
-    herd_emit(p, HERD_OP_natural_scale, &rescale);
+    herd_emit(p, HERD_OP_ng_scale, &rescale);
     p->when = &pre->collecting;
     herd_emit(p, HERD_OP_gemm, &collect);
     p->when = NULL;

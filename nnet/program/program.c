@@ -51,7 +51,7 @@ herd_view herd_scratch(herd_program *p, int rows, int cols) {
     return herd_scratch_of(p, herd_dev_type(p->dev), rows, cols);
 }
 
-herd_view herd_table(herd_program *p, const int *values, int count) {
+herd_view herd_int_constants(herd_program *p, const int *values, int count) {
     HERD_EACH (number, p->tables) {
         const herd_buffer *old = &p->buffers.v[*number];
         if (old->view.cols == count && !memcmp(old->constant, values, count * sizeof *values))
@@ -63,8 +63,8 @@ herd_view herd_table(herd_program *p, const int *values, int count) {
     return table;
 }
 
-herd_dice herd_program_dice(const herd_program *p, uint32_t salt) {
-    return (herd_dice){p->control, salt};
+herd_rng_key herd_program_rng_key(const herd_program *p, uint32_t salt) {
+    return (herd_rng_key){p->control, salt};
 }
 
 herd_buffer *herd_program_buffer(const herd_program *p, const void *address) {
@@ -142,7 +142,7 @@ static bool can_follow(const herd_buffer *old, const herd_buffer *b) {
 
 static void place_scratch(herd_program *p) {
     HERD_LIST(herd_buffer *) used = {0};
-    HERD_LIST(herd_buffer) homes = {0};
+    HERD_LIST(herd_buffer) host_caches = {0};
     size_t apart = 0;
     HERD_EACH (b, p->buffers)
         if (b->place == HERD_SCRATCH && b->first_op >= 0) {
@@ -153,17 +153,18 @@ static void place_scratch(herd_program *p) {
     if (used.n)
         qsort(used.v, used.n, sizeof(herd_buffer *), by_birth);
     HERD_EACH (each, used) {
-        herd_buffer *b = *each, *home = NULL;
-        for (int i = 0; share && i < homes.n; i++)
-            if (can_follow(&homes.v[i], b) && (!home || homes.v[i].size < home->size))
-                home = &homes.v[i];
-        if (home && home->size / 4 <= b->size) {
-            b->offset = home->offset;
-            home->last_op = b->last_op;
+        herd_buffer *b = *each, *host_cache = NULL;
+        for (int i = 0; share && i < host_caches.n; i++)
+            if (can_follow(&host_caches.v[i], b) &&
+                (!host_cache || host_caches.v[i].size < host_cache->size))
+                host_cache = &host_caches.v[i];
+        if (host_cache && host_cache->size / 4 <= b->size) {
+            b->offset = host_cache->offset;
+            host_cache->last_op = b->last_op;
         } else {
             b->offset = p->arena_size;
             p->arena_size += b->size;
-            *HERD_PUSH(p->cx, homes) = *b;
+            *HERD_PUSH(p->cx, host_caches) = *b;
         }
         herd_view whole = b->view;
         whole.cols = whole.stride;
@@ -173,7 +174,7 @@ static void place_scratch(herd_program *p) {
     HERD_EACH (padding, p->padding)
         padding->pad_cols = 0;
     herd_release(used.v);
-    herd_release(homes.v);
+    herd_release(host_caches.v);
 }
 
 void herd_program_finish(herd_program *p, bool fuse) {

@@ -55,8 +55,8 @@ herd_view herd_scratch_of(herd_program *p, herd_type type, int rows, int cols);
 /* A matrix without padding, in any place. */
 herd_view herd_buffer_new(herd_program *p, herd_place place, herd_type type, int rows, int cols);
 /* A row of constant integers. */
-herd_view herd_table(herd_program *p, const int *values, int count);
-herd_dice herd_program_dice(const herd_program *p, uint32_t salt);
+herd_view herd_int_constants(herd_program *p, const int *values, int count);
+herd_rng_key herd_program_rng_key(const herd_program *p, uint32_t salt);
 
 /* Drops ops whose results nobody reads, fuses others if asked, and lays out the buffers. */
 void herd_program_finish(herd_program *p, bool fuse);

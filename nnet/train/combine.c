@@ -5,10 +5,10 @@
 
 herd_batches herd_batches_load(herd_ctx *cx, const char *rspecifier) {
     herd_batches batches = {0};
-    herd_crew *crew = herd_crew_new(cx, 0);
-    herd_stage *egs = herd_egs_open(cx, rspecifier, HERD_ANY_EGS);
+    herd_thread_pool *thread_pool = herd_thread_pool_new(cx, 0);
+    herd_filter *egs = herd_egs_open(cx, rspecifier, HERD_ANY_EGS);
     for (herd_eg *eg; (eg = herd_egs_next_unjoined(egs));) {
-        const herd_batch *batch = herd_batch_of(cx, eg, crew);
+        const herd_batch *batch = herd_batch_of(cx, eg, thread_pool);
         herd_blame(cx, "%s", rspecifier);
         *HERD_PUSH(cx, batches) = batch;
     }
@@ -48,7 +48,7 @@ static void collect_nothing(herd_objective *self, const herd_program *p, const v
 
 void herd_recompute_stats(herd_dev *dev, herd_nnet *net, const herd_objective *objective,
                           herd_batches batches) {
-    observer o = {{.companion = xent_branch,
+    observer o = {{.xent_output = xent_branch,
                    .plan = plan_nothing,
                    .collect = collect_nothing,
                    .rename = objective->rename},
@@ -60,7 +60,7 @@ void herd_recompute_stats(herd_dev *dev, herd_nnet *net, const herd_objective *o
     herd_nnet_zero_stats(net);
     herd_evaluator *e = herd_evaluator_new(scratch, dev, net, &o.base, HERD_FOR_STATISTICS);
     herd_evaluate_batches(e, scratch, batches);
-    herd_layers_download(herd_engine_layers(herd_evaluator_engine(e)));
+    herd_device_net_download(herd_engine_device_net(herd_evaluator_engine(e)));
     herd_ctx_free(scratch);
 }
 
@@ -93,7 +93,7 @@ static double score(const judge *j) {
 static double score_other(const judge *j, const herd_nnet *net) {
     assign(j->net, net);
     herd_nnet_set_test_mode(j->net, j->test_modes, true);
-    herd_layers_upload(herd_engine_layers(herd_evaluator_engine(j->evaluator)));
+    herd_device_net_upload(herd_engine_device_net(herd_evaluator_engine(j->evaluator)));
     return score(j);
 }
 

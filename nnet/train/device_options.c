@@ -8,12 +8,12 @@
 
 enum { WAIT_SECONDS = 5 };
 
-herd_opt herd_machine_options(herd_ctx *cx, herd_device_options *machine) {
+herd_opt herd_device_flags(herd_ctx *cx, herd_device_options *device_options) {
     const herd_opt opts[] = {
-        HERD_OPT("use-gpu", &machine->use_gpu,
+        HERD_OPT("use-gpu", &device_options->use_gpu,
                  "yes, no, optional (the CPU if there is no GPU) or wait (until one has room)"),
         HERD_OPT(
-            "precision", &machine->precision,
+            "precision", &device_options->precision,
             "of a GPU's matrix products: fp32, tf32 or bf16; by default tf32 if the card has it"),
         HERD_IGNORED("compiler.cache-capacity", int),
         HERD_IGNORED("compiler.use-shortcut", bool),
@@ -73,30 +73,30 @@ static herd_dev *try_gpu(herd_ctx *cx, herd_precision precision, const char **wh
     return dev;
 }
 
-bool herd_machine_wants_gpu(herd_ctx *cx, herd_device_options machine) {
-    return strcmp(machine.use_gpu, "no") != 0 && herd_cuda_built() &&
-           (strcmp(machine.use_gpu, "optional") != 0 || herd_cards_find(cx).n > 0);
+bool herd_device_wants_gpu(herd_ctx *cx, herd_device_options device_options) {
+    return strcmp(device_options.use_gpu, "no") != 0 && herd_cuda_built() &&
+           (strcmp(device_options.use_gpu, "optional") != 0 || herd_cards_find(cx).n > 0);
 }
 
 enum { NO, YES, OPTIONAL, WAIT };
 
-static int use_of(herd_ctx *cx, herd_device_options machine) {
+static int use_of(herd_ctx *cx, herd_device_options device_options) {
     static const char *const uses[] = {"no", "yes", "optional", "wait", NULL};
-    return choose(cx, "use-gpu", machine.use_gpu, uses, "yes, no, optional or wait");
+    return choose(cx, "use-gpu", device_options.use_gpu, uses, "yes, no, optional or wait");
 }
 
-static int precision_of(herd_ctx *cx, herd_device_options machine) {
+static int precision_of(herd_ctx *cx, herd_device_options device_options) {
     static const char *const precisions[] = {"", "fp32", "tf32", "bf16", NULL};
-    return choose(cx, "precision", machine.precision, precisions, "fp32, tf32 or bf16");
+    return choose(cx, "precision", device_options.precision, precisions, "fp32, tf32 or bf16");
 }
 
-void herd_machine_check(herd_ctx *cx, herd_device_options machine) {
-    use_of(cx, machine);
-    precision_of(cx, machine);
+void herd_device_options_check(herd_ctx *cx, herd_device_options device_options) {
+    use_of(cx, device_options);
+    precision_of(cx, device_options);
 }
 
-herd_dev *herd_machine_open(herd_ctx *cx, herd_device_options machine) {
-    int use = use_of(cx, machine), precision = precision_of(cx, machine);
+herd_dev *herd_device_open(herd_ctx *cx, herd_device_options device_options) {
+    int use = use_of(cx, device_options), precision = precision_of(cx, device_options);
     const char *why = "Herd was built without CUDA";
     while (use != NO && herd_cuda_built() && !herd_error(cx)) {
         herd_dev *dev = try_gpu(cx, (herd_precision)precision, &why);
@@ -130,12 +130,12 @@ static void *read_model(void *arg) {
     return NULL;
 }
 
-herd_dev *herd_machine_start(herd_ctx *cx, herd_device_options machine, const char *model,
-                             herd_nnet **net) {
+herd_dev *herd_device_open_with_model(herd_ctx *cx, herd_device_options device_options,
+                                      const char *model, herd_nnet **net) {
     reading r = {herd_ctx_apart(cx), model, NULL};
     pthread_t thread;
     bool apart = pthread_create(&thread, NULL, read_model, &r) == 0;
-    herd_dev *dev = herd_machine_open(cx, machine);
+    herd_dev *dev = herd_device_open(cx, device_options);
     if (apart)
         pthread_join(thread, NULL);
     else

@@ -13,18 +13,18 @@ typedef struct {
 
 /* The rows --use-gpu and --precision, and Kaldi's flags for its compiler and its CUDA allocator,
  * which have no effect on results. */
-herd_opt herd_machine_options(herd_ctx *cx, herd_device_options *machine);
+herd_opt herd_device_flags(herd_ctx *cx, herd_device_options *device_options);
 
 /* Fails if either word is not one of its choices. */
-void herd_machine_check(herd_ctx *cx, herd_device_options machine);
-/* Whether herd_machine_open would look for a GPU, and there is reason to expect one. It does not
+void herd_device_options_check(herd_ctx *cx, herd_device_options device_options);
+/* Whether herd_device_open would look for a GPU, and there is reason to expect one. It does not
  * start CUDA. */
-bool herd_machine_wants_gpu(herd_ctx *cx, herd_device_options machine);
+bool herd_device_wants_gpu(herd_ctx *cx, herd_device_options device_options);
 /* NULL on failure. A build without CUDA uses the CPU whatever use_gpu says, as Kaldi's does. */
-herd_dev *herd_machine_open(herd_ctx *cx, herd_device_options machine);
+herd_dev *herd_device_open(herd_ctx *cx, herd_device_options device_options);
 
 /* The same while another thread reads a model into *net. */
-herd_dev *herd_machine_start(herd_ctx *cx, herd_device_options machine, const char *model,
-                             herd_nnet **net);
+herd_dev *herd_device_open_with_model(herd_ctx *cx, herd_device_options device_options,
+                                      const char *model, herd_nnet **net);
 
 #endif

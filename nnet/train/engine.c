@@ -29,8 +29,8 @@ typedef struct {
 struct herd_engine {
     herd_ctx *cx;
     herd_engine_settings settings;
-    herd_layers *layers;
-    herd_queue *queue;
+    herd_device_net *device_net;
+    herd_executor *executor;
     entry *entries[MOST_PLANS];
     int64_t uses;
     herd_ints key;
@@ -56,7 +56,7 @@ int herd_scores_add(herd_ctx *cx, herd_scores *totals, herd_score score) {
 
 static void close_engine(void *arg) {
     herd_engine *e = arg;
-    herd_dev *dev = e->layers->dev;
+    herd_dev *dev = e->device_net->dev;
     for (int slot = 0; slot < HERD_SLOTS; slot++)
         dev->wait(dev, slot);
     for (int i = 0; i < MOST_PLANS; i++)
@@ -72,15 +72,15 @@ herd_engine *herd_engine_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
         settings.max_deriv_time = settings.max_deriv_time_relative = INT_MAX;
     }
     e->settings = settings;
-    e->layers = herd_layers_new(cx, dev, net, settings.purpose);
-    e->queue = herd_queue_new(cx, dev, settings.mode);
+    e->device_net = herd_device_net_new(cx, dev, net, settings.purpose);
+    e->executor = herd_executor_new(cx, dev, settings.mode);
     e->cx = herd_ctx_new(cx);
     herd_defer(cx, close_engine, e);
     return e;
 }
 
-herd_layers *herd_engine_layers(const herd_engine *e) {
-    return e->layers;
+herd_device_net *herd_engine_device_net(const herd_engine *e) {
+    return e->device_net;
 }
 
 void herd_engine_name_sources(herd_engine *e, const char *model, const char *examples) {
@@ -89,12 +89,12 @@ void herd_engine_name_sources(herd_engine *e, const char *model, const char *exa
 }
 
 static bool is_output(const herd_engine *e, int node) {
-    return e->layers->net->nodes.v[node].type == HERD_NODE_OUTPUT;
+    return e->device_net->net->nodes.v[node].type == HERD_NODE_OUTPUT;
 }
 
 /* The input or output node of that name, or -1 and a failure. */
 static int find_port(herd_engine *e, const char *name) {
-    const herd_nnet *net = e->layers->net;
+    const herd_nnet *net = e->device_net->net;
     int node = herd_nnet_find_node(net, name);
     if (node >= 0 && (is_output(e, node) || net->nodes.v[node].type == HERD_NODE_INPUT))
         return node;
@@ -105,10 +105,10 @@ static int find_port(herd_engine *e, const char *name) {
 static void describe(herd_engine *e, const herd_batch *batch) {
     herd_objective *objective = e->settings.objective;
     e->key.n = 0;
-    *HERD_PUSH(e->cx, e->key) = e->layers->version;
+    *HERD_PUSH(e->cx, e->key) = e->device_net->version;
     *HERD_PUSH(e->cx, e->key) = batch->sequences;
     for (int i = 0; i < batch->count; i++) {
-        const herd_stream *s = &batch->streams[i];
+        const herd_batch_io *s = &batch->streams[i];
         int node = find_port(e, s->name);
         *HERD_PUSH(e->cx, e->key) = node;
         *HERD_PUSH(e->cx, e->key) = s->cols;
@@ -121,16 +121,17 @@ static void describe(herd_engine *e, const herd_batch *batch) {
 }
 
 /* The node that is scored beside an output, or -1. */
-static int companion_of(const entry *en, const char *output) {
+static int xent_output_of(const entry *en, const char *output) {
     herd_objective *objective = en->e->settings.objective;
-    const char *name =
-        objective && objective->companion ? objective->companion(objective, en->cx, output) : NULL;
+    const char *name = objective && objective->xent_output
+                           ? objective->xent_output(objective, en->cx, output)
+                           : NULL;
     return name ? find_port(en->e, name) : -1;
 }
 
 static void add_port(const entry *en, herd_computation_request *request, int node,
-                     const herd_stream *s) {
-    const herd_node *described = &en->e->layers->net->nodes.v[node];
+                     const herd_batch_io *s) {
+    const herd_node *described = &en->e->device_net->net->nodes.v[node];
     if (described->dim != s->cols)
         herd_fail(en->cx, "'%s' has dimension %d in the examples, but %d in the network",
                   described->name, s->cols, described->dim);
@@ -151,15 +152,15 @@ static herd_computation_request request_for(entry *en, const herd_batch *batch) 
         .observing = settings->purpose == HERD_FOR_STATISTICS ||
                      (settings->purpose == HERD_FOR_TRAINING && !settings->no_statistics)};
     int64_t last = INT64_MIN;
-    for (const herd_stream *s = batch->streams; s < batch->streams + batch->count; s++) {
+    for (const herd_batch_io *s = batch->streams; s < batch->streams + batch->count; s++) {
         int node = HERD_PUSH(en->cx, en->ports)->node = find_port(en->e, s->name);
         add_port(en, &request, node, s);
         if (!is_output(en->e, node) || herd_error(en->cx))
             continue;
         last = HERD_MAX(last, s->times[s->frames - 1]);
-        int companion = companion_of(en, s->name);
-        if (companion >= 0)
-            add_port(en, &request, companion, s);
+        int xent_output = xent_output_of(en, s->name);
+        if (xent_output >= 0)
+            add_port(en, &request, xent_output, s);
     }
     if (last == INT64_MIN)
         herd_fail(en->cx, "the examples supervise no output");
@@ -171,11 +172,11 @@ static herd_computation_request request_for(entry *en, const herd_batch *batch) 
 
 static void plan_objective(entry *en, herd_plan *plan, const herd_batch *batch, int stream) {
     const herd_engine_settings *settings = &en->e->settings;
-    int nodes[] = {en->ports.v[stream].node, companion_of(en, batch->streams[stream].name)};
+    int nodes[] = {en->ports.v[stream].node, xent_output_of(en, batch->streams[stream].name)};
     herd_objective_io task = {batch, stream, .backward = settings->purpose >= HERD_FOR_GRADIENT};
     en->program->owner = "objective";
     for (int i = 0; i < HERD_LEN(nodes) && nodes[i] >= 0; i++) {
-        task.outputs[i].node = &en->e->layers->net->nodes.v[nodes[i]];
+        task.outputs[i].node = &en->e->device_net->net->nodes.v[nodes[i]];
         task.outputs[i].y = herd_plan_output(plan, nodes[i]);
     }
     en->ports.v[stream].planned =
@@ -186,14 +187,14 @@ static void plan_objective(entry *en, herd_plan *plan, const herd_batch *batch, 
 
 static void plan_learning(entry *en, herd_plan *plan) {
     const herd_engine_settings *settings = &en->e->settings;
-    const herd_layers *layers = en->e->layers;
+    const herd_device_net *device_net = en->e->device_net;
     bool training = settings->purpose == HERD_FOR_TRAINING;
     herd_plan_backward(plan, settings->momentum || !training);
     if (training)
-        en->limits = herd_emit_update(en->program, layers, plan, settings->momentum);
-    for (int c = 0; c < layers->n; c++)
+        en->limits = herd_emit_update(en->program, device_net, plan, settings->momentum);
+    for (int c = 0; c < device_net->n; c++)
         if (herd_plan_learns(plan, c))
-            HERD_EACH (pre, layers->v[c].preconditioners)
+            HERD_EACH (pre, device_net->v[c].preconditioners)
                 *HERD_PUSH(en->cx, en->preconditioners) = *pre;
 }
 
@@ -203,9 +204,9 @@ static entry *new_entry(herd_engine *e, const herd_batch *batch) {
     *en = (entry){e,
                   cx,
                   {herd_memdup(cx, e->key.v, e->key.n * sizeof(int)), e->key.n, e->key.n},
-                  .program = herd_program_new(cx, e->layers->dev)};
+                  .program = herd_program_new(cx, e->device_net->dev)};
     herd_computation_request request = request_for(en, batch);
-    herd_plan *plan = herd_plan_forward(en->program, e->layers, &request);
+    herd_plan *plan = herd_plan_forward(en->program, e->device_net, &request);
     for (int i = 0; i < batch->count && !herd_error(cx); i++)
         if (!is_output(e, en->ports.v[i].node))
             en->ports.v[i].input = herd_plan_input(plan, en->ports.v[i].node);
@@ -214,7 +215,7 @@ static entry *new_entry(herd_engine *e, const herd_batch *batch) {
     if (e->settings.purpose >= HERD_FOR_GRADIENT && !herd_error(cx))
         plan_learning(en, plan);
     herd_program_finish(en->program, !e->settings.unfused);
-    en->loaded = herd_queue_load(e->queue, en->program);
+    en->loaded = herd_executor_load(e->executor, en->program);
     return en;
 }
 
@@ -228,7 +229,7 @@ static entry *find_entry(herd_engine *e, const herd_batch *batch) {
         if ((*en)->last_used < (*oldest)->last_used)
             oldest = en;
     }
-    herd_queue_drain(e->queue);
+    herd_executor_drain(e->executor);
     herd_ctx_free((*oldest)->cx);
     return *oldest = new_entry(e, batch);
 }
@@ -247,7 +248,7 @@ bool herd_engine_begin(herd_engine *e, const herd_batch *shape) {
         return false;
     }
     e->current->last_used = ++e->uses;
-    e->inbox = herd_queue_begin(e->queue, e->current->loaded);
+    e->inbox = herd_executor_begin(e->executor, e->current->loaded);
     return e->inbox != NULL;
 }
 
@@ -281,7 +282,7 @@ void herd_engine_submit(herd_engine *e, herd_control control, bool frozen, int64
            sizeof control);
     HERD_EACH (pre, en->preconditioners)
         herd_preconditioner_advance(*pre, frozen);
-    herd_queue_submit(e->queue, en->loaded, collect, en, tag);
+    herd_executor_submit(e->executor, en->loaded, collect, en, tag);
 }
 
 void herd_engine_run(herd_engine *e, const herd_batch *batch, herd_control control, bool frozen,
@@ -306,9 +307,9 @@ void herd_engine_run(herd_engine *e, const herd_batch *batch, herd_control contr
 }
 
 void herd_engine_drain(herd_engine *e) {
-    herd_queue_drain(e->queue);
+    herd_executor_drain(e->executor);
 }
 
 herd_op_costs herd_engine_costs(const herd_engine *e) {
-    return herd_queue_costs(e->queue);
+    return herd_executor_costs(e->executor);
 }

@@ -37,16 +37,16 @@ typedef struct herd_engine herd_engine;
 /* Uploads net, which must outlive the engine. Failures go to cx, which shares the device's. */
 herd_engine *herd_engine_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
                              herd_engine_settings settings);
-herd_layers *herd_engine_layers(const herd_engine *e);
+herd_device_net *herd_engine_device_net(const herd_engine *e);
 /* For the message when a minibatch does not fit the network. The names must outlive their use. */
 void herd_engine_name_sources(herd_engine *e, const char *model, const char *examples);
 
-/* Queues a minibatch from a feed. A frozen step leaves the preconditioners' estimates alone. */
+/* Queues a minibatch from a loader. A frozen step leaves the preconditioners' estimates alone. */
 void herd_engine_run(herd_engine *e, const herd_batch *batch, herd_control control, bool frozen,
                      int64_t tag);
 
-/* The same in stages, for input that does not come from a feed. `shape` needs only the names, times
- * and widths of its streams. Begin is false on failure. */
+/* The same in stages, for input that does not come from a loader. `shape` needs only the names,
+ * times and widths of its streams. Begin is false on failure. */
 bool herd_engine_begin(herd_engine *e, const herd_batch *shape);
 /* Where the caller puts an input stream: the rows, time-major, of the frames that are used. Those
  * are listed in *frames as positions in the stream's times. Empty for an output stream. */

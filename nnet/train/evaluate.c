@@ -49,8 +49,8 @@ herd_scores herd_evaluator_take(herd_evaluator *e, herd_ctx *cx) {
     return taken;
 }
 
-herd_scores herd_evaluate(herd_evaluator *e, herd_ctx *cx, herd_feed *feed) {
-    for (const herd_batch *batch; !herd_error(e->cx) && (batch = herd_feed_next(feed));)
+herd_scores herd_evaluate(herd_evaluator *e, herd_ctx *cx, herd_loader *loader) {
+    for (const herd_batch *batch; !herd_error(e->cx) && (batch = herd_loader_next(loader));)
         herd_evaluator_add(e, batch);
     return herd_evaluator_take(e, cx);
 }

@@ -15,8 +15,8 @@ herd_engine *herd_evaluator_engine(const herd_evaluator *e);
 void herd_evaluator_add(herd_evaluator *e, const herd_batch *batch);
 /* The totals, in cx, since the last call. Fails if one is not finite. */
 herd_scores herd_evaluator_take(herd_evaluator *e, herd_ctx *cx);
-/* Both, for all of a feed. */
-herd_scores herd_evaluate(herd_evaluator *e, herd_ctx *cx, herd_feed *feed);
+/* Both, for all of a loader. */
+herd_scores herd_evaluate(herd_evaluator *e, herd_ctx *cx, herd_loader *loader);
 
 /* Logs frame-level scores as nnet3-compute-prob does. */
 void herd_log_frame_scores(const herd_nnet *net, herd_scores scores, bool accuracy);

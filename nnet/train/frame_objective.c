@@ -24,7 +24,7 @@ typedef struct {
 
 /* Room for the entries of a sparse stream, in few enough sizes that plans come round again. */
 static int capacity(const herd_batch *batch, int stream) {
-    const herd_stream *s = &batch->streams[stream];
+    const herd_batch_io *s = &batch->streams[stream];
     int64_t room = HERD_MAX((int64_t)s->frames * batch->sequences, 1);
     while (room < s->entries)
         room *= 2;
@@ -42,7 +42,7 @@ static void describe(herd_objective *self, const herd_batch *batch, int stream, 
 static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task) {
     (void)self;
     herd_mix y = task->outputs[0].y;
-    const herd_stream *s = &task->batch->streams[task->stream];
+    const herd_batch_io *s = &task->batch->streams[task->stream];
     planned_output *out = HERD_NEW(p->cx, planned_output, 1);
     herd_view targets;
     if (s->entries < 0) {

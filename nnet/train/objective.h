@@ -45,7 +45,7 @@ struct herd_objective {
     void (*describe)(herd_objective *self, const herd_batch *batch, int stream, herd_ctx *cx,
                      herd_ints *key);
     /* The name of a second output node that is scored at the same frames, or NULL. */
-    const char *(*companion)(herd_objective *self, herd_ctx *cx, const char *output);
+    const char *(*xent_output)(herd_objective *self, herd_ctx *cx, const char *output);
     /* Appends the ops. Returns what `pack` and `collect` need, allocated in the program. */
     void *(*plan)(herd_objective *self, herd_program *p, herd_objective_io *task);
     /* Puts the supervision into a step's inbox. */

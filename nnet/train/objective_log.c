@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-herd_journal herd_journal_new(herd_ctx *cx, const herd_nnet *net, int interval) {
-    return (herd_journal){cx, net, interval,
-                          .limited = HERD_NEW(cx, int64_t, net->components.n + 1)};
+herd_objective_log herd_objective_log_new(herd_ctx *cx, const herd_nnet *net, int interval) {
+    return (herd_objective_log){cx, net, interval,
+                                .limited = HERD_NEW(cx, int64_t, net->components.n + 1)};
 }
 
 const char *herd_score_text(herd_ctx *cx, herd_score score) {
@@ -14,7 +14,7 @@ const char *herd_score_text(herd_ctx *cx, herd_score score) {
     return herd_format(cx, "%g + %g = %g", objective, penalty, objective + penalty);
 }
 
-static void log_phase(herd_ctx *cx, const herd_journal *j, const char *name,
+static void log_phase(herd_ctx *cx, const herd_objective_log *j, const char *name,
                       const herd_phase *phase, int64_t next) {
     const char *which =
         phase->minibatches == j->interval
@@ -25,7 +25,7 @@ static void log_phase(herd_ctx *cx, const herd_journal *j, const char *name,
              herd_score_text(cx, phase->score), phase->score.weight);
 }
 
-static void note_score(herd_ctx *cx, herd_journal *j, int64_t minibatch, herd_score score) {
+static void note_score(herd_ctx *cx, herd_objective_log *j, int64_t minibatch, herd_score score) {
     if (!isfinite(score.objective + score.penalty + score.weight))
         herd_fail(cx,
                   "minibatch %" PRId64 ": the objective for '%s' is not finite. The examples hold "
@@ -45,7 +45,7 @@ static void note_score(herd_ctx *cx, herd_journal *j, int64_t minibatch, herd_sc
     phase->score.weight += score.weight;
 }
 
-static void note_limits(herd_journal *j, int64_t minibatch, const float *limits) {
+static void note_limits(herd_objective_log *j, int64_t minibatch, const float *limits) {
     int count = j->net->components.n;
     float norm = limits[count + 1];
     if (isnan(norm))
@@ -61,8 +61,8 @@ static void note_limits(herd_journal *j, int64_t minibatch, const float *limits)
     j->steps++;
 }
 
-void herd_journal_note(herd_journal *j, int64_t minibatch, const char *suffix,
-                       const herd_result *result) {
+void herd_objective_log_note(herd_objective_log *j, int64_t minibatch, const char *suffix,
+                             const herd_result *result) {
     herd_ctx *cx = herd_ctx_new(j->cx);
     HERD_EACH (each, result->scores) {
         herd_score score = *each;
@@ -83,7 +83,7 @@ static const herd_score *next_by_name(const herd_scores *scores, const herd_scor
     return next;
 }
 
-void herd_journal_close(const herd_journal *j) {
+void herd_objective_log_close(const herd_objective_log *j) {
     for (const herd_score *s = NULL; (s = next_by_name(&j->totals, s));) {
         HERD_LOG("Overall average objective function for '%s' is %s over %g frames.", s->name,
                  herd_score_text(j->cx, *s), s->weight);

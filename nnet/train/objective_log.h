@@ -19,13 +19,13 @@ typedef struct {
     HERD_LIST(herd_phase) phases; /* One for each of the totals. */
     int64_t steps;
     int64_t *limited; /* Steps, for each component and then for all together. */
-} herd_journal;
+} herd_objective_log;
 
-herd_journal herd_journal_new(herd_ctx *cx, const herd_nnet *net, int interval);
+herd_objective_log herd_objective_log_new(herd_ctx *cx, const herd_nnet *net, int interval);
 /* Fails if the step was not finite. The suffix is added to the names of the outputs. */
-void herd_journal_note(herd_journal *j, int64_t minibatch, const char *suffix,
-                       const herd_result *result);
-void herd_journal_close(const herd_journal *j);
+void herd_objective_log_note(herd_objective_log *j, int64_t minibatch, const char *suffix,
+                             const herd_result *result);
+void herd_objective_log_close(const herd_objective_log *j);
 
 /* "-1.5", or with a penalty "-1.5 + -0.25 = -1.75". */
 const char *herd_score_text(herd_ctx *cx, herd_score score);

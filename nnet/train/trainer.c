@@ -12,7 +12,7 @@ struct herd_trainer {
     herd_objective *objective;
     bool momentum, fresh;
     herd_train_settings settings;
-    herd_journal journal;
+    herd_objective_log objective_log;
     herd_job_result job;
     double began;
 };
@@ -30,7 +30,7 @@ herd_train_settings herd_train_defaults(void) {
                                  .zero_stats = true};
 }
 
-herd_opt herd_train_options(herd_ctx *cx, herd_train_settings *s) {
+herd_opt herd_trainer_flags(herd_ctx *cx, herd_train_settings *s) {
     const herd_opt opts[] = {
         HERD_OPT("momentum", &s->momentum, "the share of each update that is kept for the next"),
         HERD_OPT("max-param-change", &s->max_param_change,
@@ -82,7 +82,8 @@ static void on_result(void *arg, const herd_result *result) {
     herd_trainer *t = arg;
     if (t->job.divergence)
         return;
-    herd_journal_note(&t->journal, result->tag / 2, result->tag % 2 ? "_backstitch" : "", result);
+    herd_objective_log_note(&t->objective_log, result->tag / 2,
+                            result->tag % 2 ? "_backstitch" : "", result);
     t->job.divergence = herd_error(t->job_cx);
     if (t->job.divergence && !t->settings.may_diverge)
         herd_fail(t->cx, "%s", t->job.divergence);
@@ -115,24 +116,25 @@ herd_engine *herd_trainer_engine(const herd_trainer *t) {
 }
 
 void herd_trainer_begin(herd_trainer *t, const herd_train_settings *settings, double started) {
-    herd_layers *layers = herd_engine_layers(t->engine);
+    herd_device_net *device_net = herd_engine_device_net(t->engine);
     check(t, settings);
     free_job(t);
     t->job_cx = herd_ctx_new(NULL);
     t->settings = *settings;
-    t->journal = herd_journal_new(t->job_cx, layers->net, settings->print_interval);
+    t->objective_log = herd_objective_log_new(t->job_cx, device_net->net, settings->print_interval);
     if (!t->fresh)
-        herd_layers_restart(layers);
+        herd_device_net_restart(device_net);
     if (settings->zero_stats)
-        herd_layers_zero_stats(layers);
+        herd_device_net_zero_stats(device_net);
     t->fresh = false;
     t->began = herd_now();
     t->job = (herd_job_result){.startup = t->began - started};
 }
 
-const herd_batch *herd_trainer_next(herd_trainer *t, herd_feed *feed) {
+const herd_batch *herd_trainer_next(herd_trainer *t, herd_loader *loader) {
     double before = herd_now();
-    const herd_batch *batch = herd_error(t->cx) || t->job.divergence ? NULL : herd_feed_next(feed);
+    const herd_batch *batch =
+        herd_error(t->cx) || t->job.divergence ? NULL : herd_loader_next(loader);
     t->job.input += herd_now() - before;
     return batch;
 }
@@ -144,7 +146,7 @@ void herd_trainer_step(herd_trainer *t, const herd_batch *batch) {
     int64_t number = t->job.minibatches++;
     uint32_t job_key = herd_hash((uint32_t)s->seed + 1);
     herd_control control = {.seed = herd_hash(job_key + (uint32_t)number),
-                            .coins = s->coins,
+                            .forced_draw = s->forced_draw,
                             .step = 1 - s->momentum,
                             .limit_scale = 1,
                             .max_change = s->max_param_change,
@@ -170,31 +172,31 @@ void herd_trainer_step(herd_trainer *t, const herd_batch *batch) {
 
 herd_scores *herd_trainer_totals(herd_trainer *t) {
     herd_engine_drain(t->engine);
-    return &t->journal.totals;
+    return &t->objective_log.totals;
 }
 
 herd_job_result herd_trainer_end(herd_trainer *t) {
     herd_engine_drain(t->engine);
     t->job.compute = herd_now() - t->began - t->job.input;
-    t->job.scores = t->journal.totals;
+    t->job.scores = t->objective_log.totals;
     t->job.frames = t->job.scores.n ? t->job.scores.v[0].weight : 0;
     if (herd_error(t->cx) || t->job.divergence)
         return t->job;
-    herd_journal_close(&t->journal);
+    herd_objective_log_close(&t->objective_log);
     if (t->objective->report)
         t->objective->report(t->objective);
     return t->job;
 }
 
 herd_job_result herd_trainer_run(herd_trainer *t, const herd_train_settings *settings,
-                                 herd_feed *feed, double started) {
+                                 herd_loader *loader, double started) {
     herd_trainer_begin(t, settings, started);
-    for (const herd_batch *batch; (batch = herd_trainer_next(t, feed));)
+    for (const herd_batch *batch; (batch = herd_trainer_next(t, loader));)
         herd_trainer_step(t, batch);
     return herd_trainer_end(t);
 }
 
-void herd_job_log_speed(const herd_job_result *job) {
+void herd_log_job_speed(const herd_job_result *job) {
     double total = job->startup + job->input + job->compute;
     HERD_LOG("Trained on %" PRId64 " minibatches in %.3f s, at %.0f frames per second: "
              "start-up %.3f s, waiting for input %.3f s, compute %.3f s.",

@@ -16,13 +16,13 @@ typedef struct {
     float momentum, max_param_change, l2_factor, batchnorm_stats_scale, backstitch_scale;
     int backstitch_interval, print_interval, seed;
     bool zero_stats;
-    herd_coins coins;
+    herd_forced_draw forced_draw;
     bool may_diverge; /* Values that are not finite end the job, but are no failure. */
 } herd_train_settings;
 
 /* Kaldi's defaults, and the rows for its flags. */
 herd_train_settings herd_train_defaults(void);
-herd_opt herd_train_options(herd_ctx *cx, herd_train_settings *settings);
+herd_opt herd_trainer_flags(herd_ctx *cx, herd_train_settings *settings);
 
 typedef struct herd_trainer herd_trainer;
 
@@ -40,14 +40,14 @@ typedef struct {
     const char *divergence;         /* Or NULL. The trainer is unfit for further jobs after one. */
 } herd_job_result;
 
-/* A whole job: begin, a step for each minibatch of the feed, and end. `started` is the herd_now at
- * which its start-up began. */
+/* A whole job: begin, a step for each minibatch of the loader, and end. `started` is the herd_now
+ * at which its start-up began. */
 herd_job_result herd_trainer_run(herd_trainer *t, const herd_train_settings *settings,
-                                 herd_feed *feed, double started);
+                                 herd_loader *loader, double started);
 
 void herd_trainer_begin(herd_trainer *t, const herd_train_settings *settings, double started);
-/* herd_feed_next, timed as waiting for input. */
-const herd_batch *herd_trainer_next(herd_trainer *t, herd_feed *feed);
+/* herd_loader_next, timed as waiting for input. */
+const herd_batch *herd_trainer_next(herd_trainer *t, herd_loader *loader);
 void herd_trainer_step(herd_trainer *t, const herd_batch *batch);
 /* Waits for the steps, and gives the job's totals so far. Another worker's may be added to them. */
 herd_scores *herd_trainer_totals(herd_trainer *t);
@@ -55,6 +55,6 @@ herd_scores *herd_trainer_totals(herd_trainer *t);
 herd_job_result herd_trainer_end(herd_trainer *t);
 
 /* The last line of a training log. */
-void herd_job_log_speed(const herd_job_result *job);
+void herd_log_job_speed(const herd_job_result *job);
 
 #endif

@@ -6,7 +6,7 @@
 #include "plan/plan.h"
 
 /* Returns the outbox row that herd_result calls `limits`. */
-herd_view herd_emit_update(herd_program *p, const herd_layers *layers, const herd_plan *plan,
-                           bool momentum);
+herd_view herd_emit_update(herd_program *p, const herd_device_net *device_net,
+                           const herd_plan *plan, bool momentum);
 
 #endif

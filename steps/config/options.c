@@ -27,52 +27,53 @@ typedef struct {
 
 typedef HERD_LIST(flag) flags;
 
-static herd_recipe defaults(herd_driver driver) {
+static herd_train_options defaults(herd_driver_type driver) {
     bool chain = driver == HERD_CHAIN, recurrent = driver & RECURRENT;
-    herd_recipe r = {.driver = driver, .raw = driver & RAW, .chain = herd_chain_defaults()};
-    r.dense_targets = r.combine = r.cleanup = r.remove_egs = true;
-    r.frames_per_eg = 8;
-    r.samples_per_iter = recurrent ? 20000 : 400000;
-    r.frames_per_iter = 800000;
-    r.egs_jobs = r.raw ? 4 : 0;
-    r.chunk_width = "20";
-    r.chunk_left = recurrent ? 40 : 0;
-    r.chunk_left_initial = r.chunk_right_final = -1;
-    r.left_tolerance = r.right_tolerance = 5;
-    r.subsampling = r.alignment_subsampling = 3;
-    r.lda_prune = 4;
-    r.prior_scale_power = -0.25;
-    r.lda_jobs = r.prior_jobs = 10;
-    r.epochs = chain ? 10 : 8;
-    r.first_rate = chain ? 0.0002 : 0.0003;
-    r.last_rate = chain ? 0.00002 : 0.00003;
-    r.shrink = recurrent ? 0.99 : 1;
-    r.saturation = 0.4;
-    r.momentum = recurrent ? 0.5 : 0;
-    r.max_param_change = 2;
-    r.first_jobs = r.jobs_step = r.backstitch_interval = 1;
-    r.last_jobs = 8;
-    r.shuffle_buffer = 5000;
-    r.margin = recurrent ? 8 : HERD_NO_MARGIN;
-    r.minibatch = chain ? "128" : recurrent ? "100" : "512";
-    r.models_to_combine = 20;
-    r.evaluations = 30;
-    r.prior_subset = 20000;
-    r.cmd = "queue.pl";
-    r.averaging = "auto";
-    r.machine.use_gpu = "yes";
-    r.stage = -4;
-    r.exit_stage = INT_MAX;
-    r.preserve_interval = 100;
-    r.patience = 20;
-    return r;
+    herd_train_options opt = {
+        .driver = driver, .raw = driver & RAW, .chain = herd_chain_defaults()};
+    opt.dense_targets = opt.combine = opt.cleanup = opt.remove_egs = true;
+    opt.frames_per_eg = 8;
+    opt.samples_per_iter = recurrent ? 20000 : 400000;
+    opt.frames_per_iter = 800000;
+    opt.egs_jobs = opt.raw ? 4 : 0;
+    opt.chunk_width = "20";
+    opt.chunk_left = recurrent ? 40 : 0;
+    opt.chunk_left_initial = opt.chunk_right_final = -1;
+    opt.left_tolerance = opt.right_tolerance = 5;
+    opt.subsampling = opt.alignment_subsampling = 3;
+    opt.lda_prune = 4;
+    opt.prior_scale_power = -0.25;
+    opt.lda_jobs = opt.prior_jobs = 10;
+    opt.epochs = chain ? 10 : 8;
+    opt.first_rate = chain ? 0.0002 : 0.0003;
+    opt.last_rate = chain ? 0.00002 : 0.00003;
+    opt.shrink = recurrent ? 0.99 : 1;
+    opt.saturation = 0.4;
+    opt.momentum = recurrent ? 0.5 : 0;
+    opt.max_param_change = 2;
+    opt.first_jobs = opt.jobs_step = opt.backstitch_interval = 1;
+    opt.last_jobs = 8;
+    opt.shuffle_buffer = 5000;
+    opt.margin = recurrent ? 8 : HERD_NO_MARGIN;
+    opt.minibatch = chain ? "128" : recurrent ? "100" : "512";
+    opt.models_to_combine = 20;
+    opt.evaluations = 30;
+    opt.prior_subset = 20000;
+    opt.cmd = "queue.pl";
+    opt.averaging = "auto";
+    opt.device_options.use_gpu = "yes";
+    opt.stage = -4;
+    opt.exit_stage = INT_MAX;
+    opt.preserve_interval = 100;
+    opt.patience = 20;
+    return opt;
 }
 
 #define FLAG(drivers, name, member, help) \
-    { drivers, HERD_OPT(name, &r->member, help) }
+    { drivers, HERD_OPT(name, &opt->member, help) }
 #define TUNING "trainer.optimization."
 
-static flags flags_of(herd_ctx *cx, herd_recipe *r, int *left_truncate) {
+static flags flags_of(herd_ctx *cx, herd_train_options *opt, int *left_truncate) {
     /* clang-format off */
     const flag all[] = {
         FLAG(ALL | FREE, "dir", dir, "the experiment's folder"),
@@ -149,11 +150,11 @@ static flags flags_of(herd_ctx *cx, herd_recipe *r, int *left_truncate) {
         FLAG(ALL | FREE, "stage", stage, "where to start: an iteration, or a negative step of preparation"),
         FLAG(ALL | FREE, "exit-stage", exit_stage, "the iteration before which to stop"),
         FLAG(ALL | FREE, "cmd", cmd, "what starts workers and other jobs"),
-        FLAG(ALL | FREE, "use-gpu", machine.use_gpu, "yes, true, no, false, optional or wait"),
-        FLAG(ALL | FREE, "precision", machine.precision, "fp32, tf32 or bf16"),
+        FLAG(ALL | FREE, "use-gpu", device_options.use_gpu, "yes, true, no, false, optional or wait"),
+        FLAG(ALL | FREE, "precision", device_options.precision, "fp32, tf32 or bf16"),
         FLAG(ALL | FREE, "workers", workers, "how many to start; 0 for as many as there are GPUs and jobs"),
         FLAG(ALL, "fit-jobs", fit_jobs, "make the final number of jobs that of the workers"),
-        FLAG(ALL | FREE, "averaging", averaging, HERD_MEANS_HELP),
+        FLAG(ALL | FREE, "averaging", averaging, HERD_TRANSPORT_HELP),
         FLAG(ALL | FREE, "address", address, "this PC's IPv4 address for the workers; by default any"),
         FLAG(ALL | FREE, "patience", patience, "seconds of silence after which a worker is lost"),
         FLAG(ALL | FREE, "share-gpus", share_gpus, "let workers share a card, for checks"),
@@ -171,7 +172,7 @@ static flags flags_of(herd_ctx *cx, herd_recipe *r, int *left_truncate) {
     for (const flag *f = all; f < all + HERD_LEN(all); f++) {
         if (f->row.type == HERD_OPT_STRING && f->row.value && !*(const char **)f->row.value)
             *(const char **)f->row.value = "";
-        if (f->drivers & r->driver)
+        if (f->drivers & opt->driver)
             *HERD_PUSH(cx, own) = *f;
     }
     return own;
@@ -214,7 +215,7 @@ static const char *value_of(char **words, const char *option) {
     return value;
 }
 
-static herd_driver infer_driver(herd_ctx *parent, char **words) {
+static herd_driver_type infer_driver(herd_ctx *parent, char **words) {
     const char *config = value_of(words, "--config"), *egs = value_of(words, "--egs.dir");
     const char *model = value_of(words, "--trainer.input-model");
     if (access(herd_format(parent, "%s/cegs.1.ark", egs), F_OK) == 0)
@@ -228,7 +229,7 @@ static herd_driver infer_driver(herd_ctx *parent, char **words) {
     return recurs ? HERD_RAW_RNN : HERD_RAW_DNN;
 }
 
-static herd_driver driver_named(herd_ctx *cx, const char *name) {
+static herd_driver_type driver_named(herd_ctx *cx, const char *name) {
     static const char *const names[] = {"dnn", "rnn", "raw-dnn", "raw-rnn", "chain"};
     for (int i = 0; i < HERD_LEN(names); i++)
         if (!strcmp(name, names[i]))
@@ -242,50 +243,52 @@ static void require(herd_ctx *cx, bool holds, const char *rule) {
         herd_fail(cx, "%s", rule);
 }
 
-static void check(herd_ctx *cx, const herd_recipe *r) {
-    bool named = !r->standalone;
-    require(cx, *r->dir, "--dir is required");
-    require(cx, !strpbrk(r->dir, "<>|&;$`()*?\"'\\"),
+static void check(herd_ctx *cx, const herd_train_options *opt) {
+    bool named = !opt->standalone;
+    require(cx, *opt->dir, "--dir is required");
+    require(cx, !strpbrk(opt->dir, "<>|&;$`()*?\"'\\"),
             "--dir cannot have a character that --cmd would leave to a shell, such as ; or $");
-    require(cx, named ? !*r->config : !*r->config != !*r->input_model,
+    require(cx, named ? !*opt->config : !*opt->config != !*opt->input_model,
             "give one of these: a driver's name such as chain, --config, or --trainer.input-model");
-    require(cx, named || !r->own_egs, "without a driver's name, --egs.dir is required");
-    require(cx, !*r->init_config || *r->config, "--init-config needs --config");
-    require(cx, !(r->driver & ALIGNED) || *r->ali_dir, "--ali-dir is required");
-    require(cx, r->driver != HERD_CHAIN || !named || *r->tree_dir, "--tree-dir is required");
-    require(cx, r->epochs > 0 && r->first_rate > 0 && r->last_rate > 0,
+    require(cx, named || !opt->own_egs, "without a driver's name, --egs.dir is required");
+    require(cx, !*opt->init_config || *opt->config, "--init-config needs --config");
+    require(cx, !(opt->driver & ALIGNED) || *opt->ali_dir, "--ali-dir is required");
+    require(cx, opt->driver != HERD_CHAIN || !named || *opt->tree_dir, "--tree-dir is required");
+    require(cx, opt->epochs > 0 && opt->first_rate > 0 && opt->last_rate > 0,
             "the number of epochs and the learning rates must be positive");
     require(cx,
-            HERD_MIN(r->first_jobs, r->last_jobs) > 0 && r->jobs_step > 0 &&
-                HERD_MAX(r->first_jobs, r->last_jobs) <= HERD_MAX_TRAINING_JOBS,
+            HERD_MIN(opt->first_jobs, opt->last_jobs) > 0 && opt->jobs_step > 0 &&
+                HERD_MAX(opt->first_jobs, opt->last_jobs) <= HERD_MAX_TRAINING_JOBS,
             "the numbers of jobs must be from 1 to 4096, and their step positive");
-    require(cx, r->workers >= 0 && r->workers <= HERD_MAX_WORKERS, "--workers is at most 256");
-    require(cx, r->frames_per_eg > 0 && r->subsampling > 0,
+    require(cx, opt->workers >= 0 && opt->workers <= HERD_MAX_WORKERS, "--workers is at most 256");
+    require(cx, opt->frames_per_eg > 0 && opt->subsampling > 0,
             "the frames in an example and the subsampling factor must be positive");
-    require(cx, r->chunk_left >= 0 && r->chunk_right >= 0, "a chunk's context cannot be negative");
-    require(cx, r->models_to_combine > 0 && r->evaluations > 0 && r->preserve_interval > 0,
+    require(cx, opt->chunk_left >= 0 && opt->chunk_right >= 0,
+            "a chunk's context cannot be negative");
+    require(cx, opt->models_to_combine > 0 && opt->evaluations > 0 && opt->preserve_interval > 0,
             "the numbers of models to combine, score and preserve must be positive");
     require(cx,
-            r->lda_jobs > 0 && r->prior_subset > 0 && r->prior_jobs > 0 &&
-                r->prior_jobs <= HERD_MAX_TRAINING_JOBS,
+            opt->lda_jobs > 0 && opt->prior_subset > 0 && opt->prior_jobs > 0 &&
+                opt->prior_jobs <= HERD_MAX_TRAINING_JOBS,
             "the LDA statistics and the priors need from 1 to 4096 jobs, and some examples");
-    require(cx, r->patience >= 1, "--patience is at least 1");
-    herd_parse_sizes(cx, r->minibatch);
-    herd_parse_means(cx, r->averaging);
-    herd_machine_check(cx, herd_recipe_job(cx, r, herd_train_defaults()).machine);
+    require(cx, opt->patience >= 1, "--patience is at least 1");
+    herd_parse_sizes(cx, opt->minibatch);
+    herd_parse_transport(cx, opt->averaging);
+    herd_device_options_check(
+        cx, herd_job_settings_from(cx, opt, herd_train_defaults()).device_options);
 }
 
-bool herd_recipe_parse(herd_ctx *cx, char **argv, herd_recipe *r) {
+bool herd_train_options_parse(herd_ctx *cx, char **argv, herd_train_options *opt) {
     bool named = argv[0] && argv[0][0] != '-';
     int left_truncate = HERD_NO_MARGIN;
-    *r = defaults(HERD_RAW_DNN);
-    char **words = joined(cx, argv + named, flags_of(cx, r, &left_truncate));
-    *r = defaults(named ? driver_named(cx, argv[0]) : infer_driver(cx, words));
+    *opt = defaults(HERD_RAW_DNN);
+    char **words = joined(cx, argv + named, flags_of(cx, opt, &left_truncate));
+    *opt = defaults(named ? driver_named(cx, argv[0]) : infer_driver(cx, words));
     if (!named) {
-        r->raw = r->standalone = true;
-        r->cmd = "herd run";
+        opt->raw = opt->standalone = true;
+        opt->cmd = "herd run";
     }
-    flags own = flags_of(cx, r, &left_truncate);
+    flags own = flags_of(cx, opt, &left_truncate);
     words = joined(cx, argv + named, own);
 
     HERD_LIST(herd_opt) rows = {0};
@@ -301,53 +304,56 @@ bool herd_recipe_parse(herd_ctx *cx, char **argv, herd_recipe *r) {
 
     HERD_EACH (f, own)
         if (!(f->drivers & FREE))
-            *HERD_PUSH(cx, r->fixed) = herd_opt_text(cx, &f->row);
+            *HERD_PUSH(cx, opt->fixed) = herd_opt_text(cx, &f->row);
     bool use;
-    if (herd_parse_bool(r->machine.use_gpu, &use))
-        r->machine.use_gpu = use ? "yes" : "no";
+    if (herd_parse_bool(opt->device_options.use_gpu, &use))
+        opt->device_options.use_gpu = use ? "yes" : "no";
     if (left_truncate != HERD_NO_MARGIN)
-        r->margin = -left_truncate;
-    r->own_egs = !*r->egs_dir;
-    if (r->own_egs)
-        r->egs_dir = herd_format(cx, "%s/egs", r->dir);
-    r->chain.graph = herd_format(cx, "%s/den.fst", r->dir);
-    check(cx, r);
+        opt->margin = -left_truncate;
+    opt->own_egs = !*opt->egs_dir;
+    if (opt->own_egs)
+        opt->egs_dir = herd_format(cx, "%s/egs", opt->dir);
+    opt->chain.graph = herd_format(cx, "%s/den.fst", opt->dir);
+    check(cx, opt);
     return !herd_error(cx);
 }
 
-const char *herd_program_prefix(const herd_recipe *r) {
-    return r->driver == HERD_CHAIN ? "nnet3-chain" : "nnet3";
+const char *herd_program_prefix(const herd_train_options *opt) {
+    return opt->driver == HERD_CHAIN ? "nnet3-chain" : "nnet3";
 }
 
-const char *herd_egs_word(const herd_recipe *r) {
-    return r->driver == HERD_CHAIN ? "cegs" : "egs";
+const char *herd_egs_word(const herd_train_options *opt) {
+    return opt->driver == HERD_CHAIN ? "cegs" : "egs";
 }
 
-const char *herd_model_named(herd_ctx *cx, const herd_recipe *r, const char *name) {
-    return herd_format(cx, "%s/%s.%s", r->dir, name, r->raw ? "raw" : "mdl");
+const char *herd_model_named(herd_ctx *cx, const herd_train_options *opt, const char *name) {
+    return herd_format(cx, "%s/%s.%s", opt->dir, name, opt->raw ? "raw" : "mdl");
 }
 
-const char *herd_model_path(herd_ctx *cx, const herd_recipe *r, int iteration) {
-    return herd_model_named(cx, r, herd_format(cx, "%d", iteration));
+const char *herd_model_path(herd_ctx *cx, const herd_train_options *opt, int iteration) {
+    return herd_model_named(cx, opt, herd_format(cx, "%d", iteration));
 }
 
-void herd_recipe_save(herd_ctx *cx, const herd_recipe *r, const herd_am *am, const char *path) {
-    if (r->raw)
+void herd_save_run_model(herd_ctx *cx, const herd_train_options *opt, const herd_am *am,
+                         const char *path) {
+    if (opt->raw)
         herd_nnet_save(cx, am->net, path, true);
     else
         herd_am_save(cx, am, path, true);
 }
 
-herd_job_settings herd_recipe_job(herd_ctx *cx, const herd_recipe *r, herd_train_settings train) {
-    herd_job_settings s = {train, r->chain, r->machine};
+herd_job_settings herd_job_settings_from(herd_ctx *cx, const herd_train_options *opt,
+                                         herd_train_settings train) {
+    herd_job_settings s = {train, opt->chain, opt->device_options};
     s.train.print_interval = 10;
-    s.train.momentum = (float)r->momentum;
-    s.train.backstitch_interval = r->backstitch_interval;
+    s.train.momentum = (float)opt->momentum;
+    s.train.backstitch_interval = opt->backstitch_interval;
     s.train.may_diverge = true;
-    const herd_opt rows[] = {herd_train_options(cx, &s.train), herd_machine_options(cx, &s.machine),
+    const herd_opt rows[] = {herd_trainer_flags(cx, &s.train),
+                             herd_device_flags(cx, &s.device_options),
                              herd_chain_options(cx, &s.chain)};
     herd_strings given =
-        herd_split(cx, herd_format(cx, "%s %s", r->trainer_options, r->chain_options), " \t\n");
+        herd_split(cx, herd_format(cx, "%s %s", opt->trainer_options, opt->chain_options), " \t\n");
     herd_strings words = {0};
     *HERD_PUSH(cx, words) = "";
     HERD_EACH (word, given)
@@ -355,13 +361,13 @@ herd_job_settings herd_recipe_job(herd_ctx *cx, const herd_recipe *r, herd_train
             *HERD_PUSH(cx, words) = *word;
     *HERD_PUSH(cx, words) = NULL;
     if (!herd_error(cx) && !herd_parse_args_quietly(cx, (char **)words.v, rows,
-                                                    HERD_LEN(rows) - (r->driver != HERD_CHAIN)))
+                                                    HERD_LEN(rows) - (opt->driver != HERD_CHAIN)))
         herd_blame(cx, "--trainer.add-option");
     return s;
 }
 
-herd_objective *herd_recipe_objective(herd_ctx *cx, const herd_recipe *r, herd_dev *dev,
-                                      const herd_chain_settings *chain, bool per_class) {
-    return r->driver == HERD_CHAIN ? herd_chain_objective(cx, dev, chain)
-                                   : herd_frame_objective(cx, per_class);
+herd_objective *herd_run_objective(herd_ctx *cx, const herd_train_options *opt, herd_dev *dev,
+                                   const herd_chain_settings *chain, bool per_class) {
+    return opt->driver == HERD_CHAIN ? herd_chain_objective(cx, dev, chain)
+                                     : herd_frame_objective(cx, per_class);
 }

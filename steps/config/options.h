@@ -14,14 +14,14 @@ typedef enum {
     HERD_RAW_DNN = 1 << 2,
     HERD_RAW_RNN = 1 << 3,
     HERD_CHAIN = 1 << 4,
-} herd_driver;
+} herd_driver_type;
 
 enum { HERD_MAX_WORKERS = 256, HERD_MAX_TRAINING_JOBS = 4096, HERD_MAX_ITERATIONS = 1000000 };
 #define HERD_NO_MARGIN INT32_MIN
 
 /* A text that is not given is "". */
 typedef struct {
-    herd_driver driver;
+    herd_driver_type driver;
     bool raw;        /* Models are N.raw, and not N.mdl. */
     bool standalone; /* No driver was named, so nothing of Kaldi's is called. */
     const char *dir, *config, *init_config, *input_model;
@@ -52,7 +52,7 @@ typedef struct {
 
     /* What a run may change when it is resumed. */
     const char *cmd, *egs_cmd, *email, *averaging, *address;
-    herd_device_options machine;
+    herd_device_options device_options;
     int stage, exit_stage, preserve_interval, workers;
     bool cleanup, remove_egs, fit_jobs, share_gpus, dry_run;
     double patience;
@@ -62,41 +62,45 @@ typedef struct {
     bool multitask;
 
     herd_strings fixed; /* The other settings, as --name=value. */
-} herd_recipe;
+} herd_train_options;
 
 /* Parses the words after `herd train`. False means stop, as for herd_parse_args. */
-bool herd_recipe_parse(herd_ctx *cx, char **argv, herd_recipe *recipe);
+bool herd_train_options_parse(herd_ctx *cx, char **argv, herd_train_options *options);
 
-static inline bool herd_trains_frames(const herd_recipe *r) {
-    return r->driver & (HERD_DNN | HERD_RAW_DNN);
+static inline bool herd_trains_frames(const herd_train_options *opt) {
+    return opt->driver & (HERD_DNN | HERD_RAW_DNN);
 }
 
 /* The jobs that an archive makes in an epoch: one for each frame of an example, or for each shift.
  */
-static inline int herd_archive_views(const herd_recipe *r) {
-    return r->driver == HERD_CHAIN ? r->subsampling : herd_trains_frames(r) ? r->frames_per_eg : 1;
+static inline int herd_archive_views(const herd_train_options *opt) {
+    return opt->driver == HERD_CHAIN ? opt->subsampling
+           : herd_trains_frames(opt) ? opt->frames_per_eg
+                                     : 1;
 }
 
 /* "nnet3" or "nnet3-chain", and "egs" or "cegs". */
-const char *herd_program_prefix(const herd_recipe *r);
-const char *herd_egs_word(const herd_recipe *r);
+const char *herd_program_prefix(const herd_train_options *opt);
+const char *herd_egs_word(const herd_train_options *opt);
 /* DIR/NAME.mdl or DIR/NAME.raw. */
-const char *herd_model_named(herd_ctx *cx, const herd_recipe *r, const char *name);
-const char *herd_model_path(herd_ctx *cx, const herd_recipe *r, int iteration);
+const char *herd_model_named(herd_ctx *cx, const herd_train_options *opt, const char *name);
+const char *herd_model_path(herd_ctx *cx, const herd_train_options *opt, int iteration);
 /* In the form that the recipe's models have. */
-void herd_recipe_save(herd_ctx *cx, const herd_recipe *r, const herd_am *am, const char *path);
+void herd_save_run_model(herd_ctx *cx, const herd_train_options *opt, const herd_am *am,
+                         const char *path);
 
 /* What one job's trainer is given. */
 typedef struct {
     herd_train_settings train;
     herd_chain_settings chain;
-    herd_device_options machine;
+    herd_device_options device_options;
 } herd_job_settings;
 
 /* Applies --trainer.add-option and --chain-opts on top of the recipe's other flags. */
-herd_job_settings herd_recipe_job(herd_ctx *cx, const herd_recipe *r, herd_train_settings train);
+herd_job_settings herd_job_settings_from(herd_ctx *cx, const herd_train_options *opt,
+                                         herd_train_settings train);
 /* A chain objective, or a frame-level one. */
-herd_objective *herd_recipe_objective(herd_ctx *cx, const herd_recipe *r, herd_dev *dev,
-                                      const herd_chain_settings *chain, bool per_class);
+herd_objective *herd_run_objective(herd_ctx *cx, const herd_train_options *opt, herd_dev *dev,
+                                   const herd_chain_settings *chain, bool per_class);
 
 #endif

@@ -9,21 +9,21 @@
 #include "model/info.h"
 #include "steps/config/egs_dir.h"
 
-static int jobs_at(const herd_recipe *r, int iteration, int count) {
-    double ideal = r->first_jobs + (r->last_jobs - r->first_jobs) * (double)iteration / count;
-    int step = ideal < r->jobs_step ? 1 : r->jobs_step;
+static int jobs_at(const herd_train_options *opt, int iteration, int count) {
+    double ideal = opt->first_jobs + (opt->last_jobs - opt->first_jobs) * (double)iteration / count;
+    int step = ideal < opt->jobs_step ? 1 : opt->jobs_step;
     return (int)(0.5 + ideal / step) * step;
 }
 
 static herd_ints choose_models(herd_ctx *cx, const herd_schedule *s) {
-    const herd_recipe *r = s->recipe;
+    const herd_train_options *opt = s->options;
     int count = s->iterations.n, stride = 1;
-    double half_epoch = (double)r->archives * s->views / r->last_jobs / 2;
+    double half_epoch = (double)opt->archives * s->views / opt->last_jobs / 2;
     int span = HERD_MIN((int)half_epoch + 1, count / 2);
-    if (span > r->models_to_combine)
-        stride = span / r->models_to_combine;
+    if (span > opt->models_to_combine)
+        stride = span / opt->models_to_combine;
     else
-        span = HERD_MIN(r->models_to_combine, count / 2);
+        span = HERD_MIN(opt->models_to_combine, count / 2);
     herd_ints chosen = {0};
     for (int i = count, first = count - span + 1; i == count || i >= first; i--)
         if (i == count || (i - first) % stride == 0)
@@ -66,7 +66,7 @@ typedef HERD_LIST(dropout) dropouts;
 
 static dropouts dropouts_at(herd_ctx *cx, const herd_schedule *s, int iteration) {
     double fraction = (double)s->iterations.v[iteration].done / (double)s->planned;
-    herd_strings rules = herd_split(cx, s->recipe->dropout, " ");
+    herd_strings rules = herd_split(cx, s->options->dropout, " ");
     dropouts all = {0};
     HERD_EACH (rule, rules) {
         const char *equals = strchr(*rule, '=');
@@ -77,31 +77,31 @@ static dropouts dropouts_at(herd_ctx *cx, const herd_schedule *s, int iteration)
     return all;
 }
 
-herd_schedule herd_schedule_new(herd_ctx *cx, const herd_recipe *r) {
-    herd_schedule s = {r, .views = herd_archive_views(r)};
-    double planned = floor(r->epochs * ((double)r->archives * s.views));
-    double count = floor(2 * planned / (r->first_jobs + r->last_jobs));
-    if (r->last_jobs > (double)r->archives * s.views)
+herd_schedule herd_schedule_new(herd_ctx *cx, const herd_train_options *opt) {
+    herd_schedule s = {opt, .views = herd_archive_views(opt)};
+    double planned = floor(opt->epochs * ((double)opt->archives * s.views));
+    double count = floor(2 * planned / (opt->first_jobs + opt->last_jobs));
+    if (opt->last_jobs > (double)opt->archives * s.views)
         herd_fail(cx,
                   "%s has only enough archives for %d jobs at a time, not %d; lower "
                   "--trainer.optimization.num-jobs-final",
-                  r->egs_dir, r->archives * s.views, r->last_jobs);
+                  opt->egs_dir, opt->archives * s.views, opt->last_jobs);
     if (!(count >= 1 && count <= HERD_MAX_ITERATIONS))
-        herd_fail(cx, "%g epochs make %g iterations, but a run has from 1 to %d", r->epochs, count,
-                  HERD_MAX_ITERATIONS);
+        herd_fail(cx, "%g epochs make %g iterations, but a run has from 1 to %d", opt->epochs,
+                  count, HERD_MAX_ITERATIONS);
     if (herd_error(cx))
         return s;
     s.planned = (int64_t)planned;
     for (int64_t done = 0; s.iterations.n < count;) {
-        int jobs = jobs_at(r, s.iterations.n, (int)count);
+        int jobs = jobs_at(opt, s.iterations.n, (int)count);
         double rate =
-            r->first_rate * exp((double)done * log(r->last_rate / r->first_rate) / planned);
-        rate = jobs * (s.iterations.n + 1 < count ? rate : r->last_rate);
+            opt->first_rate * exp((double)done * log(opt->last_rate / opt->first_rate) / planned);
+        rate = jobs * (s.iterations.n + 1 < count ? rate : opt->last_rate);
         *HERD_PUSH(cx, s.iterations) = (herd_iteration){jobs, done, rate};
         done += jobs;
-        if (1 - r->proportional_shrink * rate <= 0.5)
+        if (1 - opt->proportional_shrink * rate <= 0.5)
             herd_fail(cx, "a proportional shrink of %g would halve the model in one iteration",
-                      r->proportional_shrink);
+                      opt->proportional_shrink);
     }
     s.to_combine = choose_models(cx, &s);
     dropouts_at(cx, &s, 0);
@@ -109,18 +109,18 @@ herd_schedule herd_schedule_new(herd_ctx *cx, const herd_recipe *r) {
 }
 
 int herd_job_archive(const herd_schedule *s, int iteration, int job) {
-    return (int)((s->iterations.v[iteration].done + job - 1) % s->recipe->archives) + 1;
+    return (int)((s->iterations.v[iteration].done + job - 1) % s->options->archives) + 1;
 }
 
 static int view_of(const herd_schedule *s, int iteration, int job) {
-    int64_t pass = (s->iterations.v[iteration].done + job - 1) / s->recipe->archives;
+    int64_t pass = (s->iterations.v[iteration].done + job - 1) / s->options->archives;
     return (int)((pass + herd_job_archive(s, iteration, job)) % s->views);
 }
 
 /* The first iteration keeps only its best job, and takes smaller steps on smaller minibatches. */
 static const char *minibatch_at(herd_ctx *cx, const herd_schedule *s, int iteration) {
     herd_text sizes = herd_text_new(cx);
-    for (const char *at = s->recipe->minibatch; *at;) {
+    for (const char *at = s->options->minibatch; *at;) {
         char *end;
         long size = isdigit((unsigned char)*at) ? strtol(at, &end, 10) : -1;
         if (size < 0) {
@@ -133,45 +133,45 @@ static const char *minibatch_at(herd_ctx *cx, const herd_schedule *s, int iterat
     return sizes.v;
 }
 
-static int seed_plus(const herd_recipe *r, int64_t more) {
-    return (int)((unsigned)r->seed + (unsigned)more);
+static int seed_plus(const herd_train_options *opt, int64_t more) {
+    return (int)((unsigned)opt->seed + (unsigned)more);
 }
 
 const char *herd_job_egs(herd_ctx *cx, const herd_schedule *s, int iteration, int job) {
-    const herd_recipe *r = s->recipe;
-    const char *program = herd_program_prefix(r), *view = "", *augment = "";
-    if (r->driver == HERD_CHAIN || herd_trains_frames(r))
-        view = herd_format(cx, "--frame%s=%d", r->driver == HERD_CHAIN ? "-shift" : "",
+    const herd_train_options *opt = s->options;
+    const char *program = herd_program_prefix(opt), *view = "", *augment = "";
+    if (opt->driver == HERD_CHAIN || herd_trains_frames(opt))
+        view = herd_format(cx, "--frame%s=%d", opt->driver == HERD_CHAIN ? "-shift" : "",
                            view_of(s, iteration, job));
-    if (*r->augmentation)
-        augment =
-            herd_format(cx, "nnet3-egs-augment-image --srand=%d %s ark:- ark:- | ",
-                        seed_plus(r, s->iterations.v[iteration].done + job - 1), r->augmentation);
+    if (*opt->augmentation)
+        augment = herd_format(cx, "nnet3-egs-augment-image --srand=%d %s ark:- ark:- | ",
+                              seed_plus(opt, s->iterations.v[iteration].done + job - 1),
+                              opt->augmentation);
     const char *archive = herd_format(cx, "%d", herd_job_archive(s, iteration, job));
     return herd_format(cx,
                        "ark,bg:%s | %s-shuffle-egs --buffer-size=%d --srand=%d ark:- ark:- | "
                        "%s%s-merge-egs --minibatch-size=%s ark:- ark:- |",
-                       herd_read_archive(cx, r, archive, view), program, r->shuffle_buffer,
-                       seed_plus(r, iteration), augment, program, minibatch_at(cx, s, iteration));
+                       herd_read_archive(cx, opt, archive, view), program, opt->shuffle_buffer,
+                       seed_plus(opt, iteration), augment, program, minibatch_at(cx, s, iteration));
 }
 
 herd_job_settings herd_job_settings_at(herd_ctx *cx, const herd_schedule *s, int iteration) {
     enum { BACKSTITCH_RAMP = 15 };
-    const herd_recipe *r = s->recipe;
+    const herd_train_options *opt = s->options;
     herd_train_settings train = herd_train_defaults();
-    train.seed = seed_plus(r, iteration);
+    train.seed = seed_plus(opt, iteration);
     train.l2_factor = (float)(1.0 / s->iterations.v[iteration].jobs);
-    train.max_param_change = (float)(r->max_param_change / (iteration ? 1 : sqrt(2)));
-    train.backstitch_scale = (float)r->backstitch;
-    if (r->driver == HERD_CHAIN && iteration < BACKSTITCH_RAMP)
-        train.backstitch_scale = (float)(r->backstitch * iteration / BACKSTITCH_RAMP);
-    return herd_recipe_job(cx, r, train);
+    train.max_param_change = (float)(opt->max_param_change / (iteration ? 1 : sqrt(2)));
+    train.backstitch_scale = (float)opt->backstitch;
+    if (opt->driver == HERD_CHAIN && iteration < BACKSTITCH_RAMP)
+        train.backstitch_scale = (float)(opt->backstitch * iteration / BACKSTITCH_RAMP);
+    return herd_job_settings_from(cx, opt, train);
 }
 
 herd_job_settings herd_job_settings_for(herd_ctx *cx, const herd_schedule *s, int iteration,
                                         const herd_nnet *net) {
     herd_job_settings settings = herd_job_settings_at(cx, s, iteration);
-    int margin = s->recipe->margin, left = 0, right = 0, modulus;
+    int margin = s->options->margin, left = 0, right = 0, modulus;
     if (margin == HERD_NO_MARGIN)
         return settings;
     if (!herd_nnet_context(cx, net, &left, &right, &modulus))
@@ -193,13 +193,13 @@ void herd_schedule_tune(const herd_schedule *s, int iteration, herd_nnet *net) {
 }
 
 double herd_schedule_shrink(const herd_schedule *s, int iteration, const herd_nnet *net) {
-    const herd_recipe *r = s->recipe;
-    double scale = 1 - r->proportional_shrink * s->iterations.v[iteration].rate;
-    if (r->shrink >= scale)
+    const herd_train_options *opt = s->options;
+    double scale = 1 - opt->proportional_shrink * s->iterations.v[iteration].rate;
+    if (opt->shrink >= scale)
         return scale;
-    if (iteration == 0 || (net && herd_nnet_saturation(net) > r->saturation))
-        return r->shrink;
-    return r->driver == HERD_RNN ? 1 : scale;
+    if (iteration == 0 || (net && herd_nnet_saturation(net) > opt->saturation))
+        return opt->shrink;
+    return opt->driver == HERD_RNN ? 1 : scale;
 }
 
 void herd_schedule_print(herd_ctx *parent, const herd_schedule *s) {

@@ -12,7 +12,7 @@ typedef struct {
 } herd_iteration;
 
 typedef struct {
-    const herd_recipe *recipe;
+    const herd_train_options *options;
     HERD_LIST(herd_iteration) iterations;
     int views;            /* Of each archive. */
     int64_t planned;      /* Jobs, by which the rate and dropout go. */
@@ -20,7 +20,7 @@ typedef struct {
 } herd_schedule;
 
 /* The recipe's archives must be known. */
-herd_schedule herd_schedule_new(herd_ctx *cx, const herd_recipe *recipe);
+herd_schedule herd_schedule_new(herd_ctx *cx, const herd_train_options *options);
 
 int herd_job_archive(const herd_schedule *s, int iteration, int job);
 /* The rspecifier of a job's minibatches. */

@@ -26,7 +26,7 @@ static int fastest_first(const void *a, const void *b) {
 
 /* Takes the PCs in turn, and begins again with copies of them when they run out. Returns the
  * seconds of an average, in which a ring carries the model twice less one part. */
-static double seat(herd_timed_pcs pcs, worker *workers, int count, double model_bytes) {
+static double rank_info(herd_timed_pcs pcs, worker *workers, int count, double model_bytes) {
     int used = 0;
     double link = INFINITY;
     for (int seated = 0; seated < count; used++) {
@@ -45,14 +45,14 @@ static double seat(herd_timed_pcs pcs, worker *workers, int count, double model_
 /* Adds `repeats` iterations of so many jobs to the workers, and returns their seconds. */
 static double simulate(herd_ctx *cx, worker *workers, int count, int jobs, int repeats,
                        double averaging) {
-    herd_home home = {HERD_NEW(cx, bool, 1), 0};
-    herd_hand *hands = HERD_NEW(cx, herd_hand, count);
+    herd_host_cache host_cache = {HERD_NEW(cx, bool, 1), 0};
+    herd_worker_speed *speeds = HERD_NEW(cx, herd_worker_speed, count);
     double *busy = HERD_NEW(cx, double, count), longest = 0;
     for (int i = 0; i < count; i++) {
-        hands[i] = (herd_hand){&home, job_seconds(workers[i].pc)};
+        speeds[i] = (herd_worker_speed){&host_cache, job_seconds(workers[i].pc)};
         workers[i].seconds[HERD_AVERAGING] += repeats * averaging;
     }
-    const int *dealt = herd_deal(cx, hands, count, HERD_NEW(cx, int, jobs), jobs, 0);
+    const int *dealt = herd_assign_jobs(cx, speeds, count, HERD_NEW(cx, int, jobs), jobs, 0);
     for (const int *to = dealt; to < dealt + jobs; to++) {
         worker *w = &workers[*to];
         w->seconds[HERD_COMPUTING] += repeats * w->pc->compute;
@@ -62,47 +62,47 @@ static double simulate(herd_ctx *cx, worker *workers, int count, int jobs, int r
     return repeats * (longest + averaging);
 }
 
-static void print_row(herd_ctx *parent, const herd_recipe *r, herd_timed_pcs pcs, int count,
-                      double model_bytes, const char *remark) {
+static void print_row(herd_ctx *parent, const herd_train_options *opt, herd_timed_pcs pcs,
+                      int count, double model_bytes, const char *remark) {
     herd_ctx *cx = herd_ctx_new(parent);
-    herd_schedule s = herd_schedule_new(cx, r);
+    herd_schedule s = herd_schedule_new(cx, opt);
     worker *workers = HERD_NEW(cx, worker, count);
-    double averaging = seat(pcs, workers, count, model_bytes), seconds = pcs.v->startup;
+    double averaging = rank_info(pcs, workers, count, model_bytes), seconds = pcs.v->startup;
     for (int first = 0, end = 0; first < s.iterations.n; first = end) {
         while (end < s.iterations.n && s.iterations.v[end].jobs == s.iterations.v[first].jobs)
             end++;
         seconds += simulate(cx, workers, count, s.iterations.v[first].jobs, end - first, averaging);
     }
-    herd_stints stints = {0};
+    herd_intervals intervals = {0};
     for (int i = 0; i < count; i++)
         for (herd_activity a = 0; a < HERD_ACTIVITIES; a++)
-            *HERD_PUSH(cx, stints) =
-                (herd_stint){herd_format(cx, "%d", i),
-                             0,
-                             a,
-                             0,
-                             a == HERD_IDLING ? seconds : workers[i].seconds[a],
-                             0};
+            *HERD_PUSH(cx, intervals) =
+                (herd_interval){herd_format(cx, "%d", i),
+                                0,
+                                a,
+                                0,
+                                a == HERD_IDLING ? seconds : workers[i].seconds[a],
+                                0};
     printf("  %7d  %10s  %s%s\n", count, herd_show_seconds(cx, seconds),
-           herd_find_bottleneck(cx, stints).cause, remark);
+           herd_find_bottleneck(cx, intervals).cause, remark);
     herd_ctx_free(cx);
 }
 
-void herd_print_estimates(herd_ctx *cx, const herd_recipe *r, herd_timed_pcs pcs,
+void herd_print_estimates(herd_ctx *cx, const herd_train_options *opt, herd_timed_pcs pcs,
                           double model_bytes) {
     enum { LARGEST = 8 }; /* Times the present cluster. */
-    int all = 0, most_jobs = HERD_MAX(r->first_jobs, r->last_jobs);
+    int all = 0, most_jobs = HERD_MAX(opt->first_jobs, opt->last_jobs);
     HERD_EACH (pc, pcs)
         all += pc->workers;
     qsort(pcs.v, pcs.n, sizeof *pcs.v, fastest_first);
     printf("\nEstimates for the iterations under herd train, from the timings above:\n"
            "  workers        time  bottleneck\n");
     int most = HERD_MIN(HERD_MIN(LARGEST * all, HERD_MAX_WORKERS),
-                        (int)fmin(r->epochs, 1) * r->archives * herd_archive_views(r));
+                        (int)fmin(opt->epochs, 1) * opt->archives * herd_archive_views(opt));
     for (int count = 1; count <= HERD_MAX(most, HERD_MIN(all, most_jobs));
          count = count < all ? count + 1 : 2 * count) {
-        herd_recipe fitted = *r;
-        fitted.last_jobs = count > most_jobs ? count : r->last_jobs;
+        herd_train_options fitted = *opt;
+        fitted.last_jobs = count > most_jobs ? count : opt->last_jobs;
         print_row(cx, &fitted, pcs, count, model_bytes,
                   herd_format(cx, "%s%s", count > all ? ", with more PCs like these" : "",
                               count > most_jobs ? ", with --fit-jobs" : ""));

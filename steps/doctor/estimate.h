@@ -14,7 +14,7 @@ typedef struct {
 typedef HERD_LIST(herd_timed_pc) herd_timed_pcs;
 
 /* Prints a row for each number of these workers, and for some larger clusters of their kind. */
-void herd_print_estimates(herd_ctx *cx, const herd_recipe *r, herd_timed_pcs pcs,
+void herd_print_estimates(herd_ctx *cx, const herd_train_options *opt, herd_timed_pcs pcs,
                           double model_bytes);
 
 #endif

@@ -22,27 +22,27 @@ typedef struct {
     double bytes;
 } timing;
 
-bool herd_trial_recipe(herd_ctx *cx, herd_strings words, herd_recipe *recipe) {
+bool herd_trial_options(herd_ctx *cx, herd_strings words, herd_train_options *options) {
     herd_strings all = {0};
     for (int i = 0; i <= words.n; i++) {
         if (i == (words.n && words.v[0][0] != '-'))
             *HERD_PUSH(cx, all) = "--dir=.";
         *HERD_PUSH(cx, all) = i < words.n ? words.v[i] : NULL;
     }
-    if (!herd_recipe_parse(cx, (char **)all.v, recipe))
+    if (!herd_train_options_parse(cx, (char **)all.v, options))
         return false;
-    if (recipe->standalone && recipe->driver == HERD_CHAIN && !herd_exists(recipe->chain.graph))
-        recipe->chain.graph = herd_format(cx, "%s/den.fst", recipe->egs_dir);
-    herd_egs_dir_inspect(cx, recipe);
+    if (options->standalone && options->driver == HERD_CHAIN && !herd_exists(options->chain.graph))
+        options->chain.graph = herd_format(cx, "%s/den.fst", options->egs_dir);
+    herd_egs_dir_inspect(cx, options);
     return !herd_error(cx);
 }
 
-static herd_nnet *first_network(herd_ctx *cx, const herd_recipe *r) {
-    const char *model = *r->input_model ? r->input_model : herd_model_path(cx, r, 0);
-    if (!*r->config || herd_exists(model))
+static herd_nnet *first_network(herd_ctx *cx, const herd_train_options *opt) {
+    const char *model = *opt->input_model ? opt->input_model : herd_model_path(cx, opt, 0);
+    if (!*opt->config || herd_exists(model))
         return herd_nnet_load(cx, model);
     herd_nnet *net = herd_nnet_new(cx);
-    herd_nnet_configure_from(net, r->config, r->seed);
+    herd_nnet_configure_from(net, opt->config, opt->seed);
     return net;
 }
 
@@ -51,10 +51,10 @@ static int time_input(const trial *t, herd_msg *result) {
     herd_ctx *cx = herd_ctx_new(t->cx);
     double began = herd_now(), frames = 0;
     int size = 0;
-    herd_feed *feed = herd_feed_open(cx, herd_job_egs(cx, &t->schedule, t->iteration, 1));
-    for (const herd_batch *b; (b = herd_feed_next(feed));) {
+    herd_loader *loader = herd_loader_open(cx, herd_job_egs(cx, &t->schedule, t->iteration, 1));
+    for (const herd_batch *b; (b = herd_loader_next(loader));) {
         size = HERD_MAX(size, b->sequences);
-        for (const herd_stream *s = b->streams; s < b->streams + b->count; s++)
+        for (const herd_batch_io *s = b->streams; s < b->streams + b->count; s++)
             if (!strncmp(s->name, "output", strlen("output"))) {
                 frames += s->frames * b->sequences;
                 break;
@@ -64,20 +64,20 @@ static int time_input(const trial *t, herd_msg *result) {
     herd_msg_put_number(result, "input", herd_now() - began);
     herd_msg_put_number(result, "frames", frames);
     if (!frames)
-        herd_fail(t->cx, "%s has too few examples for a minibatch", t->schedule.recipe->egs_dir);
+        herd_fail(t->cx, "%s has too few examples for a minibatch", t->schedule.options->egs_dir);
     return size;
 }
 
 static herd_job_result run_part(const trial *t, herd_trainer *trainer, const char *egs,
                                 int minibatches, double seconds, int *size) {
     herd_ctx *cx = herd_ctx_new(t->cx);
-    herd_feed *feed = herd_feed_open(cx, egs);
+    herd_loader *loader = herd_loader_open(cx, egs);
     double began = herd_now();
     int count = 0;
     herd_trainer_begin(trainer, &t->settings.train, began);
     for (const herd_batch *b; (count++ < minibatches || herd_now() - began < seconds) &&
                               herd_now() - began < MOST_SECONDS &&
-                              (b = herd_trainer_next(trainer, feed));) {
+                              (b = herd_trainer_next(trainer, loader));) {
         *size = HERD_MAX(*size, b->sequences);
         herd_trainer_step(trainer, b);
     }
@@ -90,14 +90,14 @@ static herd_job_result run_part(const trial *t, herd_trainer *trainer, const cha
 static timing time_size(const trial *t, const char *sizes, double seconds) {
     enum { WARMING = 12 };
     herd_ctx *cx = herd_ctx_new(t->cx);
-    herd_recipe r = *t->schedule.recipe;
+    herd_train_options opt = *t->schedule.options;
     herd_schedule s = t->schedule;
-    s.recipe = &r;
-    r.minibatch = sizes;
+    s.options = &opt;
+    opt.minibatch = sizes;
     const char *egs = herd_job_egs(cx, &s, t->iteration, 1);
     double began = herd_now(), before = (double)t->dev->bytes;
     timing found = {0};
-    herd_objective *objective = herd_recipe_objective(cx, &r, t->dev, &t->settings.chain, false);
+    herd_objective *objective = herd_run_objective(cx, &opt, t->dev, &t->settings.chain, false);
     herd_trainer *trainer =
         herd_trainer_new(cx, t->dev, herd_nnet_copy(cx, t->net), objective, &t->settings.train);
     if (!herd_error(cx)) {
@@ -137,22 +137,22 @@ static void time_sizes(const trial *t, int size, timing own, herd_msg *result) {
 }
 
 void herd_run_trial(herd_ctx *cx, herd_strings words, herd_msg *result) {
-    herd_recipe r;
-    if (!herd_trial_recipe(cx, words, &r))
+    herd_train_options opt;
+    if (!herd_trial_options(cx, words, &opt))
         return;
-    trial t = {cx, herd_schedule_new(cx, &r), .net = first_network(cx, &r)};
+    trial t = {cx, herd_schedule_new(cx, &opt), .net = first_network(cx, &opt)};
     if (herd_error(cx))
         return;
     t.iteration = t.schedule.iterations.n / 2;
     t.settings = herd_job_settings_for(cx, &t.schedule, t.iteration, t.net);
     herd_schedule_tune(&t.schedule, t.iteration, t.net);
     double began = herd_now();
-    t.dev = herd_machine_open(cx, t.settings.machine);
+    t.dev = herd_device_open(cx, t.settings.device_options);
     double opening = herd_now() - began;
     int size = t.dev ? time_input(&t, result) : 0;
     if (herd_error(cx))
         return;
-    timing own = time_size(&t, r.minibatch, ENOUGH_SECONDS);
+    timing own = time_size(&t, opt.minibatch, ENOUGH_SECONDS);
     herd_msg_put(result, "device", t.dev->name);
     herd_msg_put_number(result, "startup", opening + own.startup);
     herd_msg_put_number(result, "compute", own.pace * herd_msg_number(result, "frames"));

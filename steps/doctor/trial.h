@@ -7,7 +7,7 @@
 
 /* Reads the words that `herd train` would be given, and looks at the examples. --dir may be left
  * out. */
-bool herd_trial_recipe(herd_ctx *cx, herd_strings words, herd_recipe *recipe);
+bool herd_trial_options(herd_ctx *cx, herd_strings words, herd_train_options *options);
 
 /* Adds to `result`:
  *     device; startup: seconds for a worker; input, compute: seconds for one job

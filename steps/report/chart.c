@@ -133,16 +133,16 @@ static void draw_lane(herd_text *page, const lane *l, int top) {
     }
 }
 
-void herd_chart_timeline(herd_text *page, herd_stints stints) {
+void herd_chart_timeline(herd_text *page, herd_intervals intervals) {
     double first = INFINITY, last = -INFINITY;
-    HERD_EACH (s, stints) {
+    HERD_EACH (s, intervals) {
         first = fmin(first, s->start);
         last = fmax(last, s->start + s->seconds);
     }
     if (!(last > first))
         return;
     HERD_LIST(lane) lanes = {0};
-    HERD_EACH (s, stints) {
+    HERD_EACH (s, intervals) {
         int i = 0;
         while (i < lanes.n && strcmp(lanes.v[i].name, s->worker) != 0)
             i++;

@@ -21,7 +21,7 @@ const char *herd_html_escape(herd_ctx *cx, const char *text);
 /* Adds nothing if no curve has a value. */
 void herd_chart_curves(herd_text *page, const char *title, herd_curves curves, bool from_zero);
 /* A lane for each worker. Each column shows the shares of the activities in its stretch of time. */
-void herd_chart_timeline(herd_text *page, herd_stints stints);
+void herd_chart_timeline(herd_text *page, herd_intervals intervals);
 /* The key to the timeline, with the share of each activity. */
 void herd_chart_shares(herd_text *page, const double shares[HERD_ACTIVITIES]);
 

@@ -27,14 +27,14 @@ static double number_after(const char *text, const char *words) {
     return last && end != last && isfinite(value) ? value : NAN;
 }
 
-static herd_chapter *chapter(herd_ctx *cx, herd_history *h, int iteration) {
+static herd_iteration_log *iteration_log(herd_ctx *cx, herd_run_logs *h, int iteration) {
     while (h->iterations.n <= iteration)
         *HERD_PUSH(cx, h->iterations) =
-            (herd_chapter){.objective = {NAN, NAN}, .accuracy = {NAN, NAN}};
+            (herd_iteration_log){.objective = {NAN, NAN}, .accuracy = {NAN, NAN}};
     return &h->iterations.v[iteration];
 }
 
-static void read_scores(herd_chapter *c, int set, const char *text) {
+static void read_scores(herd_iteration_log *c, int set, const char *text) {
     static const char *const kinds[] = {"log-likelihood", "log-probability", "objective"};
     char words[64];
     for (int i = 0; i < HERD_LEN(kinds) && isnan(c->objective[set]); i++) {
@@ -52,7 +52,7 @@ static double start_of(const char *text) {
     return at && strptime(at + strcspn(at, " "), " %Y", &parts) ? (double)timegm(&parts) : NAN;
 }
 
-static job read_job(herd_ctx *cx, herd_history *h, int iteration, const char *text) {
+static job read_job(herd_ctx *cx, herd_run_logs *h, int iteration, const char *text) {
     const char *host = strstr(text, "# Running on ");
     const char *total = strstr(text, "Overall average objective function for 'output' is");
     total = total ? strstr(total, " over ") : NULL;
@@ -64,7 +64,7 @@ static job read_job(herd_ctx *cx, herd_history *h, int iteration, const char *te
              total ? strtod(total + strlen(" over "), NULL) : 0,
              number_after(text, "start-up "),
              number_after(text, "waiting for input ")};
-    herd_chapter *c = chapter(cx, h, iteration);
+    herd_iteration_log *c = iteration_log(cx, h, iteration);
     c->jobs++;
     c->frames += j.frames = isfinite(j.frames) ? j.frames : 0;
     c->longest = fmax(c->longest, j.seconds);
@@ -82,7 +82,7 @@ static int by_start(const void *a, const void *b) {
 }
 
 /* Logs do not name the GPU, so jobs of one iteration that overlap on a PC get a lane each. */
-static void lay_out(herd_ctx *cx, herd_history *h, jobs all) {
+static void lay_out(herd_ctx *cx, herd_run_logs *h, jobs all) {
     typedef struct {
         const char *host, *name;
         int iteration;
@@ -109,7 +109,7 @@ static void lay_out(herd_ctx *cx, herd_history *h, jobs all) {
                           [HERD_READING] = j->input,
                           [HERD_COMPUTING] = j->seconds - j->startup - j->input};
         for (int a = 0; a < HERD_LEN(parts); a++) {
-            *HERD_PUSH(cx, h->stints) = (herd_stint){
+            *HERD_PUSH(cx, h->intervals) = (herd_interval){
                 l->name, j->iteration, a, at, parts[a], a == HERD_COMPUTING ? j->frames : 0};
             at += parts[a];
         }
@@ -119,13 +119,13 @@ static void lay_out(herd_ctx *cx, herd_history *h, jobs all) {
 }
 
 /* The pauses of a run that was stopped and resumed are cut out. */
-static void read_timeline(herd_ctx *cx, herd_history *h, const char *path) {
+static void read_timeline(herd_ctx *cx, herd_run_logs *h, const char *path) {
     enum { LONGEST_PAUSE = 60 };
     herd_strings lines = herd_split(cx, herd_read_text_file(cx, path), "\n");
     double end = 0, cut = 0;
     HERD_EACH (line, lines) {
         herd_strings f = herd_split(cx, *line, "\t");
-        herd_stint s = {.worker = f.v[0]};
+        herd_interval s = {.worker = f.v[0]};
         while (f.n == 6 && s.activity < HERD_IDLING &&
                strcmp(f.v[2], herd_activity_names[s.activity]) != 0)
             s.activity++;
@@ -137,7 +137,7 @@ static void read_timeline(herd_ctx *cx, herd_history *h, const char *path) {
             cut = s.start - end;
         s.start -= cut;
         end = fmax(end, s.start + s.seconds);
-        *HERD_PUSH(cx, h->stints) = s;
+        *HERD_PUSH(cx, h->intervals) = s;
     }
 }
 
@@ -151,7 +151,7 @@ static int iteration_in(const char *name, const char *prefix) {
     return end > name + length && *end == '.' && number <= HERD_MAX_ITERATIONS ? (int)number : -1;
 }
 
-static void read_log(herd_ctx *cx, herd_history *h, const char *name, jobs *all) {
+static void read_log(herd_ctx *cx, herd_run_logs *h, const char *name, jobs *all) {
     static const char *const prefixes[] = {"compute_prob_train.", "compute_prob_valid.", "train."};
     for (int kind = 0; kind < HERD_LEN(prefixes); kind++) {
         int iteration = iteration_in(name, prefixes[kind]);
@@ -160,7 +160,7 @@ static void read_log(herd_ctx *cx, herd_history *h, const char *name, jobs *all)
         herd_ctx *own = herd_ctx_new(NULL); /* A log that cannot be read is left out. */
         const char *text = herd_read_text_file(own, herd_format(own, "%s/log/%s", h->dir, name));
         if (kind < HERD_SETS) {
-            read_scores(chapter(cx, h, iteration), kind, text);
+            read_scores(iteration_log(cx, h, iteration), kind, text);
         } else {
             job j = read_job(cx, h, iteration, text);
             if (isfinite(j.start + j.seconds))
@@ -170,8 +170,8 @@ static void read_log(herd_ctx *cx, herd_history *h, const char *name, jobs *all)
     }
 }
 
-herd_history herd_history_read(herd_ctx *cx, const char *dir) {
-    herd_history h = {.dir = dir};
+herd_run_logs herd_run_logs_read(herd_ctx *cx, const char *dir) {
+    herd_run_logs h = {.dir = dir};
     const char *path = herd_format(cx, "%s/log", dir);
     DIR *folder = opendir(path);
     if (!folder) {
@@ -190,7 +190,7 @@ herd_history herd_history_read(herd_ctx *cx, const char *dir) {
     return h;
 }
 
-const char *herd_accuracy_report(herd_ctx *cx, const herd_history *h, bool chain) {
+const char *herd_accuracy_report(herd_ctx *cx, const herd_run_logs *h, bool chain) {
     herd_text text = herd_text_new(cx);
     herd_text_printf(&text, "%%Iter\tduration\ttrain_objective\tvalid_objective\tdifference\n");
     long seconds = 0;

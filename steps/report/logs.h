@@ -12,17 +12,17 @@ typedef struct {
     double frames;
     double longest; /* Seconds of a job, as its runner counted them. */
     double objective[HERD_SETS], accuracy[HERD_SETS]; /* Of the model that it starts from. */
-} herd_chapter;
+} herd_iteration_log;
 
 typedef struct {
     const char *dir;
-    HERD_LIST(herd_chapter) iterations;
-    herd_stints stints;
+    HERD_LIST(herd_iteration_log) iterations;
+    herd_intervals intervals;
     bool by_kaldi; /* Some job was Kaldi's, whose log does not split its time. */
-} herd_history;
+} herd_run_logs;
 
-herd_history herd_history_read(herd_ctx *cx, const char *dir);
+herd_run_logs herd_run_logs_read(herd_ctx *cx, const char *dir);
 /* The text of accuracy.report, with objectives for chain models and otherwise accuracies. */
-const char *herd_accuracy_report(herd_ctx *cx, const herd_history *h, bool chain);
+const char *herd_accuracy_report(herd_ctx *cx, const herd_run_logs *h, bool chain);
 
 #endif

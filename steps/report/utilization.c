@@ -16,9 +16,9 @@ typedef struct {
 
 typedef HERD_LIST(worker) workers;
 
-static workers sum_up(herd_ctx *cx, herd_stints stints) {
+static workers sum_up(herd_ctx *cx, herd_intervals intervals) {
     workers all = {0};
-    HERD_EACH (s, stints) {
+    HERD_EACH (s, intervals) {
         int i = 0;
         while (i < all.n && strcmp(all.v[i].name, s->worker) != 0)
             i++;
@@ -68,9 +68,9 @@ static const char *const remedies[HERD_ACTIVITIES] = {
                     "between iterations is idle too.",
 };
 
-herd_bottleneck herd_find_bottleneck(herd_ctx *cx, herd_stints stints) {
+herd_bottleneck herd_find_bottleneck(herd_ctx *cx, herd_intervals intervals) {
     herd_bottleneck b = {"unknown", "No job has finished.", {0}};
-    workers all = sum_up(cx, stints);
+    workers all = sum_up(cx, intervals);
     double first = INFINITY, last = 0, busy = 0, ratio;
     HERD_EACH (w, all) {
         first = fmin(first, w->first);

@@ -26,9 +26,9 @@ typedef struct {
     herd_activity activity;
     double start, seconds; /* Since 1970. */
     double frames;         /* Of computing. */
-} herd_stint;
+} herd_interval;
 
-typedef HERD_LIST(herd_stint) herd_stints;
+typedef HERD_LIST(herd_interval) herd_intervals;
 
 typedef struct {
     const char *cause;  /* A word or two. */
@@ -36,8 +36,9 @@ typedef struct {
     double shares[HERD_ACTIVITIES];
 } herd_bottleneck;
 
-/* The time between a worker's stints counts as idle, from the first stint of all to the last. */
-herd_bottleneck herd_find_bottleneck(herd_ctx *cx, herd_stints stints);
+/* The time between a worker's intervals counts as idle, from the first interval of all to the last.
+ */
+herd_bottleneck herd_find_bottleneck(herd_ctx *cx, herd_intervals intervals);
 
 /* As in "45 s", "12 min" or "3.5 h". */
 const char *herd_show_seconds(herd_ctx *cx, double seconds);

@@ -7,20 +7,20 @@
 #define SLACK 1.2
 
 typedef struct {
-    const herd_hand *hands;
+    const herd_worker_speed *speeds;
     const int *archives;
     int workers, jobs;
     int *loads, *worker_of; /* The worker of a job is -1 until it has one. */
     bool *closed, *visited;
 } table;
 
-void herd_home_add(herd_home *home, int archive) {
-    home->held += !home->holds[archive];
-    home->holds[archive] = true;
+void herd_host_cache_add(herd_host_cache *host_cache, int archive) {
+    host_cache->held += !host_cache->holds[archive];
+    host_cache->holds[archive] = true;
 }
 
 static double next_finish(const table *t, int worker) {
-    return (t->loads[worker] + 1) * t->hands[worker].seconds;
+    return (t->loads[worker] + 1) * t->speeds[worker].seconds;
 }
 
 /* The open worker that would finish one more job soonest, or -1. */
@@ -50,7 +50,7 @@ static bool find_job(table *t, int worker) {
     for (int taken = 0; taken < 2; taken++)
         for (int job = 0; job < t->jobs; job++) {
             int other = t->worker_of[job];
-            if (t->hands[worker].home->holds[t->archives[job]] &&
+            if (t->speeds[worker].host_cache->holds[t->archives[job]] &&
                 (other < 0 || (taken && !t->visited[other] && find_job(t, other)))) {
                 t->worker_of[job] = worker;
                 return true;
@@ -74,8 +74,9 @@ static void keep_at_home(table *t, double end) {
 static double burden(const table *t, int worker) {
     double speed = 0;
     for (int w = 0; w < t->workers; w++)
-        speed += t->hands[w].home == t->hands[worker].home ? 1 / t->hands[w].seconds : 0;
-    return (t->hands[worker].home->held + 1) / speed;
+        speed +=
+            t->speeds[w].host_cache == t->speeds[worker].host_cache ? 1 / t->speeds[w].seconds : 0;
+    return (t->speeds[worker].host_cache->held + 1) / speed;
 }
 
 static void rehome(table *t, int job, double end) {
@@ -85,12 +86,12 @@ static void rehome(table *t, int job, double end) {
             best = w;
     t->worker_of[job] = best;
     t->loads[best]++;
-    herd_home_add(t->hands[best].home, t->archives[job]);
+    herd_host_cache_add(t->speeds[best].host_cache, t->archives[job]);
 }
 
-int *herd_deal(herd_ctx *cx, const herd_hand *hands, int workers, const int *archives, int jobs,
-               double fetch) {
-    table t = {hands,
+int *herd_assign_jobs(herd_ctx *cx, const herd_worker_speed *speeds, int workers,
+                      const int *archives, int jobs, double fetch) {
+    table t = {speeds,
                archives,
                workers,
                jobs,

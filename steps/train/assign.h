@@ -10,18 +10,18 @@
 typedef struct {
     bool *holds; /* By the archive's number. */
     int held;
-} herd_home;
+} herd_host_cache;
 
 typedef struct {
-    herd_home *home;
+    herd_host_cache *host_cache;
     double seconds; /* For one job. */
-} herd_hand;
+} herd_worker_speed;
 
-void herd_home_add(herd_home *home, int archive);
+void herd_host_cache_add(herd_host_cache *host_cache, int archive);
 
 /* Returns a worker for each job, whose home then holds that job's archive. A job waits for a worker
  * that has its archive unless that would delay the end by more than `fetch` seconds. */
-int *herd_deal(herd_ctx *cx, const herd_hand *hands, int workers, const int *archives, int jobs,
-               double fetch);
+int *herd_assign_jobs(herd_ctx *cx, const herd_worker_speed *speeds, int workers,
+                      const int *archives, int jobs, double fetch);
 
 #endif

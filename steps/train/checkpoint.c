@@ -12,11 +12,11 @@
 enum { SPARES = 2, LARGEST_MINIBATCH = 64 };
 static const char *const sets[] = {"train", "valid"};
 
-struct herd_scribe {
+struct herd_checkpointer {
     herd_ctx *owner;
     const herd_schedule *schedule;
     herd_member *member;
-    herd_errands *errands;
+    herd_work_queue *work_queue;
     herd_snapshot *spares[SPARES];
 
     /* The thread's own. */
@@ -30,30 +30,30 @@ struct herd_scribe {
 };
 
 typedef struct {
-    herd_scribe *s;
+    herd_checkpointer *s;
     int iteration;
     const char *name;
 } chore;
 
-static herd_layers *layers_of(const herd_scribe *s) {
-    return herd_engine_layers(herd_evaluator_engine(s->evaluator));
+static herd_device_net *device_net_of(const herd_checkpointer *s) {
+    return herd_engine_device_net(herd_evaluator_engine(s->evaluator));
 }
 
-static void set_modes(herd_scribe *s, bool testing) {
+static void set_modes(herd_checkpointer *s, bool testing) {
     for (int i = 0; i < s->am.net->components.n; i++)
         s->am.net->components.v[i]->test_mode = s->modes[i];
     if (testing)
         herd_nnet_set_test_mode(s->am.net, HERD_BATCH_NORM | HERD_RANDOM, true);
 }
 
-static void score(herd_scribe *s, const char *label) {
-    const herd_recipe *r = s->schedule->recipe;
+static void score(herd_checkpointer *s, const char *label) {
+    const herd_train_options *opt = s->schedule->options;
     for (int i = 0; i < HERD_LEN(sets) && !herd_error(s->cx); i++) {
         herd_ctx *cx = herd_ctx_new(s->cx);
-        herd_task_log(cx, r, herd_format(cx, "compute_prob_%s.%s", sets[i], label), "compute-prob",
-                      herd_format(cx, "model %s on %s_diagnostic", label, sets[i]));
+        herd_task_log(cx, opt, herd_format(cx, "compute_prob_%s.%s", sets[i], label),
+                      "compute-prob", herd_format(cx, "model %s on %s_diagnostic", label, sets[i]));
         herd_scores scores = herd_evaluate_batches(s->evaluator, cx, s->batches[i]);
-        if (r->driver == HERD_CHAIN)
+        if (opt->driver == HERD_CHAIN)
             herd_log_chain_scores(cx, scores);
         else
             herd_log_frame_scores(s->am.net, scores, true);
@@ -62,10 +62,10 @@ static void score(herd_scribe *s, const char *label) {
     }
 }
 
-static void show_progress(herd_scribe *s, int iteration) {
+static void show_progress(herd_checkpointer *s, int iteration) {
     herd_ctx *cx = herd_ctx_new(s->cx);
     if (s->last) {
-        herd_task_log(cx, s->schedule->recipe, herd_format(cx, "progress.%d", iteration),
+        herd_task_log(cx, s->schedule->options, herd_format(cx, "progress.%d", iteration),
                       "show-progress",
                       herd_format(cx, "models %d and %d", iteration - 1, iteration));
         dprintf(herd_logging.fd, "%s", herd_nnet_info(cx, s->am.net));
@@ -76,11 +76,11 @@ static void show_progress(herd_scribe *s, int iteration) {
     s->last = herd_nnet_copy(herd_ctx_new(s->cx), s->am.net);
 }
 
-static void diagnose(herd_scribe *s, herd_ctx *own, int iteration) {
+static void self_repair_mask(herd_checkpointer *s, herd_ctx *own, int iteration) {
     if (iteration < s->schedule->iterations.n && !herd_error(s->cx)) {
         show_progress(s, iteration);
         set_modes(s, true);
-        herd_layers_upload_settings(layers_of(s));
+        herd_device_net_upload_settings(device_net_of(s));
         score(s, herd_format(own, "%d", iteration));
     }
     if (herd_error(s->cx))
@@ -89,12 +89,12 @@ static void diagnose(herd_scribe *s, herd_ctx *own, int iteration) {
 
 static void start(herd_ctx *own, void *arg) {
     const chore *c = arg;
-    herd_scribe *s = c->s;
-    const herd_recipe *r = s->schedule->recipe;
+    herd_checkpointer *s = c->s;
+    const herd_train_options *opt = s->schedule->options;
     herd_job_settings settings = herd_job_settings_at(s->cx, s->schedule, 0);
-    herd_dev *dev = herd_machine_open(s->cx, settings.machine);
-    s->am = herd_am_load_any(s->cx, herd_model_path(own, r, c->iteration));
-    const char *before = herd_model_path(own, r, c->iteration - 1);
+    herd_dev *dev = herd_device_open(s->cx, settings.device_options);
+    s->am = herd_am_load_any(s->cx, herd_model_path(own, opt, c->iteration));
+    const char *before = herd_model_path(own, opt, c->iteration - 1);
     if (herd_exists(before))
         s->last = herd_nnet_load(herd_ctx_new(s->cx), before);
     s->modes = HERD_NEW(s->cx, bool, s->am.net->components.n);
@@ -102,82 +102,84 @@ static void start(herd_ctx *own, void *arg) {
         s->modes[i] = s->am.net->components.v[i]->test_mode;
     for (int i = 0; i < HERD_LEN(sets); i++)
         s->batches[i] = herd_batches_load(
-            s->cx,
-            herd_small_set(own, r, herd_format(own, "%s_diagnostic", sets[i]), LARGEST_MINIBATCH));
+            s->cx, herd_small_set(own, opt, herd_format(own, "%s_diagnostic", sets[i]),
+                                  LARGEST_MINIBATCH));
     if (!herd_error(s->cx)) {
         set_modes(s, true);
-        s->objective = herd_recipe_objective(s->cx, r, dev, &settings.chain, r->per_class);
+        s->objective = herd_run_objective(s->cx, opt, dev, &settings.chain, opt->per_class);
         s->evaluator = herd_evaluator_new(s->cx, dev, s->am.net, s->objective, HERD_FOR_OUTPUTS);
         set_modes(s, false);
     }
-    diagnose(s, own, c->iteration);
+    self_repair_mask(s, own, c->iteration);
 }
 
 static void save(herd_ctx *own, void *arg) {
     const chore *c = arg;
-    herd_scribe *s = c->s;
-    const herd_recipe *r = s->schedule->recipe;
-    herd_snapshot_put(s->spares[c->iteration % SPARES], layers_of(s), 1);
-    herd_layers_download(layers_of(s));
+    herd_checkpointer *s = c->s;
+    const herd_train_options *opt = s->schedule->options;
+    herd_snapshot_put(s->spares[c->iteration % SPARES], device_net_of(s), 1);
+    herd_device_net_download(device_net_of(s));
     set_modes(s, false);
     herd_schedule_tune(s->schedule, c->iteration - 1, s->am.net);
     herd_ctx *cx = herd_ctx_new(s->cx);
-    herd_recipe_save(cx, r, &s->am, herd_model_path(cx, r, c->iteration));
+    herd_save_run_model(cx, opt, &s->am, herd_model_path(cx, opt, c->iteration));
     herd_ctx_free(cx);
     herd_msg *saved = herd_msg_new(own, "saved");
     herd_msg_put_number(saved, "stage", c->iteration);
     if (!herd_error(s->cx))
         herd_member_send(s->member, saved);
-    diagnose(s, own, c->iteration);
+    self_repair_mask(s, own, c->iteration);
 }
 
 static void score_file(herd_ctx *own, void *arg) {
     const chore *c = arg;
-    herd_scribe *s = c->s;
+    herd_checkpointer *s = c->s;
     herd_ctx *cx = herd_ctx_new(s->cx);
-    const herd_nnet *net = herd_nnet_load(cx, herd_model_named(own, s->schedule->recipe, c->name));
+    const herd_nnet *net = herd_nnet_load(cx, herd_model_named(own, s->schedule->options, c->name));
     set_modes(s, false);
     herd_nnet_scale(s->am.net, 0);
     herd_nnet_add(s->am.net, 1, net);
     herd_ctx_free(cx);
     set_modes(s, true);
-    herd_layers_upload(layers_of(s));
+    herd_device_net_upload(device_net_of(s));
     score(s, c->name);
-    diagnose(s, own, INT32_MAX);
+    self_repair_mask(s, own, INT32_MAX);
 }
 
 static void hand_over(chore c, void (*run)(herd_ctx *, void *)) {
     herd_ctx *own = herd_ctx_new(NULL);
     c.name = c.name ? herd_strdup(own, c.name) : NULL;
-    herd_errands_add(c.s->errands, own, run, herd_memdup(own, &c, sizeof c));
+    herd_work_queue_add(c.s->work_queue, own, run, herd_memdup(own, &c, sizeof c));
 }
 
-herd_scribe *herd_scribe_new(herd_ctx *cx, const herd_schedule *schedule, herd_member *member,
-                             int iteration, const herd_layers *layers) {
-    herd_scribe *s = HERD_NEW(cx, herd_scribe, 1);
-    *s = (herd_scribe){cx, schedule, member, .cx = herd_ctx_apart(cx)};
+herd_checkpointer *herd_checkpointer_new(herd_ctx *cx, const herd_schedule *schedule,
+                                         herd_member *member, int iteration,
+                                         const herd_device_net *device_net) {
+    herd_checkpointer *s = HERD_NEW(cx, herd_checkpointer, 1);
+    *s = (herd_checkpointer){cx, schedule, member, .cx = herd_ctx_apart(cx)};
     for (int i = 0; i < SPARES; i++)
-        s->spares[i] = herd_snapshot_new(cx, layers);
-    s->errands = herd_errands_new(cx);
+        s->spares[i] = herd_snapshot_new(cx, device_net);
+    s->work_queue = herd_work_queue_new(cx);
     hand_over((chore){s, .iteration = iteration}, start);
     return s;
 }
 
-double herd_scribe_save(herd_scribe *s, int iteration, const herd_layers *layers) {
+double herd_checkpointer_save(herd_checkpointer *s, int iteration,
+                              const herd_device_net *device_net) {
     double before = herd_now();
-    herd_errands_wait(s->errands, s->owner, SPARES - 1);
+    herd_work_queue_wait(s->work_queue, s->owner, SPARES - 1);
     double waited = herd_now() - before;
-    herd_snapshot_take(s->spares[iteration % SPARES], layers);
+    herd_snapshot_take(s->spares[iteration % SPARES], device_net);
     if (!herd_error(s->owner))
         hand_over((chore){s, .iteration = iteration}, save);
     return waited;
 }
 
-void herd_scribe_score(herd_scribe *s, const char *name) {
+void herd_checkpointer_score(herd_checkpointer *s, const char *name) {
     if (!herd_error(s->owner))
         hand_over((chore){s, .name = name}, score_file);
 }
 
-void herd_scribe_drain(herd_scribe *s) {
-    herd_errands_wait(s->errands, s->owner, 0);
+void herd_checkpointer_drain(herd_checkpointer *s) {
+    herd_work_queue_wait(s->work_queue, s->owner, 0);
 }

@@ -6,17 +6,19 @@
 #include "distributed/average.h"
 #include "steps/config/schedule.h"
 
-typedef struct herd_scribe herd_scribe;
+typedef struct herd_checkpointer herd_checkpointer;
 
 /* Starts with the diagnostics of an iteration's model, which is on the disk. `layers` gives the
  * layout of the snapshots. Freeing cx waits for what is left. */
-herd_scribe *herd_scribe_new(herd_ctx *cx, const herd_schedule *schedule, herd_member *member,
-                             int iteration, const herd_layers *layers);
+herd_checkpointer *herd_checkpointer_new(herd_ctx *cx, const herd_schedule *schedule,
+                                         herd_member *member, int iteration,
+                                         const herd_device_net *device_net);
 /* Takes a copy of the layers, which hold the model that starts an iteration. Returns the seconds
  * that it waited for room. */
-double herd_scribe_save(herd_scribe *s, int iteration, const herd_layers *layers);
+double herd_checkpointer_save(herd_checkpointer *s, int iteration,
+                              const herd_device_net *device_net);
 /* Scores the model DIR/NAME.mdl or .raw. */
-void herd_scribe_score(herd_scribe *s, const char *name);
-void herd_scribe_drain(herd_scribe *s);
+void herd_checkpointer_score(herd_checkpointer *s, const char *name);
+void herd_checkpointer_drain(herd_checkpointer *s);
 
 #endif

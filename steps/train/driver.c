@@ -17,10 +17,10 @@ typedef struct {
     herd_ctx *cx;
     const herd_schedule *schedule;
     herd_state *state;
-    herd_crowd crowd;
+    herd_worker_pool pool;
     herd_progress *progress;
     double job_frames, archive_bytes;
-} director;
+} driver;
 
 typedef struct {
     double objective;
@@ -28,46 +28,48 @@ typedef struct {
 } outcome;
 
 static void on_saved(void *arg, int stage) {
-    director *d = arg;
-    const herd_recipe *r = d->schedule->recipe;
+    driver *d = arg;
+    const herd_train_options *opt = d->schedule->options;
     herd_state_advance(d->state, stage);
     int old = stage - 2;
-    bool needed = !r->cleanup || old < 0 || old % r->preserve_interval == 0;
+    bool needed = !opt->cleanup || old < 0 || old % opt->preserve_interval == 0;
     HERD_EACH (combined, d->schedule->to_combine)
         needed |= *combined == old;
     herd_ctx *cx = herd_ctx_new(d->cx);
     if (!needed && !herd_error(cx))
-        unlink(herd_model_path(cx, r, old));
+        unlink(herd_model_path(cx, opt, old));
     herd_ctx_free(cx);
 }
 
 /* Gives the rank for each of some jobs. `rereads` is how often each archive is still to be read. */
-static int *deal(director *d, herd_ctx *cx, herd_ints archives, double rereads) {
-    int size = d->crowd.team.n;
-    herd_hand *hands = HERD_NEW(cx, herd_hand, size);
+static int *assign(driver *d, herd_ctx *cx, herd_ints archives, double rereads) {
+    int size = d->pool.group.n;
+    herd_worker_speed *speeds = HERD_NEW(cx, herd_worker_speed, size);
     double fastest = INFINITY, fetch = 0;
-    HERD_EACH (w, d->crowd.team) {
+    HERD_EACH (w, d->pool.group) {
         fastest = (*w)->seconds_per_frame > 0 ? fmin(fastest, (*w)->seconds_per_frame) : fastest;
         fetch = (*w)->remote ? d->archive_bytes / HERD_LINK_SPEED / fmax(rereads, 1) : fetch;
     }
     for (int rank = 0; rank < size; rank++) {
-        const herd_worker *w = d->crowd.team.v[rank];
+        const herd_worker *w = d->pool.group.v[rank];
         double pace = w->seconds_per_frame > 0 ? w->seconds_per_frame : fastest;
-        hands[rank] = (herd_hand){w->home, isfinite(pace) ? pace * d->job_frames : 1};
+        speeds[rank] =
+            (herd_worker_speed){w->host_cache, isfinite(pace) ? pace * d->job_frames : 1};
     }
-    return herd_deal(cx, hands, size, archives.v, archives.n, isfinite(fastest) ? fetch : 0);
+    return herd_assign_jobs(cx, speeds, size, archives.v, archives.n,
+                            isfinite(fastest) ? fetch : 0);
 }
 
 /* Empty after the last iteration. */
-static herd_ints deal_iteration(director *d, herd_ctx *cx, int iteration) {
+static herd_ints assign_iteration(driver *d, herd_ctx *cx, int iteration) {
     const herd_schedule *s = d->schedule;
     herd_ints archives = {0};
     if (iteration >= s->iterations.n)
         return archives;
     for (int job = 1; job <= s->iterations.v[iteration].jobs; job++)
         *HERD_PUSH(cx, archives) = herd_job_archive(s, iteration, job);
-    double rereads = (double)(s->planned - s->iterations.v[iteration].done) / s->recipe->archives;
-    return (herd_ints){deal(d, cx, archives, rereads), archives.n, archives.n};
+    double rereads = (double)(s->planned - s->iterations.v[iteration].done) / s->options->archives;
+    return (herd_ints){assign(d, cx, archives, rereads), archives.n, archives.n};
 }
 
 static void put_jobs(herd_msg *m, const char *key, herd_ints ranks, int rank) {
@@ -76,14 +78,14 @@ static void put_jobs(herd_msg *m, const char *key, herd_ints ranks, int rank) {
             herd_msg_put_number(m, key, job);
 }
 
-static void note_job(director *d, int iteration, herd_worker *w, const herd_msg *m) {
+static void note_job(driver *d, int iteration, herd_worker *w, const herd_msg *m) {
     static const char *const fields[] = {
         [HERD_STARTING] = "startup", [HERD_READING] = "input", [HERD_COMPUTING] = "compute"};
     double frames = herd_msg_number(m, "frames"), at = herd_wall_clock();
     for (int a = HERD_COMPUTING; a >= HERD_STARTING; a--) {
         double seconds = herd_msg_number(m, fields[a]);
-        herd_progress_note(d->progress, (herd_stint){w->name, iteration, a, at -= seconds, seconds,
-                                                     a == HERD_COMPUTING ? frames : 0});
+        herd_progress_note(d->progress, (herd_interval){w->name, iteration, a, at -= seconds,
+                                                        seconds, a == HERD_COMPUTING ? frames : 0});
     }
     if (!(frames > 0))
         return;
@@ -93,38 +95,38 @@ static void note_job(director *d, int iteration, herd_worker *w, const herd_msg 
     d->job_frames = frames;
 }
 
-/* NULL if the team breaks up. */
-static outcome *train(director *d, herd_ctx *cx, int iteration, herd_ints ranks, herd_ints ahead) {
-    for (int rank = 0; rank < d->crowd.team.n; rank++) {
+/* NULL if the group breaks up. */
+static outcome *train(driver *d, herd_ctx *cx, int iteration, herd_ints ranks, herd_ints ahead) {
+    for (int rank = 0; rank < d->pool.group.n; rank++) {
         herd_msg *m = herd_msg_new(cx, "train");
         herd_msg_put_number(m, "iteration", iteration);
         put_jobs(m, "job", ranks, rank);
         put_jobs(m, "ahead", ahead, rank);
-        herd_crowd_send(&d->crowd, rank, m);
+        herd_worker_pool_send(&d->pool, rank, m);
     }
     outcome *outcomes = HERD_NEW(cx, outcome, ranks.n);
     for (int count = 0, rank; count < ranks.n; count++) {
-        const herd_msg *m = herd_crowd_await(&d->crowd, "trained", &rank);
+        const herd_msg *m = herd_worker_pool_await(&d->pool, "trained", &rank);
         if (!m)
             return NULL;
         outcomes[HERD_MIN((unsigned)herd_msg_int(m, "job") - 1, (unsigned)ranks.n - 1)] = (outcome){
             herd_msg_number(m, "objective"), herd_strdup(cx, herd_msg_text(m, "divergence"))};
-        note_job(d, iteration, d->crowd.team.v[rank], m);
+        note_job(d, iteration, d->pool.group.v[rank], m);
     }
     return outcomes;
 }
 
 /* Gives rank 0 an order, and waits for the answer. */
-static bool ask_first(director *d, const char *order, const char *answer) {
+static bool ask_first(driver *d, const char *order, const char *answer) {
     int rank;
-    herd_crowd_send(&d->crowd, 0, &(herd_msg){.type = order});
-    return herd_crowd_await(&d->crowd, answer, &rank) != NULL;
+    herd_worker_pool_send(&d->pool, 0, &(herd_msg){.type = order});
+    return herd_worker_pool_await(&d->pool, answer, &rank) != NULL;
 }
 
 /* Adds the jobs that go into the average, and returns their mean objective. */
-static double judge(director *d, int iteration, herd_ints ranks, const outcome *outcomes,
+static double judge(driver *d, int iteration, herd_ints ranks, const outcome *outcomes,
                     herd_msg *order) {
-    const herd_recipe *r = d->schedule->recipe;
+    const herd_train_options *opt = d->schedule->options;
     const outcome *best = NULL;
     for (const outcome *o = outcomes; o < outcomes + ranks.n; o++)
         if (!*o->divergence && (!best || o->objective > best->objective))
@@ -132,7 +134,7 @@ static double judge(director *d, int iteration, herd_ints ranks, const outcome *
     if (!best) {
         ask_first(d, "drain", "drained");
         herd_fail(d->cx, "every job of iteration %d diverged: %s. The last good model is %s",
-                  iteration, outcomes->divergence, herd_model_path(order->cx, r, iteration));
+                  iteration, outcomes->divergence, herd_model_path(order->cx, opt, iteration));
         return 0;
     }
     double sum = 0, count = 0;
@@ -155,44 +157,44 @@ static double judge(director *d, int iteration, herd_ints ranks, const outcome *
     return sum / count;
 }
 
-static bool average(director *d, int iteration, const herd_msg *order) {
-    for (int rank = 0; rank < d->crowd.team.n; rank++)
-        herd_crowd_send(&d->crowd, rank, order);
-    for (int count = 0, rank; count < d->crowd.team.n; count++) {
-        const herd_msg *m = herd_crowd_await(&d->crowd, "averaged", &rank);
+static bool average(driver *d, int iteration, const herd_msg *order) {
+    for (int rank = 0; rank < d->pool.group.n; rank++)
+        herd_worker_pool_send(&d->pool, rank, order);
+    for (int count = 0, rank; count < d->pool.group.n; count++) {
+        const herd_msg *m = herd_worker_pool_await(&d->pool, "averaged", &rank);
         if (!m)
             return false;
-        const char *name = d->crowd.team.v[rank]->name;
+        const char *name = d->pool.group.v[rank]->name;
         double stalled = herd_msg_number(m, "stalled"), seconds = herd_msg_number(m, "seconds");
         double end = herd_wall_clock() - stalled;
-        herd_progress_note(
-            d->progress, (herd_stint){name, iteration, HERD_AVERAGING, end - seconds, seconds, 0});
+        herd_progress_note(d->progress, (herd_interval){name, iteration, HERD_AVERAGING,
+                                                        end - seconds, seconds, 0});
         if (rank == 0)
             herd_progress_note(d->progress,
-                               (herd_stint){name, iteration, HERD_SAVING, end, stalled, 0});
+                               (herd_interval){name, iteration, HERD_SAVING, end, stalled, 0});
     }
     return true;
 }
 
-/* Until `end`, or until the team breaks up or has to grow. Each iteration is dealt during the one
+/* Until `end`, or until the group breaks up or has to grow. Each iteration is dealt during the one
  * before, so that workers can fetch its archives. */
-static void run_iterations(director *d, int end) {
+static void run_iterations(driver *d, int end) {
     herd_ctx *cx = herd_ctx_new(d->cx);
-    herd_ints ranks = deal_iteration(d, cx, d->state->next);
+    herd_ints ranks = assign_iteration(d, cx, d->state->next);
     for (int i = d->state->next; i < end; i++) {
         herd_ctx *later = herd_ctx_new(d->cx);
-        herd_ints ahead = deal_iteration(d, later, i + 1);
+        herd_ints ahead = assign_iteration(d, later, i + 1);
         const outcome *outcomes = train(d, cx, i, ranks, ahead);
         herd_msg *order = herd_msg_new(cx, "average");
         herd_msg_put_number(order, "iteration", i);
         double objective = outcomes ? judge(d, i, ranks, outcomes, order) : 0;
         bool going = outcomes && !herd_error(cx) && average(d, i, order);
         if (going)
-            herd_progress_end_iteration(d->progress, i, objective, d->crowd.team.n);
+            herd_progress_end_iteration(d->progress, i, objective, d->pool.group.n);
         herd_ctx_free(cx);
         cx = later;
         ranks = ahead;
-        if (!going || herd_crowd_has_newcomers(&d->crowd))
+        if (!going || herd_worker_pool_has_newcomers(&d->pool))
             break;
     }
     herd_ctx_free(cx);
@@ -200,20 +202,20 @@ static void run_iterations(director *d, int end) {
 }
 
 /* The sums are added in the order of the jobs, so that the workers make no difference. */
-static void estimate_priors(director *d, herd_ctx *cx) {
-    const herd_recipe *r = d->schedule->recipe;
+static void estimate_priors(driver *d, herd_ctx *cx) {
+    const herd_train_options *opt = d->schedule->options;
     herd_ints archives = {0};
-    for (int job = 1; job <= r->prior_jobs; job++)
-        *HERD_PUSH(cx, archives) = herd_prior_archive(r, job);
-    herd_ints ranks = {deal(d, cx, archives, 1), archives.n, archives.n};
-    for (int rank = 0; rank < d->crowd.team.n; rank++) {
+    for (int job = 1; job <= opt->prior_jobs; job++)
+        *HERD_PUSH(cx, archives) = herd_prior_archive(opt, job);
+    herd_ints ranks = {assign(d, cx, archives, 1), archives.n, archives.n};
+    for (int rank = 0; rank < d->pool.group.n; rank++) {
         herd_msg *m = herd_msg_new(cx, "sum");
         put_jobs(m, "job", ranks, rank);
-        herd_crowd_send(&d->crowd, rank, m);
+        herd_worker_pool_send(&d->pool, rank, m);
     }
     herd_strings *sums = HERD_NEW(cx, herd_strings, ranks.n);
     for (int count = 0, rank; count < ranks.n; count++) {
-        const herd_msg *m = herd_crowd_await(&d->crowd, "summed", &rank);
+        const herd_msg *m = herd_worker_pool_await(&d->pool, "summed", &rank);
         if (!m)
             return;
         sums[HERD_MIN((unsigned)herd_msg_int(m, "job") - 1, (unsigned)ranks.n - 1)] =
@@ -230,16 +232,16 @@ static void estimate_priors(director *d, herd_ctx *cx) {
     herd_state_advance(d->state, d->state->next + 1);
 }
 
-static void conclude(director *d) {
+static void finalize(driver *d) {
     int count = d->schedule->iterations.n;
     if (d->state->next == count) {
-        if (d->schedule->recipe->combine && d->schedule->to_combine.n > 1)
+        if (d->schedule->options->combine && d->schedule->to_combine.n > 1)
             printf("Combining the last %d models\n", d->schedule->to_combine.n);
         if (!ask_first(d, "combine", "combined"))
             return;
         herd_state_advance(d->state, count + 1);
     }
-    if (!herd_has_priors(d->schedule->recipe)) {
+    if (!herd_has_priors(d->schedule->options)) {
         herd_state_advance(d->state, count + 2);
         return;
     }
@@ -249,29 +251,29 @@ static void conclude(director *d) {
     herd_ctx_free(cx);
 }
 
-void herd_direct(herd_ctx *cx, const herd_schedule *schedule, herd_state *state,
-                 herd_launcher *launcher, int expected) {
-    const herd_recipe *r = schedule->recipe;
-    director d = {
+void herd_run_driver(herd_ctx *cx, const herd_schedule *schedule, herd_state *state,
+                     herd_launcher *launcher, int expected) {
+    const herd_train_options *opt = schedule->options;
+    driver d = {
         cx, schedule, state,
-        .crowd = {cx, r, launcher,
-                  herd_hub_new(cx, herd_launcher_meeting(launcher)->listener, r->patience),
-                  .expected = expected, .means = herd_parse_means(cx, r->averaging),
-                  .on_saved = on_saved, .arg = &d},
+        .pool = {cx, opt, launcher,
+                 herd_coordinator_new(cx, herd_launcher_meeting(launcher)->listener, opt->patience),
+                 .expected = expected, .transport = herd_parse_transport(cx, opt->averaging),
+                 .on_saved = on_saved, .arg = &d},
         .progress = herd_progress_new(cx, schedule, state->next > 0)};
     struct stat first;
-    if (stat(herd_archive_path(cx, r, "1"), &first) == 0)
+    if (stat(herd_archive_path(cx, opt, "1"), &first) == 0)
         d.archive_bytes = (double)first.st_size;
     int count = schedule->iterations.n;
-    bool exits = r->exit_stage >= 0 && r->exit_stage < count;
-    while (state->next < (exits ? r->exit_stage : count + 2) && !herd_error(cx)) {
-        if (!d.crowd.team.n || herd_crowd_has_newcomers(&d.crowd))
-            herd_crowd_form_team(&d.crowd, state->next);
-        if (!d.crowd.team.n || herd_error(cx))
+    bool exits = opt->exit_stage >= 0 && opt->exit_stage < count;
+    while (state->next < (exits ? opt->exit_stage : count + 2) && !herd_error(cx)) {
+        if (!d.pool.group.n || herd_worker_pool_has_newcomers(&d.pool))
+            herd_worker_pool_form_group(&d.pool, state->next);
+        if (!d.pool.group.n || herd_error(cx))
             continue;
         if (state->next < count)
-            run_iterations(&d, exits ? r->exit_stage : count);
+            run_iterations(&d, exits ? opt->exit_stage : count);
         else
-            conclude(&d);
+            finalize(&d);
     }
 }

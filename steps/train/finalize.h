@@ -4,15 +4,15 @@
 
 #include "steps/train/checkpoint.h"
 
-/* For a worker: writes the model that ends the training, and has the scribe score it. */
+/* For a worker: writes the model that ends the training, and has the checkpointer score it. */
 void herd_write_last_model(herd_ctx *parent, const herd_schedule *s, herd_dev *dev,
-                           herd_scribe *scribe);
+                           herd_checkpointer *checkpointer);
 
-bool herd_has_priors(const herd_recipe *r);
-int herd_prior_archive(const herd_recipe *r, int job);
+bool herd_has_priors(const herd_train_options *opt);
+int herd_prior_archive(const herd_train_options *opt, int job);
 /* For a worker: that model's posteriors, summed over one job's examples. */
 herd_dvec herd_sum_posteriors(herd_ctx *cx, const herd_schedule *s, herd_dev *dev, int job);
-/* For the director: writes the sum over all jobs and, for an acoustic model, final.mdl. */
+/* For the driver: writes the sum over all jobs and, for an acoustic model, final.mdl. */
 void herd_write_priors(herd_ctx *parent, const herd_schedule *s, herd_vec sums);
 
 #endif

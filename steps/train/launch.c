@@ -20,16 +20,16 @@ typedef struct {
 
 struct herd_launcher {
     herd_ctx *cx;
-    const herd_recipe *r;
+    const herd_train_options *opt;
     const char *call, *herd, *folder;
-    herd_meeting meeting;
+    herd_rendezvous rendezvous;
     HERD_LIST(slot) slots;
 };
 
 static void count_runners(herd_ctx *cx, const char *machines, herd_capacity *c) {
-    const herd_survey *survey = herd_survey_take(cx, machines);
-    c->most = c->gpus ? survey->gpus : survey->cores;
-    HERD_EACH (pc, survey->pcs) {
+    const herd_cluster_status *cluster = herd_cluster_status_get(cx, machines);
+    c->most = c->gpus ? cluster->gpus : cluster->cores;
+    HERD_EACH (pc, cluster->pcs) {
         if (!pc->listed)
             continue;
         c->elsewhere |= !pc->local;
@@ -43,28 +43,29 @@ static void count_runners(herd_ctx *cx, const char *machines, herd_capacity *c) 
     }
 }
 
-herd_capacity herd_capacity_of(herd_ctx *cx, const herd_recipe *r) {
-    const char *machines, *use = r->machine.use_gpu;
-    herd_capacity c = {.gpus = !r->share_gpus &&
-                               (!strcmp(use, "optional") ? herd_machine_wants_gpu(cx, r->machine)
-                                                         : strcmp(use, "no") != 0),
-                       .runner = herd_cmd_is_runner(cx, r->cmd, &machines)};
-    const char *local = strstr(r->cmd, "run.pl");
+herd_capacity herd_capacity_of(herd_ctx *cx, const herd_train_options *opt) {
+    const char *machines, *use = opt->device_options.use_gpu;
+    herd_capacity c = {.gpus =
+                           !opt->share_gpus && (!strcmp(use, "optional")
+                                                    ? herd_device_wants_gpu(cx, opt->device_options)
+                                                    : strcmp(use, "no") != 0),
+                       .runner = herd_cmd_is_runner(cx, opt->cmd, &machines)};
+    const char *local = strstr(opt->cmd, "run.pl");
     if (c.runner)
         count_runners(cx, machines, &c);
-    else if (local && (local == r->cmd || strchr("/ ", local[-1])))
+    else if (local && (local == opt->cmd || strchr("/ ", local[-1])))
         c.most = c.free = c.gpus ? HERD_MAX(herd_cards_find(cx).n, 1) : herd_cpu_count();
     else
         c.elsewhere = true;
     return c;
 }
 
-static void describe_run(herd_msg *m, const herd_recipe *r, char **words) {
-    herd_msg_put_number(m, "archives", r->archives);
-    herd_msg_put_number(m, "multitask", r->multitask);
-    herd_msg_put_number(m, "frames", r->frames_per_eg);
-    herd_msg_put_number(m, "first-jobs", r->first_jobs);
-    herd_msg_put_number(m, "last-jobs", r->last_jobs);
+static void describe_run(herd_msg *m, const herd_train_options *opt, char **words) {
+    herd_msg_put_number(m, "archives", opt->archives);
+    herd_msg_put_number(m, "multitask", opt->multitask);
+    herd_msg_put_number(m, "frames", opt->frames_per_eg);
+    herd_msg_put_number(m, "first-jobs", opt->first_jobs);
+    herd_msg_put_number(m, "last-jobs", opt->last_jobs);
     for (; *words; words++)
         herd_msg_put(m, "word", *words);
 }
@@ -87,8 +88,8 @@ static void wait_for_calls(herd_launcher *l, double seconds, int most_fruitless)
 
 static void stop_all(void *launcher) {
     herd_launcher *l = launcher;
-    shutdown(l->meeting.listener, SHUT_RDWR);
-    unlink(l->meeting.path);
+    shutdown(l->rendezvous.listener, SHUT_RDWR);
+    unlink(l->rendezvous.path);
     wait_for_calls(l, 2, 0);
     HERD_EACH (s, l->slots)
         if (s->pid)
@@ -97,32 +98,32 @@ static void stop_all(void *launcher) {
     herd_remove_folder(l->folder);
 }
 
-herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_recipe *r, char **words,
+herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_train_options *opt, char **words,
                                    const char *herd, herd_capacity capacity, int count) {
     herd_launcher *l = HERD_NEW(cx, herd_launcher, 1);
-    *l = (herd_launcher){cx, r,
-                         herd_format(cx, "exec %s%s%s", r->cmd, capacity.gpus ? " --gpu 1" : "",
+    *l = (herd_launcher){cx, opt,
+                         herd_format(cx, "exec %s%s%s", opt->cmd, capacity.gpus ? " --gpu 1" : "",
                                      capacity.runner ? " --rerun false" : ""),
                          .herd = herd};
-    l->folder = herd_format(cx, "%s/herd.work", r->dir);
+    l->folder = herd_format(cx, "%s/herd.work", opt->dir);
     herd_remove_folder(l->folder);
     herd_make_folder(cx, l->folder);
-    l->meeting = herd_meeting_host(cx, l->folder,
-                                   *r->address || capacity.elsewhere ? r->address : "127.0.0.1");
-    describe_run(l->meeting.message, r, words);
-    herd_meeting_publish(cx, &l->meeting);
+    l->rendezvous = herd_rendezvous_listen(
+        cx, l->folder, *opt->address || capacity.elsewhere ? opt->address : "127.0.0.1");
+    describe_run(l->rendezvous.message, opt, words);
+    herd_rendezvous_publish(cx, &l->rendezvous);
     herd_defer(cx, stop_all, l);
     while (l->slots.n < count)
         HERD_PUSH(cx, l->slots);
-    herd_launcher_tend(l);
+    herd_launcher_poll(l);
     return l;
 }
 
-const herd_meeting *herd_launcher_meeting(const herd_launcher *l) {
-    return &l->meeting;
+const herd_rendezvous *herd_launcher_meeting(const herd_launcher *l) {
+    return &l->rendezvous;
 }
 
-void herd_launcher_greet(herd_launcher *l, int number) {
+void herd_launcher_note_join(herd_launcher *l, int number) {
     if (number >= 1 && number <= l->slots.n)
         l->slots.v[number - 1].fruitless = 0;
 }
@@ -131,17 +132,17 @@ static void call(herd_launcher *l, slot *s) {
     herd_ctx *cx = herd_ctx_new(l->cx);
     int number = (int)(s - l->slots.v) + 1;
     const char *again = s->calls++ ? herd_format(cx, ".%d", s->calls) : "";
-    const char *log = herd_format(cx, "%s/log/worker.%d%s.log", l->r->dir, number, again);
+    const char *log = herd_format(cx, "%s/log/worker.%d%s.log", l->opt->dir, number, again);
     s->fruitless++;
     s->pid = herd_shell_start(cx,
                               herd_format(cx, "%s %s %s work %s %d", l->call,
                                           herd_shell_quote(cx, log), herd_shell_quote(cx, l->herd),
-                                          herd_shell_quote(cx, l->meeting.path), number),
-                              herd_format(cx, "%s/log/launch.log", l->r->dir));
+                                          herd_shell_quote(cx, l->rendezvous.path), number),
+                              herd_format(cx, "%s/log/launch.log", l->opt->dir));
     herd_ctx_free(cx);
 }
 
-void herd_launcher_tend(herd_launcher *l) {
+void herd_launcher_poll(herd_launcher *l) {
     bool hopeless = true;
     HERD_EACH (s, l->slots) {
         bool idle = is_idle(s);
@@ -151,5 +152,5 @@ void herd_launcher_tend(herd_launcher *l) {
     }
     if (hopeless)
         herd_fail(l->cx, "no worker starts through '%s'; see launch.log and worker.1.log in %s/log",
-                  l->r->cmd, l->r->dir);
+                  l->opt->cmd, l->opt->dir);
 }

@@ -13,18 +13,18 @@ typedef struct {
     bool runner;    /* --cmd is Herd's. */
 } herd_capacity;
 
-herd_capacity herd_capacity_of(herd_ctx *cx, const herd_recipe *r);
+herd_capacity herd_capacity_of(herd_ctx *cx, const herd_train_options *opt);
 
 typedef struct herd_launcher herd_launcher;
 
-/* Listens, writes the meeting file and starts the calls. `words` is the recipe's command line.
+/* Listens, writes the rendezvous file and starts the calls. `words` is the recipe's command line.
  * Freeing cx stops listening, which ends the workers, and cancels the calls that still wait. */
-herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_recipe *r, char **words,
+herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_train_options *opt, char **words,
                                    const char *herd, herd_capacity capacity, int count);
-const herd_meeting *herd_launcher_meeting(const herd_launcher *l);
+const herd_rendezvous *herd_launcher_meeting(const herd_launcher *l);
 /* Notes that a call's worker has joined. */
-void herd_launcher_greet(herd_launcher *l, int number);
+void herd_launcher_note_join(herd_launcher *l, int number);
 /* Repeats the calls that have ended. Fails if each keeps ending without a worker. */
-void herd_launcher_tend(herd_launcher *l);
+void herd_launcher_poll(herd_launcher *l);
 
 #endif

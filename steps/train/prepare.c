@@ -11,35 +11,35 @@
 
 typedef struct {
     herd_ctx *cx;
-    herd_recipe *r;
+    herd_train_options *opt;
     const char *herd;
     const char *source;                     /* The folder of the alignments, or "". */
     const char *init_config, *final_config; /* The first is NULL if there is no LDA transform. */
     int parts;                              /* Of the alignments. */
 } job;
 
-#define AT(name) herd_format(j->cx, "%s/%s", j->r->dir, name)
-#define LOG(name) herd_format(j->cx, "%s/log/%s.log", j->r->dir, name)
+#define AT(name) herd_format(j->cx, "%s/%s", j->opt->dir, name)
+#define LOG(name) herd_format(j->cx, "%s/log/%s.log", j->opt->dir, name)
 #define SOURCE(name) herd_format(j->cx, "%s/%s", j->source, name)
 
 static void copy_in(const job *j, const char *folder, const char *name) {
     const char *path = herd_format(j->cx, "%s/%s", folder, name), *slash = strrchr(path, '/');
     if (herd_exists(path))
-        herd_shell(j->cx, "[ %s -ef %s ] || cp -f %s %s", path, AT(slash + 1), path, j->r->dir);
+        herd_shell(j->cx, "[ %s -ef %s ] || cp -f %s %s", path, AT(slash + 1), path, j->opt->dir);
 }
 
 static void make_phone_lm(job *j) {
     herd_shell(j->cx,
                "%t %s gunzip -c $(seq -f %s %d) \\| ali-to-phones %s ark:- ark:- \\| "
                "chain-est-phone-lm %t ark:- %s",
-               j->r->cmd, LOG("make_phone_lm"), SOURCE("ali.%g.gz"), j->parts, SOURCE("final.mdl"),
-               j->r->lm_opts, AT("phone_lm.fst"));
+               j->opt->cmd, LOG("make_phone_lm"), SOURCE("ali.%g.gz"), j->parts,
+               SOURCE("final.mdl"), j->opt->lm_opts, AT("phone_lm.fst"));
 }
 
 static void make_denominator(job *j) {
     copy_in(j, j->source, "tree");
     herd_shell(j->cx, "%t %s copy-transition-model %s %s '&&' chain-make-den-fst %s %s %s %s %s",
-               j->r->cmd, LOG("make_den_fst"), SOURCE("final.mdl"), AT("0.trans_mdl"), AT("tree"),
+               j->opt->cmd, LOG("make_den_fst"), SOURCE("final.mdl"), AT("0.trans_mdl"), AT("tree"),
                AT("0.trans_mdl"), AT("phone_lm.fst"), AT("den.fst"), AT("normalization.fst"));
 }
 
@@ -62,73 +62,75 @@ typedef struct {
 } context;
 
 static context context_of_examples(const job *j) {
-    const herd_recipe *r = j->r;
+    const herd_train_options *opt = j->opt;
     int left = 0, right = 0, modulus;
-    if (!*r->input_model) {
+    if (!*opt->input_model) {
         left = variable(j, "model_left_context");
         right = variable(j, "model_right_context");
-    } else if (!herd_nnet_context(j->cx, herd_nnet_load(j->cx, r->input_model), &left, &right,
+    } else if (!herd_nnet_context(j->cx, herd_nnet_load(j->cx, opt->input_model), &left, &right,
                                   &modulus)) {
-        herd_fail(j->cx, "%s: " HERD_NOT_SIMPLE, r->input_model);
+        herd_fail(j->cx, "%s: " HERD_NOT_SIMPLE, opt->input_model);
     }
-    int shifts = r->driver == HERD_CHAIN ? r->subsampling / 2 : 0;
+    int shifts = opt->driver == HERD_CHAIN ? opt->subsampling / 2 : 0;
     left += shifts;
     right += shifts;
-    return (context){left + r->chunk_left, right + r->chunk_right,
-                     r->chunk_left_initial < 0 ? -1 : left + r->chunk_left_initial,
-                     r->chunk_right_final < 0 ? -1 : right + r->chunk_right_final};
+    return (context){left + opt->chunk_left, right + opt->chunk_right,
+                     opt->chunk_left_initial < 0 ? -1 : left + opt->chunk_left_initial,
+                     opt->chunk_right_final < 0 ? -1 : right + opt->chunk_right_final};
 }
 
 static const char *width_of_examples(const job *j) {
-    return herd_trains_frames(j->r) ? herd_format(j->cx, "%d", j->r->frames_per_eg)
-                                    : j->r->chunk_width;
+    return herd_trains_frames(j->opt) ? herd_format(j->cx, "%d", j->opt->frames_per_eg)
+                                      : j->opt->chunk_width;
 }
 
 static void make_examples(job *j) {
     herd_ctx *cx = j->cx;
-    const herd_recipe *r = j->r;
-    bool chain = r->driver == HERD_CHAIN;
-    const char *labels = chain ? r->lat_dir : r->raw ? r->targets : r->ali_dir, *own;
-    if (!*r->feat_dir || !*labels)
+    const herd_train_options *opt = j->opt;
+    bool chain = opt->driver == HERD_CHAIN;
+    const char *labels = chain ? opt->lat_dir : opt->raw ? opt->targets : opt->ali_dir, *own;
+    if (!*opt->feat_dir || !*labels)
         herd_fail(cx, "without --egs.dir, --feat-dir and %s are required",
-                  chain    ? "--lat-dir"
-                  : r->raw ? "--targets-scp"
-                           : "--ali-dir");
+                  chain      ? "--lat-dir"
+                  : opt->raw ? "--targets-scp"
+                             : "--ali-dir");
     if (chain)
         own = herd_format(cx,
                           "--left-tolerance %d --right-tolerance %d --frame-subsampling-factor %d "
                           "--alignment-subsampling-factor %d --frames-per-iter %d",
-                          r->left_tolerance, r->right_tolerance, r->subsampling,
-                          r->alignment_subsampling, r->frames_per_iter);
+                          opt->left_tolerance, opt->right_tolerance, opt->subsampling,
+                          opt->alignment_subsampling, opt->frames_per_iter);
     else
-        own = herd_format(cx, "--samples-per-iter %d", r->samples_per_iter);
-    if (r->raw && r->dense_targets)
+        own = herd_format(cx, "--samples-per-iter %d", opt->samples_per_iter);
+    if (opt->raw && opt->dense_targets)
         own = herd_format(cx, "%s --target-type dense", own);
-    else if (r->raw)
+    else if (opt->raw)
         own = herd_format(cx, "%s --target-type sparse --num-targets %d", own,
                           variable(j, "num_targets"));
     context c = context_of_examples(j);
-    herd_shell(cx, "utils/split_data.sh %s %d", r->feat_dir,
-               r->egs_jobs > 0 ? r->egs_jobs : j->parts);
+    herd_shell(cx, "utils/split_data.sh %s %d", opt->feat_dir,
+               opt->egs_jobs > 0 ? opt->egs_jobs : j->parts);
     herd_shell(cx,
                "steps/nnet3/%t %t --cmd %s --cmvn-opts %s --online-ivector-dir %s "
                "--left-context %d --right-context %d --left-context-initial %d "
                "--right-context-final %d --stage %d --frames-per-eg %s --srand %d %t %s %t %s %s",
-               chain    ? "chain/get_egs.sh"
-               : r->raw ? "get_egs_targets.sh"
-                        : "get_egs.sh",
-               r->egs_opts, *r->egs_cmd ? r->egs_cmd : r->cmd, r->cmvn_opts, r->ivector_dir, c.left,
-               c.right, c.initial, c.final, r->egs_stage, width_of_examples(j), r->seed, own,
-               r->feat_dir, chain ? herd_shell_quote(cx, r->dir) : "", labels, r->egs_dir);
+               chain      ? "chain/get_egs.sh"
+               : opt->raw ? "get_egs_targets.sh"
+                          : "get_egs.sh",
+               opt->egs_opts, *opt->egs_cmd ? opt->egs_cmd : opt->cmd, opt->cmvn_opts,
+               opt->ivector_dir, c.left, c.right, c.initial, c.final, opt->egs_stage,
+               width_of_examples(j), opt->seed, own, opt->feat_dir,
+               chain ? herd_shell_quote(cx, opt->dir) : "", labels, opt->egs_dir);
 }
 
 static void expect_info(const job *j, const char *name, const char *wanted, bool or_more) {
-    const char *found = herd_first_line(j->cx, j->r->egs_dir, herd_format(j->cx, "info/%s", name));
+    const char *found =
+        herd_first_line(j->cx, j->opt->egs_dir, herd_format(j->cx, "info/%s", name));
     int has = 0, needs = 0;
     bool more =
         or_more && herd_parse_int(found, &has) && herd_parse_int(wanted, &needs) && has > needs;
     if (*found && *wanted && strcmp(found, wanted) != 0 && !more)
-        herd_fail(j->cx, "%s/info/%s is %s, but this run needs %s", j->r->egs_dir, name, found,
+        herd_fail(j->cx, "%s/info/%s is %s, but this run needs %s", j->opt->egs_dir, name, found,
                   wanted);
 }
 
@@ -137,10 +139,10 @@ static void adopt_examples(job *j) {
     static const char *const properties[] = {"cmvn_opts", "splice_opts",       "info/final.ie.id",
                                              "final.mat", "global_cmvn.stats", "online_cmvn"};
     herd_ctx *cx = j->cx;
-    herd_egs_dir_inspect(cx, j->r);
-    if (j->r->standalone) {
-        if (j->r->driver == HERD_CHAIN && !herd_exists(j->r->chain.graph))
-            herd_shell(cx, "cp %s/den.fst %s", j->r->egs_dir, j->r->dir);
+    herd_egs_dir_inspect(cx, j->opt);
+    if (j->opt->standalone) {
+        if (j->opt->driver == HERD_CHAIN && !herd_exists(j->opt->chain.graph))
+            herd_shell(cx, "cp %s/den.fst %s", j->opt->egs_dir, j->opt->dir);
         return;
     }
     context c = context_of_examples(j);
@@ -149,33 +151,34 @@ static void adopt_examples(job *j) {
     expect_info(j, "right_context", herd_format(cx, "%d", c.right), true);
     expect_info(j, "left_context_initial", herd_format(cx, "%d", c.initial), false);
     expect_info(j, "right_context_final", herd_format(cx, "%d", c.final), false);
-    if (*j->r->ivector_dir)
-        expect_info(j, "final.ie.id", herd_first_line(cx, j->r->ivector_dir, "final.ie.id"), false);
+    if (*j->opt->ivector_dir)
+        expect_info(j, "final.ie.id", herd_first_line(cx, j->opt->ivector_dir, "final.ie.id"),
+                    false);
     for (int i = 0; i < HERD_LEN(properties); i++)
-        copy_in(j, j->r->egs_dir, properties[i]);
+        copy_in(j, j->opt->egs_dir, properties[i]);
 }
 
 static void estimate_transform(job *j) {
     herd_ctx *cx = j->cx;
-    const herd_recipe *r = j->r;
-    int count = HERD_MIN(r->archives, r->lda_jobs);
-    herd_shell(cx, "%t %s %s nnet3-init --srand=-2 %s %s", r->cmd, LOG("nnet_init"), j->herd,
+    const herd_train_options *opt = j->opt;
+    int count = HERD_MIN(opt->archives, opt->lda_jobs);
+    herd_shell(cx, "%t %s %s nnet3-init --srand=-2 %s %s", opt->cmd, LOG("nnet_init"), j->herd,
                j->init_config, AT("init.raw"));
-    herd_shell(cx, "%t JOB=1:%d %s %s %t-acc-lda-stats --rand-prune=%t %s %s %s", r->cmd, count,
-               LOG("get_lda_stats.JOB"), j->herd, herd_program_prefix(r),
-               herd_format(cx, "%g", r->lda_prune), AT("init.raw"),
-               herd_format(cx, "ark:%s |", herd_read_archive(cx, r, "JOB", "")),
+    herd_shell(cx, "%t JOB=1:%d %s %s %t-acc-lda-stats --rand-prune=%t %s %s %s", opt->cmd, count,
+               LOG("get_lda_stats.JOB"), j->herd, herd_program_prefix(opt),
+               herd_format(cx, "%g", opt->lda_prune), AT("init.raw"),
+               herd_format(cx, "ark:%s |", herd_read_archive(cx, opt, "JOB", "")),
                AT("JOB.lda_stats"));
     herd_strings files = {0};
     for (int i = 1; i <= count; i++)
-        *HERD_PUSH(cx, files) = herd_format(cx, "%s/%d.lda_stats", r->dir, i);
+        *HERD_PUSH(cx, files) = herd_format(cx, "%s/%d.lda_stats", opt->dir, i);
     herd_mat transform = herd_lda_transform(cx, files);
     herd_out *out = herd_out_open(cx, AT("lda.mat"), true);
     herd_write_mat(out, transform);
     herd_out_close(out);
     HERD_EACH (file, files)
         unlink(*file);
-    if (!r->standalone)
+    if (!opt->standalone)
         herd_symlink(cx, "../lda.mat", AT("configs/lda.mat"));
 }
 
@@ -185,14 +188,14 @@ static void count_pdfs(job *j) {
     herd_shell(cx,
                "%t %s gunzip -c $(seq -f %s %d) \\| ali-to-post ark:- ark:- \\| "
                "post-to-tacc --binary=false --per-pdf=true %s ark:- %s",
-               j->r->cmd, LOG("acc_pdf"), SOURCE("ali.%g.gz"), j->parts, SOURCE("final.mdl"),
+               j->opt->cmd, LOG("acc_pdf"), SOURCE("ali.%g.gz"), j->parts, SOURCE("final.mdl"),
                AT("pdf_counts"));
     herd_vec scales = herd_load_vec(cx, AT("pdf_counts"));
     double mean_count = 0, mean_scale = 0;
     HERD_EACH (count, scales)
         mean_count += (double)*count / scales.n;
     HERD_EACH (v, scales) {
-        *v = (float)pow(*v + 0.01 * mean_count, j->r->prior_scale_power);
+        *v = (float)pow(*v + 0.01 * mean_count, j->opt->prior_scale_power);
         mean_scale += (double)*v / scales.n;
     }
     HERD_EACH (v, scales)
@@ -227,27 +230,27 @@ static const char *config_with_transform(const job *j) {
 
 static void make_first_model(job *j) {
     herd_ctx *cx = j->cx;
-    const herd_recipe *r = j->r;
-    bool chain = r->driver == HERD_CHAIN;
-    const char *net = *r->input_model ? r->input_model : AT("0.raw");
-    if (!*r->input_model)
-        herd_shell(cx, "%t %s %s nnet3-init --srand=%d %t %s %s", r->cmd, LOG("init_model"),
+    const herd_train_options *opt = j->opt;
+    bool chain = opt->driver == HERD_CHAIN;
+    const char *net = *opt->input_model ? opt->input_model : AT("0.raw");
+    if (!*opt->input_model)
+        herd_shell(cx, "%t %s %s nnet3-init --srand=%d %t %s %s", opt->cmd, LOG("init_model"),
                    j->herd,
-                   r->raw  ? r->seed
-                   : chain ? -1
-                           : -3,
+                   opt->raw ? opt->seed
+                   : chain  ? -1
+                            : -3,
                    j->init_config ? herd_shell_quote(cx, AT("init.raw")) : "",
-                   *r->init_config ? config_with_transform(j) : j->final_config, net);
-    else if (r->raw)
+                   *opt->init_config ? config_with_transform(j) : j->final_config, net);
+    else if (opt->raw)
         herd_nnet_save(cx, herd_nnet_load(cx, net), AT("0.raw"), true);
-    if (r->raw)
+    if (opt->raw)
         return;
     if (chain)
-        herd_shell(cx, "%t %s %s nnet3-am-init %s %s %s", r->cmd, LOG("init_mdl"), j->herd,
+        herd_shell(cx, "%t %s %s nnet3-am-init %s %s %s", opt->cmd, LOG("init_mdl"), j->herd,
                    AT("0.trans_mdl"), net, AT("0.mdl"));
     else
         herd_shell(cx, "%t %s %s nnet3-am-init %s %s - \\| nnet3-am-train-transitions - %s %s",
-                   r->cmd, LOG("init_mdl"), j->herd, SOURCE("final.mdl"), net,
+                   opt->cmd, LOG("init_mdl"), j->herd, SOURCE("final.mdl"), net,
                    herd_format(cx, "ark:gunzip -c %s/ali.*.gz |", herd_shell_quote(cx, j->source)),
                    AT("0.mdl"));
 }
@@ -259,9 +262,9 @@ static void describe_folder(job *j) {
         herd_fail(j->cx, "%s is missing, or holds no number", SOURCE("num_jobs"));
     copy_in(j, j->source, "phones.txt");
     herd_put_file(j->cx, AT("num_jobs"), herd_format(j->cx, "%d\n", j->parts));
-    if (j->r->driver == HERD_CHAIN)
+    if (j->opt->driver == HERD_CHAIN)
         herd_put_file(j->cx, AT("frame_subsampling_factor"),
-                      herd_format(j->cx, "%d\n", j->r->subsampling));
+                      herd_format(j->cx, "%d\n", j->opt->subsampling));
     else
         copy_in(j, j->source, "tree");
 }
@@ -275,29 +278,30 @@ static void run_stage(job *j, herd_state *state, int number, const char *doing,
     herd_state_advance(state, number + 1);
 }
 
-void herd_prepare(herd_ctx *cx, herd_recipe *r, herd_state *state, const char *herd) {
-    bool chain = r->driver == HERD_CHAIN;
-    job preparing = {cx, r, herd, chain ? r->tree_dir : r->ali_dir, .parts = 1}, *j = &preparing;
-    j->final_config = r->standalone ? r->config : AT("configs/final.config");
-    j->init_config = r->standalone ? r->init_config : AT("configs/init.config");
-    if (*r->input_model || !*j->init_config || (!r->standalone && !herd_exists(j->init_config)))
+void herd_prepare(herd_ctx *cx, herd_train_options *opt, herd_state *state, const char *herd) {
+    bool chain = opt->driver == HERD_CHAIN;
+    job preparing = {cx, opt, herd, chain ? opt->tree_dir : opt->ali_dir, .parts = 1},
+        *j = &preparing;
+    j->final_config = opt->standalone ? opt->config : AT("configs/final.config");
+    j->init_config = opt->standalone ? opt->init_config : AT("configs/init.config");
+    if (*opt->input_model || !*j->init_config || (!opt->standalone && !herd_exists(j->init_config)))
         j->init_config = NULL;
     if (*j->source)
         describe_folder(j);
-    herd_put_file(cx, AT("srand"), herd_format(cx, "%d\n", r->seed));
+    herd_put_file(cx, AT("srand"), herd_format(cx, "%d\n", opt->seed));
 
-    int examples = r->driver & (HERD_DNN | HERD_RNN) ? -4 : -3;
+    int examples = opt->driver & (HERD_DNN | HERD_RNN) ? -4 : -3;
     if (chain && *j->source) {
         run_stage(j, state, -6, "Estimating the phone language model", make_phone_lm);
         run_stage(j, state, -5, "Making the denominator graph", make_denominator);
     }
-    if (r->own_egs)
+    if (opt->own_egs)
         run_stage(j, state, examples, "Making examples", make_examples);
     if (!herd_error(cx))
         adopt_examples(j);
     if (j->init_config)
         run_stage(j, state, examples + 1, "Estimating the LDA transform", estimate_transform);
-    if (*r->ali_dir && !*r->input_model)
+    if (*opt->ali_dir && !*opt->input_model)
         run_stage(j, state, -2, "Counting the pdfs", count_pdfs);
     run_stage(j, state, -1, "Making the first model", make_first_model);
 }

@@ -5,6 +5,6 @@
 #include "steps/train/state.h"
 
 /* Runs those that are left, through --cmd, and inspects the examples. `herd` is this program. */
-void herd_prepare(herd_ctx *cx, herd_recipe *r, herd_state *state, const char *herd);
+void herd_prepare(herd_ctx *cx, herd_train_options *opt, herd_state *state, const char *herd);
 
 #endif

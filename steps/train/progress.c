@@ -11,7 +11,7 @@ struct herd_progress {
     herd_ctx *cx;
     const herd_schedule *schedule;
     FILE *timeline;
-    herd_stints recent;
+    herd_intervals recent;
     bool suggested;
 };
 
@@ -26,7 +26,7 @@ static void close_timeline(void *file) {
 }
 
 herd_progress *herd_progress_new(herd_ctx *cx, const herd_schedule *schedule, bool resumed) {
-    const char *path = herd_format(cx, "%s/" HERD_TIMELINE, schedule->recipe->dir);
+    const char *path = herd_format(cx, "%s/" HERD_TIMELINE, schedule->options->dir);
     herd_progress *p = HERD_NEW(cx, herd_progress, 1);
     *p = (herd_progress){cx, schedule, .timeline = fopen(path, resumed ? "ae" : "we")};
     if (p->timeline)
@@ -36,7 +36,7 @@ herd_progress *herd_progress_new(herd_ctx *cx, const herd_schedule *schedule, bo
     return p;
 }
 
-void herd_progress_note(herd_progress *p, herd_stint s) {
+void herd_progress_note(herd_progress *p, herd_interval s) {
     *HERD_PUSH(p->cx, p->recent) = s;
     fprintf(p->timeline, "%s\t%d\t%s\t%.4f\t%.4f\t%.0f\n", s.worker, s.iteration,
             herd_activity_names[s.activity], s.start, s.seconds, s.frames);
@@ -70,7 +70,7 @@ void herd_progress_end_iteration(herd_progress *p, int iteration, double objecti
     printf("%sIteration %d/%d: objective %.4g, %.0f frames/s, %s left, bottleneck: %s%s",
            live ? "\r\033[K" : "", iteration + 1, count, objective, frames / seconds,
            herd_show_seconds(cx, left), b.cause, live && iteration + 1 < count ? "\r" : "\n");
-    int jobs = p->schedule->recipe->last_jobs;
+    int jobs = p->schedule->options->last_jobs;
     if (idle && !p->suggested && (p->suggested = jobs % workers != 0))
         printf("%s%d jobs leave some of the %d workers idle; --fit-jobs would use them all\n",
                live ? "\033[K" : "", jobs, workers);

@@ -1,13 +1,13 @@
-/* What the director of a run and its workers say to each other (distributed/coordinator.h carries
+/* What the driver of a run and its workers say to each other (distributed/coordinator.h carries
  * it).
  *
- * Their meeting file (meeting.h) also has the recipe's word*, first-jobs and last-jobs, and the
+ * Their rendezvous file (meeting.h) also has the recipe's word*, first-jobs and last-jobs, and the
  * archives, multitask and frames of its examples. So no command or path ever crosses the network.
  *
  * A worker, once:
  *     join       token, slot, host, remote: the examples are on a file server; holds*: archives
- * The director, and each answer:
- *     team       number, rank, size, stage, means, address     ready     means
+ * The driver, and each answer:
+ *     group       number, rank, size, stage, means, address     ready     means
  *     train      iteration, job*, ahead*: its jobs in the next  trained   for each job: job,
  *                                                                         objective, frames,
  *                                                                         startup, input, compute,

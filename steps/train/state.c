@@ -30,8 +30,9 @@ static void take_lock(herd_ctx *cx, const char *dir) {
     }
 }
 
-static const char *network_digest(herd_ctx *cx, const herd_recipe *r) {
-    const char *path = *r->config ? r->config : herd_format(cx, "%s/configs/final.config", r->dir);
+static const char *network_digest(herd_ctx *cx, const herd_train_options *opt) {
+    const char *path =
+        *opt->config ? opt->config : herd_format(cx, "%s/configs/final.config", opt->dir);
     herd_strings lines =
         herd_clean_lines(cx, herd_exists(path) ? herd_read_text_file(cx, path) : "");
     uint32_t hash = 0;
@@ -69,18 +70,18 @@ static void resume(herd_state *s, herd_strings lines) {
             herd_fail(s->cx,
                       "%s holds a run with %.*s=%s, and this one has %s. To start afresh, use "
                       "another --dir or remove %s; to go on with new settings, give --stage",
-                      s->recipe->dir, (int)length, *setting, old, *setting, s->path);
+                      s->options->dir, (int)length, *setting, old, *setting, s->path);
     }
     s->next = number(s, lines, "next");
     s->jobs = number(s, lines, "fitted-jobs");
 }
 
-herd_state herd_state_open(herd_ctx *cx, const herd_recipe *r) {
-    herd_state s = {cx, r, herd_format(cx, "%s/herd.run", r->dir), .next = r->stage};
-    take_lock(cx, r->dir);
-    *HERD_PUSH(cx, s.settings) = herd_format(cx, "driver=%d", r->driver);
-    *HERD_PUSH(cx, s.settings) = network_digest(cx, r);
-    HERD_EACH (setting, r->fixed) {
+herd_state herd_state_open(herd_ctx *cx, const herd_train_options *opt) {
+    herd_state s = {cx, opt, herd_format(cx, "%s/herd.run", opt->dir), .next = opt->stage};
+    take_lock(cx, opt->dir);
+    *HERD_PUSH(cx, s.settings) = herd_format(cx, "driver=%d", opt->driver);
+    *HERD_PUSH(cx, s.settings) = network_digest(cx, opt);
+    HERD_EACH (setting, opt->fixed) {
         char *line = herd_strdup(cx, *setting);
         for (char *end; (end = strchr(line, '\n'));)
             *end = ' ';
@@ -91,7 +92,7 @@ herd_state herd_state_open(herd_ctx *cx, const herd_recipe *r) {
     herd_strings lines = herd_split(cx, herd_read_text_file(cx, s.path), "\n");
     if (number(&s, lines, "format") > FORMAT)
         herd_fail(cx, "%s was written by a later version of Herd", s.path);
-    if (number(&s, lines, "stage") == r->stage)
+    if (number(&s, lines, "stage") == opt->stage)
         resume(&s, lines);
     return s;
 }
@@ -100,7 +101,7 @@ void herd_state_advance(herd_state *s, int next) {
     herd_ctx *cx = herd_ctx_new(s->cx);
     herd_text text = herd_text_new(cx);
     herd_text_printf(&text, "format=%d\nnext=%d\nstage=%d\nfitted-jobs=%d\n", FORMAT, next,
-                     s->recipe->stage, s->jobs);
+                     s->options->stage, s->jobs);
     HERD_EACH (setting, s->settings)
         herd_text_printf(&text, "%s\n", *setting);
     herd_put_file(cx, s->path, text.v);

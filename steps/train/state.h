@@ -10,7 +10,7 @@ enum { HERD_FINISHED = INT32_MAX };
 
 typedef struct {
     herd_ctx *cx;
-    const herd_recipe *recipe;
+    const herd_train_options *options;
     const char *path;
     int next; /* The first stage that is not safely on the disk. */
     int jobs; /* What --fit-jobs chose, or 0. */
@@ -19,7 +19,7 @@ typedef struct {
 
 /* Takes the folder's lock until cx is freed. A run that was begun with the same --stage is resumed,
  * and refused if its other settings differ. */
-herd_state herd_state_open(herd_ctx *cx, const herd_recipe *recipe);
+herd_state herd_state_open(herd_ctx *cx, const herd_train_options *options);
 void herd_state_advance(herd_state *state, int next);
 
 #endif

@@ -22,12 +22,12 @@ static void end_task(void *arg) {
     herd_ctx_free(t->log.cx);
 }
 
-void herd_task_log(herd_ctx *cx, const herd_recipe *r, const char *name, const char *verb,
+void herd_task_log(herd_ctx *cx, const herd_train_options *opt, const char *name, const char *verb,
                    const char *subject) {
     task *t = HERD_NEW(cx, task, 1);
-    const char *program = herd_format(cx, "%s-%s", herd_program_prefix(r), verb);
+    const char *program = herd_format(cx, "%s-%s", herd_program_prefix(opt), verb);
     t->cx = cx;
-    t->log = herd_job_log_open(herd_ctx_new(NULL), herd_format(cx, "%s/log/%s.log", r->dir, name),
+    t->log = herd_job_log_open(herd_ctx_new(NULL), herd_format(cx, "%s/log/%s.log", opt->dir, name),
                                herd_format(cx, "herd train, as %s: %s", program, subject));
     t->settings = (herd_log_settings){program, 0, t->log.fd};
     herd_log_borrow(&t->settings);

@@ -6,7 +6,7 @@
 #include "steps/config/options.h"
 
 /* This thread logs to DIR/log/NAME.log until cx is freed, as the program PREFIX-VERB. */
-void herd_task_log(herd_ctx *cx, const herd_recipe *r, const char *name, const char *verb,
+void herd_task_log(herd_ctx *cx, const herd_train_options *opt, const char *name, const char *verb,
                    const char *subject);
 
 #endif

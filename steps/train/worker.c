@@ -12,7 +12,7 @@ typedef struct {
     herd_ctx *cx;
     int iteration, job;
     const char *egs;
-    herd_feed *feed;
+    herd_loader *loader;
 } reading;
 
 typedef struct {
@@ -23,20 +23,20 @@ typedef struct {
 typedef struct {
     const herd_schedule *schedule;
     herd_member *member;
-    const char *meeting;
+    const char *rendezvous;
     herd_dev *dev;
-    herd_errands *fetcher;
+    herd_work_queue *fetcher;
 
-    /* These last as long as a team. */
+    /* These last as long as a group. */
     herd_ctx *cx, *trainer_cx;
     herd_nnet *net;
     herd_trainer *trainer;
-    herd_layers *layers;
+    herd_device_net *device_net;
     herd_snapshot *mean;       /* The model that the next iteration starts from, */
     double shrink;             /* and what it is scaled by. */
     HERD_LIST(result) results; /* Of this iteration's jobs, and then spare ones. */
-    herd_sync *sync;
-    herd_scribe *scribe; /* Rank 0's. */
+    herd_averager *averager;
+    herd_checkpointer *checkpointer; /* Rank 0's. */
     reading next;
 } worker;
 
@@ -47,9 +47,9 @@ static void make_trainer(worker *w) {
     herd_ctx *cx = w->trainer_cx = herd_ctx_new(w->cx);
     herd_job_settings s = herd_job_settings_for(cx, w->schedule, 0, w->net);
     herd_objective *objective =
-        herd_recipe_objective(cx, w->schedule->recipe, w->dev, &s.chain, false);
+        herd_run_objective(cx, w->schedule->options, w->dev, &s.chain, false);
     w->trainer = herd_trainer_new(cx, w->dev, w->net, objective, &s.train);
-    w->layers = herd_engine_layers(herd_trainer_engine(w->trainer));
+    w->device_net = herd_engine_device_net(herd_trainer_engine(w->trainer));
 }
 
 static void answer(const worker *w, const herd_msg *m) {
@@ -57,35 +57,36 @@ static void answer(const worker *w, const herd_msg *m) {
         herd_member_send(w->member, m);
 }
 
-static void join_team(worker *w, herd_ctx *parent, const herd_msg *order) {
+static void join_group(worker *w, herd_ctx *parent, const herd_msg *order) {
     const herd_schedule *s = w->schedule;
     if (w->cx)
         herd_ctx_free(w->cx);
     herd_ctx *cx = herd_ctx_new(parent);
-    *w = (worker){s, w->member, w->meeting, w->dev, w->fetcher, .cx = cx};
+    *w = (worker){s, w->member, w->rendezvous, w->dev, w->fetcher, .cx = cx};
     int iteration = HERD_MIN(herd_msg_int(order, "stage"), s->iterations.n);
-    const char *model = herd_model_path(cx, s->recipe, iteration);
+    const char *model = herd_model_path(cx, s->options, iteration);
     w->net = herd_nnet_load(cx, model);
-    if (s->recipe->driver != HERD_CHAIN) /* As the nnet3-copy in those drivers' jobs does. */
+    if (s->options->driver != HERD_CHAIN) /* As the nnet3-copy in those drivers' jobs does. */
         herd_nnet_set_test_mode(w->net, HERD_BATCH_NORM, false);
     if (!herd_error(cx))
         make_trainer(w);
     if (herd_error(cx))
         return;
-    w->mean = herd_snapshot_new(cx, w->layers);
-    herd_snapshot_take(w->mean, w->layers);
+    w->mean = herd_snapshot_new(cx, w->device_net);
+    herd_snapshot_take(w->mean, w->device_net);
     w->shrink = iteration < s->iterations.n ? herd_schedule_shrink(s, iteration, w->net) : 1;
-    herd_rank_info seat = {w->member,
-                           herd_msg_int(order, "rank"),
-                           herd_msg_int(order, "size"),
-                           herd_parse_means(cx, herd_msg_text(order, "means")),
-                           herd_format(cx, "%s.%d.", w->meeting, herd_msg_int(order, "number")),
-                           herd_strdup(cx, herd_msg_text(order, "address"))};
-    w->sync = herd_sync_open(cx, seat, w->mean);
-    if (seat.rank == 0 && !herd_error(cx))
-        w->scribe = herd_scribe_new(cx, s, w->member, iteration, w->layers);
+    herd_rank_info rank_info = {
+        w->member,
+        herd_msg_int(order, "rank"),
+        herd_msg_int(order, "size"),
+        herd_parse_transport(cx, herd_msg_text(order, "means")),
+        herd_format(cx, "%s.%d.", w->rendezvous, herd_msg_int(order, "number")),
+        herd_strdup(cx, herd_msg_text(order, "address"))};
+    w->averager = herd_averager_open(cx, rank_info, w->mean);
+    if (rank_info.rank == 0 && !herd_error(cx))
+        w->checkpointer = herd_checkpointer_new(cx, s, w->member, iteration, w->device_net);
     herd_msg *ready = herd_msg_new(cx, "ready");
-    herd_msg_put(ready, "means", herd_error(cx) ? "" : herd_sync_describe(w->sync));
+    herd_msg_put(ready, "means", herd_error(cx) ? "" : herd_averager_describe(w->averager));
     answer(w, ready);
 }
 
@@ -98,15 +99,15 @@ static void fetch_ahead(const worker *w, int iteration, herd_ints jobs) {
     HERD_EACH (job, jobs) {
         herd_ctx *own = herd_ctx_new(NULL);
         const char *number = herd_format(own, "%d", herd_job_archive(w->schedule, iteration, *job));
-        herd_errands_add(w->fetcher, own, fetch,
-                         (char *)herd_archive_path(own, w->schedule->recipe, number));
+        herd_work_queue_add(w->fetcher, own, fetch,
+                            (char *)herd_archive_path(own, w->schedule->options, number));
     }
 }
 
 static reading start_reading(const worker *w, int iteration, int job) {
     herd_ctx *cx = herd_ctx_new(w->cx);
     const char *egs = herd_job_egs(cx, w->schedule, iteration, job);
-    return (reading){cx, iteration, job, egs, herd_feed_open(cx, egs)};
+    return (reading){cx, iteration, job, egs, herd_loader_open(cx, egs)};
 }
 
 /* Kaldi's drivers judge by `output` alone, and keep every job of a network that lacks it. */
@@ -120,23 +121,23 @@ static double objective_of(const herd_job_result *job) {
 static void run_job(worker *w, reading in, result *out, double started) {
     herd_ctx *cx = herd_ctx_new(w->cx);
     const herd_schedule *s = w->schedule;
-    const char *model = herd_model_path(cx, s->recipe, in.iteration);
-    herd_task_log(cx, s->recipe, herd_format(cx, "train.%d.%d", in.iteration, in.job), "train",
+    const char *model = herd_model_path(cx, s->options, in.iteration);
+    herd_task_log(cx, s->options, herd_format(cx, "train.%d.%d", in.iteration, in.job), "train",
                   herd_format(cx, "%s at rate %g and scale %g, on \"%s\"", model,
                               s->iterations.v[in.iteration].rate, w->shrink, in.egs));
     herd_schedule_tune(s, in.iteration, w->net);
-    herd_layers_upload_settings(w->layers);
-    herd_snapshot_put(w->mean, w->layers, (float)w->shrink);
+    herd_device_net_upload_settings(w->device_net);
+    herd_snapshot_put(w->mean, w->device_net, (float)w->shrink);
     herd_engine_name_sources(herd_trainer_engine(w->trainer), model, in.egs);
     herd_job_settings settings = herd_job_settings_at(cx, s, in.iteration);
-    herd_job_result job = herd_trainer_run(w->trainer, &settings.train, in.feed, started);
+    herd_job_result job = herd_trainer_run(w->trainer, &settings.train, in.loader, started);
     if (job.divergence)
         HERD_VLOG(HERD_LEVEL_ERROR, "%s", job.divergence);
     else if (job.frames == 0)
         herd_fail(cx, "%s: there are no examples, or too few for a minibatch", in.egs);
-    herd_job_log_speed(&job);
+    herd_log_job_speed(&job);
     out->job = in.job;
-    herd_snapshot_take(out->model, w->layers);
+    herd_snapshot_take(out->model, w->device_net);
 
     herd_msg *m = herd_msg_new(in.cx, "trained");
     herd_msg_put_number(m, "job", in.job);
@@ -179,21 +180,23 @@ static void average(worker *w, const herd_msg *order) {
     double started = herd_now();
     int next = herd_msg_int(order, "iteration") + 1;
     herd_ints jobs = herd_msg_ints(cx, order, "job"), ranks = herd_msg_ints(cx, order, "rank");
-    herd_share *shares = HERD_NEW(cx, herd_share, jobs.n);
+    herd_contribution *contributions = HERD_NEW(cx, herd_contribution, jobs.n);
     for (int i = 0; i < jobs.n; i++) {
-        shares[i].rank = ranks.v[i];
+        contributions[i].rank = ranks.v[i];
         HERD_EACH (own, w->results)
             if (own->job == jobs.v[i])
-                shares[i].model = own->model;
+                contributions[i].model = own->model;
     }
-    herd_sync_average(w->sync, shares, jobs.n, w->mean);
-    herd_snapshot_put(w->mean, w->layers, 1);
-    herd_layers_download_stats(w->layers);
+    herd_average(w->averager, contributions, jobs.n, w->mean);
+    herd_snapshot_put(w->mean, w->device_net, 1);
+    herd_device_net_download_stats(w->device_net);
     if (next < w->schedule->iterations.n)
         w->shrink = herd_schedule_shrink(w->schedule, next, w->net);
     herd_msg *m = herd_msg_new(cx, "averaged");
     herd_msg_put_number(m, "seconds", herd_now() - started);
-    herd_msg_put_number(m, "stalled", w->scribe ? herd_scribe_save(w->scribe, next, w->layers) : 0);
+    herd_msg_put_number(
+        m, "stalled",
+        w->checkpointer ? herd_checkpointer_save(w->checkpointer, next, w->device_net) : 0);
     answer(w, m);
 }
 
@@ -213,7 +216,7 @@ static void sum_posteriors(const worker *w, const herd_msg *order) {
     }
 }
 
-static void obey(worker *w, const herd_msg *order) {
+static void handle_order(worker *w, const herd_msg *order) {
     if (herd_msg_is(order, "train")) {
         train(w, order);
     } else if (herd_msg_is(order, "average")) {
@@ -221,26 +224,26 @@ static void obey(worker *w, const herd_msg *order) {
     } else if (herd_msg_is(order, "sum")) {
         sum_posteriors(w, order);
     } else if (herd_msg_is(order, "drain")) {
-        herd_scribe_drain(w->scribe);
+        herd_checkpointer_drain(w->checkpointer);
         answer(w, &(herd_msg){.type = "drained"});
     } else {
-        herd_write_last_model(w->cx, w->schedule, w->dev, w->scribe);
+        herd_write_last_model(w->cx, w->schedule, w->dev, w->checkpointer);
         answer(w, &(herd_msg){.type = "combined"});
     }
 }
 
 void herd_work(herd_ctx *cx, const herd_schedule *schedule, herd_member *member,
-               const char *meeting) {
-    worker w = {schedule, member, meeting,
-                herd_machine_open(cx, herd_job_settings_at(cx, schedule, 0).machine),
-                .fetcher = herd_errands_new(cx)};
+               const char *rendezvous) {
+    worker w = {schedule, member, rendezvous,
+                herd_device_open(cx, herd_job_settings_at(cx, schedule, 0).device_options),
+                .fetcher = herd_work_queue_new(cx)};
     do {
         herd_ctx *own = herd_ctx_new(NULL);
         const herd_msg *order = herd_member_next(member, own);
         if (herd_msg_is(order, "team") && !herd_error(cx))
-            join_team(&w, cx, order);
+            join_group(&w, cx, order);
         else if (w.cx)
-            obey(&w, order);
+            handle_order(&w, order);
         herd_ctx_free(own);
     } while (!herd_error(cx));
 }

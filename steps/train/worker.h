@@ -1,4 +1,4 @@
-/* A worker of `herd train`: it holds the model on one device, and does as the director says. */
+/* A worker of `herd train`: it holds the model on one device, and does as the driver says. */
 #ifndef HERD_STEPS_TRAIN_WORKER_H
 #define HERD_STEPS_TRAIN_WORKER_H
 
@@ -8,6 +8,6 @@
 /* Returns only after a failure. `meeting` is the path of that file, beside which the files of
  * averages go. */
 void herd_work(herd_ctx *cx, const herd_schedule *schedule, herd_member *member,
-               const char *meeting);
+               const char *rendezvous);
 
 #endif

@@ -4,7 +4,7 @@
 #include "tests/fuzz/fuzz.h"
 
 static void write_all(herd_ctx *cx, const char *rspecifier) {
-    herd_stage *egs = herd_egs_open(cx, rspecifier, HERD_ANY_EGS);
+    herd_filter *egs = herd_egs_open(cx, rspecifier, HERD_ANY_EGS);
     for (herd_eg *eg; (eg = herd_egs_next(egs)); herd_eg_return(eg)) {
         herd_write_eg(herd_out_memory(cx, true), eg);
         herd_write_eg(herd_out_memory(cx, false), eg);
@@ -12,7 +12,7 @@ static void write_all(herd_ctx *cx, const char *rspecifier) {
 }
 
 static void expand(herd_ctx *cx, const herd_batch *batch, int index) {
-    const herd_stream *stream = &batch->streams[index];
+    const herd_batch_io *stream = &batch->streams[index];
     int rows = stream->frames * batch->sequences;
     if (stream->entries >= 0)
         herd_batch_sparse(batch, index, HERD_NEW(cx, int, rows + 1),
@@ -26,15 +26,15 @@ static void expand(herd_ctx *cx, const herd_batch *batch, int index) {
 }
 
 static void feed_all(herd_ctx *cx, const char *rspecifier) {
-    herd_feed *feed = herd_feed_open(cx, rspecifier);
-    for (const herd_batch *batch; (batch = herd_feed_next(feed));)
+    herd_loader *loader = herd_loader_open(cx, rspecifier);
+    for (const herd_batch *batch; (batch = herd_loader_next(loader));)
         for (int i = 0; i < batch->count; i++)
             expand(cx, batch, i);
 }
 
 void fuzz(herd_ctx *cx, fuzz_input input) {
     const char *archive = herd_format(cx, "ark:%s", input.path);
-    herd_stage *egs = herd_egs_open(cx, archive, HERD_ANY_EGS);
+    herd_filter *egs = herd_egs_open(cx, archive, HERD_ANY_EGS);
     herd_eg *first = herd_egs_next(egs);
     if (!first)
         return;

@@ -15,9 +15,9 @@ static void read_fields(herd_ctx *cx, const herd_msg *m) {
 
 void fuzz(herd_ctx *cx, fuzz_input input) {
     int fd = open(input.path, O_RDONLY);
-    herd_channel *wire = herd_wire_new(cx, fd, fd);
+    herd_channel *channel = herd_channel_new(cx, fd, fd);
     herd_text again = herd_text_new(cx);
-    for (herd_msg *m; (m = herd_wire_wait(cx, wire, 1));) {
+    for (herd_msg *m; (m = herd_channel_wait(cx, channel, 1));) {
         read_fields(cx, m);
         herd_msg_encode(m, &again);
     }

@@ -4,7 +4,7 @@
 #include "train/chain/numerator.h"
 
 #define CONSTANT(list) \
-    herd_table(t->p, (const int *)(list).v, (list).n *(int)(sizeof *(list).v / sizeof(int)))
+    herd_int_constants(t->p, (const int *)(list).v, (list).n *(int)(sizeof *(list).v / sizeof(int)))
 
 static herd_numerator_op numerator_of(twin *t, herd_view y, int sequences, bool generic) {
     int frames = y.rows / sequences;
@@ -36,15 +36,15 @@ TWIN_CASE(chain) {
     herd_numerator_op numerator = numerator_of(t, y, sequences, twin_pick(t, 2));
     herd_denominator_op denominator = herd_emit_denominator(t->p, &graph, y, sequences, 0.1F, true);
     herd_view verdict = twin_random(t, HERD_F64, 1, HERD_CHAIN_VERDICT, 0, 0);
-    HERD_EMIT(t->p, chain_judge, verdict, numerator.totals, denominator.totals);
+    HERD_EMIT(t->p, chain_check, verdict, numerator.totals, denominator.totals);
     float *weights = HERD_NEW(t->cx, float, y.rows);
     for (int r = 0; r < y.rows; r++)
         weights[r] = (float)twin_pick(t, 3);
     HERD_EMIT(t->p, chain_derivative, twin_out(t, y.rows, y.cols), twin_out(t, y.rows, y.cols), y,
               numerator.posteriors, verdict, twin_float(t, 0.5F),
               twin_values(t, HERD_F32, 1, y.rows, weights), denominator.trellis, 0.01F, 0.25F,
-              0.02F, DICE);
+              0.02F, RNG_KEY);
     denominator = herd_emit_denominator(t->p, &graph, y, sequences, 0.1F, false);
-    HERD_EMIT(t->p, chain_judge, twin_random(t, HERD_F64, 1, HERD_CHAIN_VERDICT, 0, 0),
+    HERD_EMIT(t->p, chain_check, twin_random(t, HERD_F64, 1, HERD_CHAIN_VERDICT, 0, 0),
               numerator.totals, denominator.totals);
 }

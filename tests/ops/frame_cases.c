@@ -56,19 +56,19 @@ TWIN_CASE(activation) {
 
 TWIN_CASE(activation_stats) {
     herd_view empty = twin_random(t, HERD_F64, HERD_VALUE_STATS, t->cols, 0, 0);
-    HERD_EMIT(t->p, value_stats, empty, MIX, HERD_RELU, DICE, 0);
-    HERD_EMIT(t->p, value_stats, STATS(HERD_VALUE_STATS), MIX, HERD_SIGMOID, DICE, 0.5F);
-    HERD_EMIT(t->p, square_stats, STATS(HERD_SQUARE_STATS), MIX, DICE, 0.75F);
+    HERD_EMIT(t->p, value_stats, empty, MIX, HERD_RELU, RNG_KEY, 0);
+    HERD_EMIT(t->p, value_stats, STATS(HERD_VALUE_STATS), MIX, HERD_SIGMOID, RNG_KEY, 0.5F);
+    HERD_EMIT(t->p, square_stats, STATS(HERD_SQUARE_STATS), MIX, RNG_KEY, 0.75F);
 }
 
-TWIN_CASE(diagnose) {
-    HERD_EMIT(t->p, diagnose, FLOATS(2), STATS(2), STATS(2), STATS(1), {0.7F, 0.9F}, 1.3F, 0, 0.5F,
-              t->cols % 2 ? t->cols : t->cols / 2, twin_pick(t, 2), DICE);
+TWIN_CASE(self_repair_mask) {
+    HERD_EMIT(t->p, self_repair_mask, FLOATS(2), STATS(2), STATS(2), STATS(1), {0.7F, 0.9F}, 1.3F,
+              0, 0.5F, t->cols % 2 ? t->cols : t->cols / 2, twin_pick(t, 2), RNG_KEY);
 }
 
 TWIN_CASE(dropout) {
-    HERD_EMIT(t->p, dropout, OUT, twin_float(t, 0.3F), MIX, DICE, 5, false);
-    HERD_EMIT(t->p, dropout, OUT, twin_float(t, 0.5F), MIX, DICE, 0, true);
+    HERD_EMIT(t->p, dropout, OUT, twin_float(t, 0.3F), MIX, RNG_KEY, 5, false);
+    HERD_EMIT(t->p, dropout, OUT, twin_float(t, 0.5F), MIX, RNG_KEY, 0, true);
 }
 
 TWIN_CASE(normalize) {
@@ -94,7 +94,7 @@ TWIN_CASE(batch_norm) {
         herd_batch_inputs in = {FLOATS(2), fused ? FLOATS(3) : none, herd_mix_of(IN), MIX};
         HERD_EMIT(t->p, batch_slopes, FLOATS(2), in, 0.5F);
         HERD_EMIT(t->p, batch_norm_back, OUT, FLOATS(2), in, fused, fused ? FLOATS(1) : none,
-                  fused ? STATS(HERD_SQUARE_STATS) : none, DICE, 0.3F, 0.75F);
+                  fused ? STATS(HERD_SQUARE_STATS) : none, RNG_KEY, 0.3F, 0.75F);
     }
 }
 

@@ -46,6 +46,6 @@ TWIN_CASE(fused_factorised_layer) {
     HERD_EMIT(p, batch_slopes, means, in, 1);
     HERD_EMIT(p, batch_norm_back, steps[3], means, in);
     HERD_EMIT(p, activate_back, OUT, x, FLOATS(1), herd_mix_of(steps[3]), HERD_RELU, 0.3F);
-    HERD_EMIT(p, square_stats, STATS(HERD_SQUARE_STATS), herd_mix_of(steps[3]), DICE, 0.75F);
+    HERD_EMIT(p, square_stats, STATS(HERD_SQUARE_STATS), herd_mix_of(steps[3]), RNG_KEY, 0.75F);
     t->fused = t->rows && t->cols ? 3 : 0;
 }

@@ -122,7 +122,7 @@ static const int *random_map(twin *t, int frames, int source_frames) {
             map[end++] = twin_pick(t, source_frames);
     }
     map[frames] = end;
-    return herd_table(t->p, map, end).v;
+    return herd_int_constants(t->p, map, end).v;
 }
 
 herd_mix twin_mix(twin *t, int rows, int cols) {

@@ -28,7 +28,7 @@ enum { QUICK_SIZES = 5 };
 
 typedef struct {
     herd_dev *dev;
-    herd_queue *queue;
+    herd_executor *queue;
     bool fuse;
 } side;
 
@@ -42,18 +42,18 @@ static void run(const twin_case *c, twin *t, side on) {
     herd_program_finish(t->p, on.fuse);
     HERD_EACH (op, t->p->ops)
         covered[op->id] |= on.fuse;
-    herd_loaded *loaded = herd_queue_load(on.queue, t->p);
+    herd_loaded *loaded = herd_executor_load(on.queue, t->p);
     for (int step = 0; step < t->steps; step++) {
-        void *inbox = herd_queue_begin(on.queue, loaded);
+        void *inbox = herd_executor_begin(on.queue, loaded);
         if (!inbox)
             break;
         t->control.seed++;
         *(herd_control *)herd_program_host(t->p, inbox, t->p->control) = t->control;
         if (t->pre)
             herd_preconditioner_advance(t->pre, false);
-        herd_queue_submit(on.queue, loaded, ignore_results, NULL, step);
+        herd_executor_submit(on.queue, loaded, ignore_results, NULL, step);
     }
-    herd_queue_drain(on.queue);
+    herd_executor_drain(on.queue);
 }
 
 /* The largest difference, against the size of that element and of a typical one. */
@@ -119,7 +119,7 @@ static int failures_of(herd_ctx *cx, const twin_case *c, int size_count, side cp
                       .layout = k % TWIN_LAYOUTS,
                       .coarse = other.dev->precision == HERD_PRECISION_BF16,
                       .rng = herd_rng_new(k),
-                      .control = {k, HERD_COINS_FAIR, 0.5F, 1, 2, 0.5F, 0.25F, 0.8F, true},
+                      .control = {k, HERD_DRAW_RANDOM, 0.5F, 1, 2, 0.5F, 0.25F, 0.8F, true},
                       .steps = 2, /* The second is recorded. */
                       .slack = 1};
         failures += !agrees(c, start, cpu, other);
@@ -134,8 +134,8 @@ static int try_cases(bool gpu, herd_precision precision, int size_count, const c
     herd_dev *cpu = herd_cpu_open(cx), *dev = gpu && cpu ? herd_gpu_open(cx, precision) : cpu;
     int failures = 0, tried = 0;
     if (dev) {
-        side plain = {cpu, herd_queue_new(cx, cpu, HERD_RUN_IN_ORDER), false};
-        side other = {dev, herd_queue_new(cx, dev, gpu ? HERD_RUN_RECORDED : HERD_RUN_SHUFFLED),
+        side plain = {cpu, herd_executor_new(cx, cpu, HERD_RUN_IN_ORDER), false};
+        side other = {dev, herd_executor_new(cx, dev, gpu ? HERD_RUN_RECORDED : HERD_RUN_SHUFFLED),
                       true};
         for (const twin_case *c = cases; c < cases + case_count; c++)
             if (strstr(c->name, word)) {

@@ -67,7 +67,7 @@ int twin_pick(twin *t, int limit);
 #define MIX twin_mix(t, t->rows, t->cols)
 #define FLOATS(rows) twin_random(t, HERD_F32, rows, t->cols, -1, 1)
 #define STATS(rows) twin_random(t, HERD_F64, rows, t->cols, 1, 5)
-#define DICE herd_program_dice(t->p, twin_pick(t, 100))
+#define RNG_KEY herd_program_rng_key(t->p, twin_pick(t, 100))
 
 /* An operand and all around it, as doubles. */
 double *twin_fetch(twin *t, herd_view whole);

@@ -7,13 +7,13 @@ TWIN_CASE(measure) {
     herd_view settings = twin_random(t, HERD_F32, 1, HERD_SETTINGS, 0.1F, 1);
     herd_view params = twin_random(t, HERD_F32, t->rows, t->cols, -1, 1);
     for (int l2 = 0; l2 < 2; l2++)
-        HERD_EMIT(t->p, measure, twin_float(t, NAN),
+        HERD_EMIT(t->p, l2_and_norm, twin_float(t, NAN),
                   twin_random(t, HERD_F32, t->rows, t->cols, -1, 1), l2 ? params : (herd_view){0},
                   settings, t->p->control);
 }
 
 TWIN_CASE(limit) {
-    HERD_EMIT(t->p, limit, twin_random(t, HERD_F32, 1, t->rows + 1, NAN, NAN),
+    HERD_EMIT(t->p, max_change, twin_random(t, HERD_F32, 1, t->rows + 1, NAN, NAN),
               twin_random(t, HERD_F32, 1, t->rows + 2, NAN, NAN),
               twin_random(t, HERD_F32, 1, t->rows, 0, t->cols == 7 ? INFINITY : 9),
               twin_random(t, HERD_F32, t->rows, HERD_SETTINGS, 0, 2), t->p->control);
@@ -45,7 +45,7 @@ static void precondition(twin *t, int rows, int cols, int rank, float size) {
     herd_view dropped = herd_scratch(t->p, rows, cols), x = herd_scratch(t->p, rows, cols);
     herd_view factor = twin_float(t, size != 0 ? 1 / size : 1);
     HERD_EMIT(t->p, dropout, dropped, twin_float(t, 0.5F), herd_mix_of(twin_in(t, rows, cols)),
-              herd_program_dice(t->p, 0));
+              herd_program_rng_key(t->p, 0));
     HERD_EMIT(t->p, scale_cols, x, twin_values(t, HERD_F32, 1, cols, weights),
               .x = herd_mix_of(dropped));
     herd_mix shrunk = herd_mix_of(herd_precondition(t->p, t->pre, x, &factor));
@@ -77,7 +77,7 @@ TWIN_CASE(natural_mend) {
     if (t->layout == TWIN_MIXED)
         HERD_EMIT(t->p, gather, herd_rows(w, rank - 1, 1), herd_mix_zero(1, t->cols));
     HERD_EMIT(t->p, gemm, gram, w, w, .scale = 1, .b_transposed = true, .exact = true);
-    HERD_EMIT(t->p, natural_mend, mixer, w, gram,
+    HERD_EMIT(t->p, ng_reorthogonalize, mixer, w, gram,
               twin_random(t, HERD_F32, HERD_SPECTRUM_ROWS, rank, 0.1F, 1));
     HERD_EMIT(t->p, gemm, twin_random(t, HERD_F32, rank, t->cols, NAN, NAN), mixer, w, .scale = 1,
               .exact = true);

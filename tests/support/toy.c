@@ -60,11 +60,11 @@ double herd_toy_step(herd_toy *toy, herd_control control) {
     int *times = HERD_NEW(toy->cx, int, toy->shape.frames + 2 * context);
     for (int f = 0; f < toy->shape.frames + 2 * context; f++)
         times[f] = f - context;
-    herd_stream streams[] = {
+    herd_batch_io streams[] = {
         {"input", toy->shape.frames + 2 * context, times, .cols = toy->input.cols},
         {"output", toy->shape.frames, times + context, .cols = toy->output.cols},
     };
-    herd_layers_upload(herd_engine_layers(toy->engine));
+    herd_device_net_upload(herd_engine_device_net(toy->engine));
     if (!herd_engine_begin(toy->engine, &(herd_batch){NULL, n, HERD_LEN(streams), streams}))
         return NAN;
     herd_ints used;
@@ -74,12 +74,13 @@ double herd_toy_step(herd_toy *toy, herd_control control) {
                rows.cols * sizeof(float));
     herd_engine_submit(toy->engine, control, false, 0);
     herd_engine_drain(toy->engine);
-    herd_layers_download(herd_engine_layers(toy->engine));
+    herd_device_net_download(herd_engine_device_net(toy->engine));
     return dot(toy->output, toy->targets);
 }
 
-herd_control herd_toy_control(herd_coins coins, uint32_t seed) {
-    return (herd_control){seed, coins, .step = 1, .limit_scale = 1, .decay = 1, .constrain = true};
+herd_control herd_toy_control(herd_forced_draw forced_draw, uint32_t seed) {
+    return (herd_control){seed,       forced_draw,      .step = 1, .limit_scale = 1,
+                          .decay = 1, .constrain = true};
 }
 
 herd_component *herd_toy_component(const herd_toy *toy, const char *name) {
@@ -107,7 +108,7 @@ static double objective_after(herd_toy *toy, herd_mat params, herd_mat direction
     for (int r = 0; r < params.rows; r++)
         for (int c = 0; c < params.cols; c++)
             *herd_at(params, r, c) += (float)(distance * *herd_at(direction, r, c));
-    return herd_toy_step(toy, herd_toy_control(HERD_COINS_FAIR, 1));
+    return herd_toy_step(toy, herd_toy_control(HERD_DRAW_RANDOM, 1));
 }
 
 static double slope_error(herd_toy *toy, herd_mat params, herd_mat gradient, herd_rng *rng) {
@@ -126,9 +127,9 @@ double herd_toy_gradient_error(herd_ctx *cx, const char *config, herd_toy_shape 
         herd_toy_new(cx, config, shape, (herd_engine_settings){.purpose = HERD_FOR_OUTPUTS});
     herd_toy *exact =
         herd_toy_new(cx, config, shape, (herd_engine_settings){.purpose = HERD_FOR_GRADIENT});
-    if (isnan(herd_toy_step(exact, herd_toy_control(HERD_COINS_FAIR, 1))))
+    if (isnan(herd_toy_step(exact, herd_toy_control(HERD_DRAW_RANDOM, 1))))
         return NAN;
-    herd_layers_download_delta(herd_engine_layers(exact->engine));
+    herd_device_net_download_delta(herd_engine_device_net(exact->engine));
     herd_rng rng = herd_rng_new(2);
     double worst = 0;
     for (int i = 0; i < probe->net->components.n; i++) {

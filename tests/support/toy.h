@@ -36,7 +36,7 @@ herd_toy *herd_toy_new(herd_ctx *cx, const char *config, herd_toy_shape shape,
 /* Uploads the net, runs the minibatch, downloads the net and returns the objective. */
 double herd_toy_step(herd_toy *toy, herd_control control);
 /* A plain training step with no limits. */
-herd_control herd_toy_control(herd_coins coins, uint32_t seed);
+herd_control herd_toy_control(herd_forced_draw forced_draw, uint32_t seed);
 
 herd_component *herd_toy_component(const herd_toy *toy, const char *name);
 /* A field, by its token in files. */

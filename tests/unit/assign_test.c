@@ -4,16 +4,17 @@
 
 enum { PCS = 3, WORKERS = 2 * PCS, ARCHIVES = 29 };
 
-static herd_home *new_home(herd_ctx *cx) {
-    herd_home *home = HERD_NEW(cx, herd_home, 1);
-    home->holds = HERD_NEW(cx, bool, ARCHIVES + 1);
-    return home;
+static herd_host_cache *new_home(herd_ctx *cx) {
+    herd_host_cache *host_cache = HERD_NEW(cx, herd_host_cache, 1);
+    host_cache->holds = HERD_NEW(cx, bool, ARCHIVES + 1);
+    return host_cache;
 }
 
 static void a_worker_twice_as_fast_gets_twice_the_jobs(void **state) {
-    herd_home *home = new_home(*state);
+    herd_host_cache *host_cache = new_home(*state);
     const int *dealt =
-        herd_deal(*state, (herd_hand[]){{home, 2}, {home, 1}}, 2, (int[]){1, 2, 3, 4, 5, 6}, 6, 0);
+        herd_assign_jobs(*state, (herd_worker_speed[]){{host_cache, 2}, {host_cache, 1}}, 2,
+                         (int[]){1, 2, 3, 4, 5, 6}, 6, 0);
     int fast = 0;
     for (int job = 0; job < 6; job++)
         fast += dealt[job];
@@ -22,31 +23,32 @@ static void a_worker_twice_as_fast_gets_twice_the_jobs(void **state) {
 
 static void a_job_waits_for_its_archives_pc_only_while_that_is_cheaper(void **state) {
     for (int fetch = 1; fetch <= 3; fetch += 2) {
-        herd_hand hands[] = {{new_home(*state), 2}, {new_home(*state), 2}};
-        herd_home_add(hands[0].home, 1);
-        herd_home_add(hands[0].home, 2);
-        const int *dealt = herd_deal(*state, hands, 2, (int[]){1, 2}, 2, fetch);
+        herd_worker_speed speeds[] = {{new_home(*state), 2}, {new_home(*state), 2}};
+        herd_host_cache_add(speeds[0].host_cache, 1);
+        herd_host_cache_add(speeds[0].host_cache, 2);
+        const int *dealt = herd_assign_jobs(*state, speeds, 2, (int[]){1, 2}, 2, fetch);
         assert_int_equal(dealt[0] + dealt[1], fetch < 2);
     }
 }
 
-/* Jobs of 2 s on archives that take 10 s to cross, each read 24 times, as the director deals them.
+/* Jobs of 2 s on archives that take 10 s to cross, each read 24 times, as the driver deals them.
  */
 static void on_equal_pcs_an_archive_seldom_has_two_homes(void **state) {
     enum { READS = 24, PLANNED = READS * ARCHIVES };
-    herd_hand hands[WORKERS];
+    herd_worker_speed speeds[WORKERS];
     for (int i = 0; i < WORKERS; i++)
-        hands[i] = (herd_hand){i % 2 ? hands[i - 1].home : new_home(*state), 2};
+        speeds[i] = (herd_worker_speed){i % 2 ? speeds[i - 1].host_cache : new_home(*state), 2};
     for (int done = 0, jobs; done < PLANNED; done += jobs) {
         int archives[8];
         jobs = 3 + 6 * done / PLANNED;
         for (int job = 0; job < jobs; job++)
             archives[job] = (done + job) % ARCHIVES + 1;
-        herd_deal(*state, hands, WORKERS, archives, jobs, 10.0 * ARCHIVES / (PLANNED - done));
+        herd_assign_jobs(*state, speeds, WORKERS, archives, jobs,
+                         10.0 * ARCHIVES / (PLANNED - done));
     }
     int copies = 0;
     for (int i = 0; i < WORKERS; i += 2)
-        copies += hands[i].home->held;
+        copies += speeds[i].host_cache->held;
     assert_in_range(copies, ARCHIVES, 13 * ARCHIVES / 10);
 }
 

@@ -93,7 +93,7 @@ static void gridengine_options_and_ranges_are_understood(void **state) {
                      "",
                      "a \"b",
                      NULL};
-    herd_cmd_request r = herd_request_parse(cx, words);
+    herd_cmd_request r = herd_cmd_request_parse(cx, words);
     assert_no_error(cx);
     assert_int_equal(r.gpus, 3);
     assert_int_equal(r.threads, 4);

@@ -25,8 +25,8 @@ typedef enum { OK, NOTE, FAULT } verdict;
 typedef struct {
     herd_ctx *cx;
     const char *runner, *herd, *use_gpu;
-    const herd_recipe *recipe; /* NULL without a model to time. */
-    herd_meeting meeting;
+    const herd_train_options *options; /* NULL without a model to time. */
+    herd_rendezvous rendezvous;
     int probes, faults;
     herd_timed_pcs timed;
     double model_bytes;
@@ -47,7 +47,7 @@ static void fix(const char *text) {
 }
 
 static void write_bulk(const doctor *d) {
-    const char *path = herd_format(d->cx, "%s.bulk", d->meeting.path);
+    const char *path = herd_format(d->cx, "%s.bulk", d->rendezvous.path);
     uint32_t *noise = herd_alloc(d->cx, HERD_BULK_BYTES, 1);
     for (size_t i = 0; i < HERD_BULK_BYTES / sizeof *noise; i++)
         noise[i] = herd_hash(i);
@@ -60,12 +60,12 @@ static void write_bulk(const doctor *d) {
 /* Makes the late file for a probe that calls, and sends it bytes until it has had enough. */
 static void answer_call(const doctor *d, const char *stem) {
     static const char zeros[1 << 16];
-    int fd = accept4(d->meeting.listener, NULL, NULL, SOCK_CLOEXEC);
+    int fd = accept4(d->rendezvous.listener, NULL, NULL, SOCK_CLOEXEC);
     if (fd < 0)
         return;
     herd_ctx *cx = herd_ctx_new(d->cx);
-    herd_channel *wire = herd_wire_new(cx, fd, fd);
-    if (herd_meeting_admits(&d->meeting, herd_wire_wait(cx, wire, 2))) {
+    herd_channel *channel = herd_channel_new(cx, fd, fd);
+    if (herd_rendezvous_admits(&d->rendezvous, herd_channel_wait(cx, channel, 2))) {
         herd_put_file(cx, herd_format(cx, "%s.late", stem), "");
         double end = herd_now() + 2 * HERD_TRANSFER_SECONDS;
         for (size_t sent = 0; sent < HERD_BULK_BYTES && herd_now() < end;) {
@@ -86,18 +86,19 @@ static const char *last_error_in(herd_ctx *cx, const char *path) {
 }
 
 /* NULL, after naming the fault, if there is no result. */
-static const herd_msg *probe(doctor *d, const herd_survey_pc *pc, const char *task, int gpus) {
+static const herd_msg *probe(doctor *d, const herd_cluster_status_pc *pc, const char *task,
+                             int gpus) {
     herd_ctx *cx = d->cx;
-    const char *stem = herd_format(cx, "%s.%d", d->meeting.path, ++d->probes);
+    const char *stem = herd_format(cx, "%s.%d", d->rendezvous.path, ++d->probes);
     const char *log = herd_format(cx, "%s.log", stem), *call = herd_format(cx, "%s.call", stem);
     pid_t pid = herd_shell_start(
         cx,
         herd_format(cx, "exec %s --rerun false --pc %s --gpu %d %s %s probe %s %d %s", d->runner,
                     herd_shell_quote(cx, pc->name), gpus, log, herd_shell_quote(cx, d->herd),
-                    d->meeting.path, d->probes, task),
+                    d->rendezvous.path, d->probes, task),
         call);
     while (pid && waitpid(pid, NULL, WNOHANG) == 0)
-        if (poll(&(struct pollfd){d->meeting.listener, POLLIN, 0}, 1, 20) > 0)
+        if (poll(&(struct pollfd){d->rendezvous.listener, POLLIN, 0}, 1, 20) > 0)
             answer_call(d, stem);
     const char *result = herd_format(cx, "%s.result", stem);
     if (herd_exists(result))
@@ -165,7 +166,7 @@ static void judge_path(doctor *d, const herd_msg *m) {
 }
 
 static void judge_gpus(doctor *d, const herd_msg *m) {
-    const char *failure = herd_msg_text(m, "failure"), *means = herd_msg_text(m, "means");
+    const char *failure = herd_msg_text(m, "failure"), *transport = herd_msg_text(m, "means");
     if (*failure) {
         say(d, FAULT, "GPUs", "%s", failure);
         fix("build Herd where nvcc is, and install a driver that is as new as that toolkit.");
@@ -178,8 +179,8 @@ static void judge_gpus(doctor *d, const herd_msg *m) {
             herd_msg_int(m, "no-p2p"));
     if (herd_msg_int(m, "ranks") < 2)
         return;
-    bool fell_back = strncmp(means, "NCCL", 4) != 0;
-    say(d, fell_back ? FAULT : OK, "NCCL", "40 MB are averaged through %s in %.0f ms", means,
+    bool fell_back = strncmp(transport, "NCCL", 4) != 0;
+    say(d, fell_back ? FAULT : OK, "NCCL", "40 MB are averaged through %s in %.0f ms", transport,
         1e3 * herd_msg_number(m, "seconds"));
     if (fell_back)
         fix("install libnccl2. If it is there, NCCL_DEBUG=WARN shows why it fails.");
@@ -208,7 +209,7 @@ static void judge_trial(doctor *d, const herd_msg *m, herd_timed_pc pc) {
     *HERD_PUSH(d->cx, d->timed) = pc;
 }
 
-static void examine(doctor *d, const herd_survey_pc *pc) {
+static void examine(doctor *d, const herd_cluster_status_pc *pc) {
     printf("%s\n", pc->name);
     if (!pc->up) {
         say(d, FAULT, "login", "%s %s", pc->name, pc->problem);
@@ -233,7 +234,7 @@ static void examine(doctor *d, const herd_survey_pc *pc) {
     if (idle && (m = probe(d, pc, "gpus", idle)))
         judge_gpus(d, m);
     bool on_cpu = !cards && strcmp(d->use_gpu, "yes") != 0;
-    if (d->recipe && (idle || on_cpu) && (m = probe(d, pc, "trial", idle > 0)))
+    if (d->options && (idle || on_cpu) && (m = probe(d, pc, "trial", idle > 0)))
         judge_trial(d, m, (herd_timed_pc){pc->name, on_cpu ? pc->cores : cards, .link = link});
 }
 
@@ -255,9 +256,9 @@ static void remove_folder(void *folder) {
 
 static void make_rounds(doctor *d, const char *machines, herd_strings words, bool share_gpus) {
     herd_ctx *cx = d->cx;
-    const herd_survey *survey = herd_survey_take(cx, machines);
+    const herd_cluster_status *cluster = herd_cluster_status_get(cx, machines);
     bool elsewhere = false;
-    HERD_EACH (pc, survey->pcs)
+    HERD_EACH (pc, cluster->pcs)
         elsewhere |= pc->listed && !pc->local;
     char *folder = herd_format(cx, ".herd-doctor.%d", getpid());
     herd_make_folder(cx, folder);
@@ -265,16 +266,16 @@ static void make_rounds(doctor *d, const char *machines, herd_strings words, boo
     d->runner =
         herd_format(cx, "%s run%s%s", herd_shell_quote(cx, d->herd), machines ? " --machines " : "",
                     machines ? herd_shell_quote(cx, machines) : "");
-    d->meeting = herd_meeting_host(cx, folder,
-                                   !elsewhere  ? "127.0.0.1"
-                                   : d->recipe ? d->recipe->address
-                                               : "");
-    herd_msg_put_number(d->meeting.message, "share-gpus", share_gpus);
+    d->rendezvous = herd_rendezvous_listen(cx, folder,
+                                           !elsewhere   ? "127.0.0.1"
+                                           : d->options ? d->options->address
+                                                        : "");
+    herd_msg_put_number(d->rendezvous.message, "share-gpus", share_gpus);
     HERD_EACH (word, words)
-        herd_msg_put(d->meeting.message, "word", *word);
-    herd_meeting_publish(cx, &d->meeting);
+        herd_msg_put(d->rendezvous.message, "word", *word);
+    herd_rendezvous_publish(cx, &d->rendezvous);
     write_bulk(d);
-    HERD_EACH (pc, survey->pcs)
+    HERD_EACH (pc, cluster->pcs)
         if (pc->listed && !herd_error(cx))
             examine(d, pc);
 }
@@ -287,11 +288,11 @@ static bool describes_run(char **words) {
     return found;
 }
 
-void herd_cmd_doctor(herd_ctx *cx, char **argv) {
+void herd_main_doctor(herd_ctx *cx, char **argv) {
     doctor d = {cx, .herd = herd_take_path(cx), .use_gpu = "optional"};
     const char *machines = NULL;
     bool share_gpus = false;
-    herd_recipe recipe;
+    herd_train_options options;
     herd_strings words = {0};
     const herd_opt opts[] = {
         HERD_ABOUT(
@@ -307,13 +308,13 @@ void herd_cmd_doctor(herd_ctx *cx, char **argv) {
     if (describes_run(argv + 1)) {
         for (char **word = argv + 1; *word; word++)
             *HERD_PUSH(cx, words) = *word;
-        if (!herd_trial_recipe(cx, words, &recipe))
+        if (!herd_trial_options(cx, words, &options))
             return;
-        herd_schedule_new(cx, &recipe);
-        herd_cmd_is_runner(cx, recipe.cmd, &machines);
-        d.recipe = &recipe;
-        d.use_gpu = recipe.machine.use_gpu;
-        share_gpus = recipe.share_gpus;
+        herd_schedule_new(cx, &options);
+        herd_cmd_is_runner(cx, options.cmd, &machines);
+        d.options = &options;
+        d.use_gpu = options.device_options.use_gpu;
+        share_gpus = options.share_gpus;
     } else if (!herd_parse_args(cx, argv, opts, HERD_LEN(opts))) {
         return;
     }
@@ -323,8 +324,8 @@ void herd_cmd_doctor(herd_ctx *cx, char **argv) {
         return;
     compare_pcs(&d);
     if (d.timed.n)
-        herd_print_estimates(cx, d.recipe, d.timed, d.model_bytes);
-    else if (d.recipe && !d.faults)
+        herd_print_estimates(cx, d.options, d.timed, d.model_bytes);
+    else if (d.options && !d.faults)
         say(&d, FAULT, "trial", "no GPU is free to time the model on; --use-gpu=no uses the CPU");
     printf(d.faults ? "\nFaults: %d\n" : "\nNo faults\n", d.faults);
     herd_set_status(cx, d.faults > 0);

@@ -41,14 +41,15 @@ static double rate_of(herd_ctx *cx, int fd, double seconds) {
 }
 
 /* The first look makes a file system remember that the file is absent, as a job's would. */
-static void time_link_and_delay(const herd_meeting *meeting, const char *late, herd_msg *result) {
+static void time_link_and_delay(const herd_rendezvous *rendezvous, const char *late,
+                                herd_msg *result) {
     herd_ctx *cx = result->cx;
     bool early = access(late, F_OK) == 0;
-    int fd = herd_meeting_call(cx, meeting);
+    int fd = herd_rendezvous_connect(cx, rendezvous);
     if (fd < 0 || early)
         return;
     herd_msg *greeting = herd_msg_new(cx, "probe");
-    herd_msg_pass_on(greeting, meeting->message, "token");
+    herd_msg_pass_on(greeting, rendezvous->message, "token");
     herd_msg_write(greeting, fd);
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){5, 0}, sizeof(struct timeval));
     double began = herd_now();
@@ -80,13 +81,13 @@ static void look_at_path(herd_msg *result) {
                             trainer.st_ino != own.st_ino);
 }
 
-static void measure_setup(const herd_meeting *meeting, const char *stem, herd_msg *result) {
+static void measure_setup(const herd_rendezvous *rendezvous, const char *stem, herd_msg *result) {
     herd_ctx *cx = result->cx;
-    time_link_and_delay(meeting, herd_format(cx, "%s.late", stem), result);
-    int bulk = herd_open_to_read(herd_format(cx, "%s.bulk", meeting->path));
+    time_link_and_delay(rendezvous, herd_format(cx, "%s.late", stem), result);
+    int bulk = herd_open_to_read(herd_format(cx, "%s.bulk", rendezvous->path));
     herd_msg_put_number(result, "share", rate_of(cx, bulk, HERD_TRANSFER_SECONDS));
-    herd_msg_put_number(result, "share-room", room_in(cx, meeting->path));
-    herd_msg_put_number(result, "cache-room", room_in(cx, herd_shelf_folder(cx)));
+    herd_msg_put_number(result, "share-room", room_in(cx, rendezvous->path));
+    herd_msg_put_number(result, "cache-room", room_in(cx, herd_cache_dir_path(cx)));
     look_at_path(result);
 }
 
@@ -103,22 +104,22 @@ static int pairs_without_p2p(herd_ctx *cx) {
     return count / 2;
 }
 
-static void measure_gpus(const herd_meeting *meeting, int cards, herd_msg *result) {
+static void measure_gpus(const herd_rendezvous *rendezvous, int cards, herd_msg *result) {
     enum { PATIENCE = 20, MODEL_BYTES = 40 << 20 };
     herd_ctx *cx = result->cx;
-    bool share = herd_msg_int(meeting->message, "share-gpus");
+    bool share = herd_msg_int(rendezvous->message, "share-gpus");
     herd_msg_put(
         result, "driver",
         output_of(cx, "nvidia-smi --id=0 --query-gpu=driver_version --format=csv,noheader"));
     herd_msg_put_number(result, "no-p2p", pairs_without_p2p(cx));
-    herd_team team = {HERD_MAX(cards, 1 + share), true, share, HERD_BY_AUTO, PATIENCE};
-    herd_team_trial trial = herd_team_try(cx, team, MODEL_BYTES);
-    herd_msg_put_number(result, "ranks", team.size);
-    herd_msg_put(result, "means", trial.means);
+    herd_local_group group = {HERD_MAX(cards, 1 + share), true, share, HERD_BY_AUTO, PATIENCE};
+    herd_local_trial trial = herd_local_try(cx, group, MODEL_BYTES);
+    herd_msg_put_number(result, "ranks", group.size);
+    herd_msg_put(result, "means", trial.transport);
     herd_msg_put_number(result, "seconds", trial.seconds);
 }
 
-void herd_cmd_probe(herd_ctx *cx, char **argv) {
+void herd_main_probe(herd_ctx *cx, char **argv) {
     const char *path, *number, *task;
     const herd_opt opts[] = {
         HERD_ABOUT("A probe of herd doctor, which starts it."),
@@ -128,7 +129,7 @@ void herd_cmd_probe(herd_ctx *cx, char **argv) {
     };
     if (!herd_parse_args(cx, argv, opts, HERD_LEN(opts)))
         return;
-    herd_meeting meeting = herd_meeting_read(cx, path);
+    herd_rendezvous rendezvous = herd_rendezvous_read(cx, path);
     const char *stem = herd_format(cx, "%s.%s", path, number), *granted = getenv(HERD_GRANTED_GPUS);
     herd_ctx *attempt = herd_ctx_apart(cx);
     herd_msg *result = herd_msg_new(attempt, task);
@@ -138,11 +139,11 @@ void herd_cmd_probe(herd_ctx *cx, char **argv) {
     if (granted)
         herd_parse_int(granted, &cards);
     if (!strcmp(task, "setup"))
-        measure_setup(&meeting, stem, result);
+        measure_setup(&rendezvous, stem, result);
     else if (!strcmp(task, "gpus"))
-        measure_gpus(&meeting, cards, result);
+        measure_gpus(&rendezvous, cards, result);
     else
-        herd_run_trial(attempt, herd_msg_all(cx, meeting.message, "word"), result);
+        herd_run_trial(attempt, herd_msg_all(cx, rendezvous.message, "word"), result);
     if (herd_error(attempt))
         herd_msg_put(result, "failure", herd_error(attempt));
     herd_msg_save(cx, result, herd_format(cx, "%s.result", stem));

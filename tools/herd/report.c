@@ -27,7 +27,7 @@ static const char head[] =
     "</style>\n<h1>Herd report</h1>\n";
 
 typedef struct {
-    herd_history history;
+    herd_run_logs history;
     herd_bottleneck bottleneck;
     double seconds, frames;
     double *speeds; /* Frames a second in each iteration, from the end of the one before. */
@@ -36,14 +36,14 @@ typedef struct {
 typedef HERD_LIST(run) runs;
 
 static run read_run(herd_ctx *cx, const char *dir) {
-    run r = {.history = herd_history_read(cx, dir)};
+    run r = {.history = herd_run_logs_read(cx, dir)};
     int count = r.history.iterations.n;
     if (!count)
         herd_fail(cx, "%s/log has no logs of training, such as train.0.1.log", dir);
-    r.bottleneck = herd_find_bottleneck(cx, r.history.stints);
+    r.bottleneck = herd_find_bottleneck(cx, r.history.intervals);
     r.speeds = HERD_NEW(cx, double, count);
     double *ends = HERD_NEW(cx, double, count), before = INFINITY;
-    HERD_EACH (s, r.history.stints) {
+    HERD_EACH (s, r.history.intervals) {
         before = fmin(before, s->start);
         if (s->iteration >= 0 && s->iteration < count)
             ends[s->iteration] = fmax(ends[s->iteration], s->start + s->seconds);
@@ -114,11 +114,11 @@ static void add_timeline(herd_text *page, const run *r) {
                      r->history.by_kaldi ? " Kaldi's logs count whole seconds, and do not tell "
                                            "computing from starting or from waiting for input."
                                          : "");
-    herd_chart_timeline(page, r->history.stints);
+    herd_chart_timeline(page, r->history.intervals);
     herd_chart_shares(page, r->bottleneck.shares);
 }
 
-void herd_cmd_report(herd_ctx *cx, char **argv) {
+void herd_main_report(herd_ctx *cx, char **argv) {
     const char *output = "report.html";
     herd_strings dirs = {0};
     const herd_opt opts[] = {

@@ -127,20 +127,20 @@ static void take_outcome(call *c, const herd_msg *m) {
 }
 
 /* The broker kills the jobs when this end closes, and closes its own when they are gone. */
-static void cancel(call *c, herd_channel *wire) {
-    shutdown(wire->out, SHUT_WR);
-    for (double end = herd_now() + HERD_KILL_TIME; !wire->closed && herd_now() < end;)
-        herd_wire_wait(c->cx, wire, end - herd_now());
+static void cancel(call *c, herd_channel *channel) {
+    shutdown(channel->out, SHUT_WR);
+    for (double end = herd_now() + HERD_KILL_TIME; !channel->closed && herd_now() < end;)
+        herd_channel_wait(c->cx, channel, end - herd_now());
 }
 
 /* False if the call was cancelled. */
-static bool follow(call *c, herd_channel *wire) {
+static bool follow(call *c, herd_channel *channel) {
     const char *cause = NULL;
     while (!cause) {
-        herd_msg *m = herd_wire_wait(c->cx, wire, 0.5);
+        herd_msg *m = herd_channel_wait(c->cx, channel, 0.5);
         if (interrupted)
             cause = strsignal(interrupted);
-        else if (!m && wire->closed)
+        else if (!m && channel->closed)
             break;
         else if (!m)
             continue;
@@ -157,7 +157,7 @@ static bool follow(call *c, herd_channel *wire) {
         say(c, "the broker has died, and the jobs with it; the next call starts a new one");
         return true;
     }
-    cancel(c, wire);
+    cancel(c, channel);
     say(c, "cancelled the jobs (%s)", cause);
     return false;
 }
@@ -190,7 +190,7 @@ static void check_logs(call *c) {
     }
 }
 
-static int conclude(call *c) {
+static int finalize(call *c) {
     const herd_cmd_request *r = &c->request;
     if (c->remote.n) {
         refresh_outputs(c);
@@ -209,20 +209,20 @@ static int conclude(call *c) {
     return FAILED;
 }
 
-void herd_cmd_run(herd_ctx *cx, char **argv) {
+void herd_main_run(herd_ctx *cx, char **argv) {
     if (!argv[1] || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")) {
-        fputs(herd_request_usage, stderr);
+        fputs(herd_cmd_request_usage, stderr);
         herd_set_status(cx, argv[1] ? 0 : FAILED);
         return;
     }
     /* Messages take the plain form of Kaldi's runners, so failures stay out of cx. */
     herd_ctx *own = herd_ctx_new(NULL);
-    call c = {own, herd_request_parse(own, argv + 1),
+    call c = {own, herd_cmd_request_parse(own, argv + 1),
               .program = strcmp(herd_logging.program, "run") ? herd_logging.program : "herd run"};
-    herd_channel *wire = herd_error(own) ? NULL : herd_client_send(own, describe(&c), true);
-    if (wire) {
+    herd_channel *channel = herd_error(own) ? NULL : herd_client_send(own, describe(&c), true);
+    if (channel) {
         catch_signals();
-        herd_set_status(cx, follow(&c, wire) ? conclude(&c) : CANCELLED);
+        herd_set_status(cx, follow(&c, channel) ? finalize(&c) : CANCELLED);
     } else {
         say(&c, "%s", herd_error(own));
         herd_set_status(cx, FAILED);

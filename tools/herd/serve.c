@@ -7,14 +7,14 @@
 #include "os/process.h"
 #include "tools/programs.h"
 
-void herd_cmd_serve(herd_ctx *cx, char **argv) {
+void herd_main_serve(herd_ctx *cx, char **argv) {
     const char *role = argv[1] ? argv[1] : "";
     if (!strcmp(role, "broker")) {
         prctl(PR_SET_NAME, HERD_BROKER_NAME);
         herd_serve_broker(cx);
     } else if (!strcmp(role, "link") && argv[2] && argv[3]) {
         prctl(PR_SET_NAME, "herd-link");
-        herd_serve_link(cx, argv[2], argv[3]);
+        herd_serve_ssh_relay(cx, argv[2], argv[3]);
     } else if (!strcmp(role, "agent") || !strcmp(role, "remote-agent")) {
         prctl(PR_SET_NAME, "herd-agent");
         herd_serve_agent(cx, *role == 'r');

@@ -33,11 +33,11 @@ static const char *duration(herd_ctx *cx, double seconds) {
     return herd_format(cx, "%ld:%02ld:%02ld", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
-static const char *full_log(herd_ctx *cx, const herd_survey_job *job) {
+static const char *full_log(herd_ctx *cx, const herd_cluster_status_job *job) {
     return *job->log == '/' ? job->log : herd_format(cx, "%s/%s", job->dir, job->log);
 }
 
-static void print_pc(herd_ctx *cx, const herd_survey_pc *pc, int width) {
+static void print_pc(herd_ctx *cx, const herd_cluster_status_pc *pc, int width) {
     if (!pc->up) {
         printf("%-*s  down   %s\n", width, pc->name, pc->problem);
         return;
@@ -51,7 +51,7 @@ static void print_pc(herd_ctx *cx, const herd_survey_pc *pc, int width) {
                    : "(declared)");
 }
 
-static void print_text(herd_ctx *cx, const herd_survey *s) {
+static void print_text(herd_ctx *cx, const herd_cluster_status *s) {
     int width = 0, waiting = 0;
     HERD_EACH (pc, s->pcs)
         width = HERD_MAX(width, (int)strlen(pc->name));
@@ -92,7 +92,7 @@ static const char *json(herd_ctx *cx, const char *text) {
     return out.v;
 }
 
-static void print_json_pc(herd_ctx *cx, const herd_survey_pc *pc) {
+static void print_json_pc(herd_ctx *cx, const herd_cluster_status_pc *pc) {
     printf("{\"name\": %s, \"up\": %s, \"local\": %s, \"problem\": %s, \"cores\": %d, "
            "\"cores_used\": %d, \"memory\": %.0f, \"memory_used\": %.0f, \"gpus\": [",
            json(cx, pc->name), pc->up ? "true" : "false", pc->local ? "true" : "false",
@@ -105,10 +105,11 @@ static void print_json_pc(herd_ctx *cx, const herd_survey_pc *pc) {
     printf("]}");
 }
 
-static void print_json_jobs(herd_ctx *cx, const char *key, const herd_survey_job *jobs, int count) {
+static void print_json_jobs(herd_ctx *cx, const char *key, const herd_cluster_status_job *jobs,
+                            int count) {
     printf(",\n \"%s\": [", key);
     for (int i = 0; i < count; i++) {
-        const herd_survey_job *job = &jobs[i];
+        const herd_cluster_status_job *job = &jobs[i];
         printf("%s\n  {\"log\": %s, \"seconds\": %.1f, \"num_gpus\": %d, \"num_threads\": %d, "
                "\"memory\": %.0f, ",
                i ? "," : "", json(cx, full_log(cx, job)), job->seconds, job->gpus, job->threads,
@@ -125,7 +126,7 @@ static void print_json_jobs(herd_ctx *cx, const char *key, const herd_survey_job
     printf("]");
 }
 
-static void print_json(herd_ctx *cx, const herd_survey *s) {
+static void print_json(herd_ctx *cx, const herd_cluster_status *s) {
     setlocale(LC_CTYPE, "C.UTF-8");
     printf("{\"version\": 1,\n \"pcs\": [");
     HERD_EACH (pc, s->pcs) {
@@ -138,7 +139,7 @@ static void print_json(herd_ctx *cx, const herd_survey *s) {
     printf("}\n");
 }
 
-void herd_cmd_status(herd_ctx *cx, char **argv) {
+void herd_main_status(herd_ctx *cx, char **argv) {
     bool as_json = false;
     const char *machines = NULL;
     const herd_opt opts[] = {
@@ -148,18 +149,18 @@ void herd_cmd_status(herd_ctx *cx, char **argv) {
     };
     if (!parse(cx, argv, opts, HERD_LEN(opts)))
         return;
-    const herd_survey *s = herd_survey_take(cx, machines);
+    const herd_cluster_status *s = herd_cluster_status_get(cx, machines);
     if (!herd_error(cx))
         (as_json ? print_json : print_text)(cx, s);
 }
 
-void herd_cmd_stop(herd_ctx *cx, char **argv) {
+void herd_main_stop(herd_ctx *cx, char **argv) {
     const herd_opt opts[] = {
         HERD_ABOUT("Ends all the jobs that you started with herd run on this PC, and the broker."),
     };
     if (!parse(cx, argv, opts, HERD_LEN(opts)))
         return;
-    herd_channel *wire = herd_client_send(cx, herd_msg_new(cx, "stop"), false);
-    while (wire && !wire->closed)
-        herd_wire_wait(cx, wire, 3600);
+    herd_channel *channel = herd_client_send(cx, herd_msg_new(cx, "stop"), false);
+    while (channel && !channel->closed)
+        herd_channel_wait(cx, channel, 3600);
 }

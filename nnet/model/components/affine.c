@@ -55,7 +55,7 @@ static const herd_field linear_fields[] = {
 };
 
 static bool has_bias(const herd_component *c) {
-    return c->kind != &herd_kind_Linear;
+    return c->kind != &herd_type_Linear;
 }
 
 void herd_affine_draw(herd_affine *a, herd_line *line, herd_rng *rng, int blocks, bool bias) {
@@ -102,7 +102,7 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
         herd_affine_draw((self *)c, line, rng, 1, has_bias(c));
 }
 
-static void settle(herd_ctx *cx, herd_component *c) {
+static void validate(herd_ctx *cx, herd_component *c) {
     const self *a = (self *)c;
     c->input_dim = a->linear.cols;
     c->output_dim = a->linear.rows;
@@ -110,7 +110,7 @@ static void settle(herd_ctx *cx, herd_component *c) {
         herd_expect_length(cx, "the length of the bias", a->bias.n, a->linear.rows);
 }
 
-void herd_affine_settle_natural(herd_ctx *cx, herd_affine *a) {
+void herd_affine_validate_natural(herd_ctx *cx, herd_affine *a) {
     if (a->in.rank < 0)
         a->in.rank = HERD_MIN(20, (a->linear.cols + 1) / 2);
     if (a->out.rank < 0)
@@ -122,38 +122,39 @@ void herd_affine_settle_natural(herd_ctx *cx, herd_affine *a) {
     herd_natural_check(cx, &a->out);
 }
 
-static void settle_natural(herd_ctx *cx, herd_component *c) {
+static void validate_natural(herd_ctx *cx, herd_component *c) {
     self *a = (self *)c;
-    settle(cx, c);
+    validate(cx, c);
     a->out.alpha = a->in.alpha;
-    herd_affine_settle_natural(cx, a);
+    herd_affine_validate_natural(cx, a);
 }
 
 herd_affine *herd_as_affine(const herd_component *c) {
-    bool is = c->kind == &herd_kind_Affine || c->kind == &herd_kind_NaturalGradientAffine;
+    bool is = c->kind == &herd_type_Affine || c->kind == &herd_type_NaturalGradientAffine;
     return is ? (herd_affine *)c : NULL;
 }
 
-herd_affine *herd_affine_new(herd_ctx *cx, const herd_kind *kind, const char *name, herd_mat linear,
-                             herd_vec bias) {
+herd_affine *herd_affine_new(herd_ctx *cx, const herd_component_type *kind, const char *name,
+                             herd_mat linear, herd_vec bias) {
     self *a = (self *)herd_component_new(cx, kind, name);
     a->linear = linear;
     a->bias = bias;
-    herd_component_settle(cx, &a->base.base);
+    herd_component_validate(cx, &a->base.base);
     return a;
 }
 
 #define AFFINE_INFO "input-dim output-dim rates orthonormal-constraint? linear-params bias"
 #define NATURAL_INFO " rank-in rank-out num-samples-history update-period alpha"
 
-HERD_KIND(FixedAffine, self, fixed_fields, .info = "input-dim output-dim linear-params bias",
-          .init = init, .settle = settle, .math = &herd_affine_math);
-HERD_KIND(Affine, self, affine_fields, .flags = HERD_UPDATABLE, .info = AFFINE_INFO, .init = init,
-          .settle = settle, .math = &herd_affine_math);
-HERD_KIND(NaturalGradientAffine, self, natural_fields, .flags = HERD_UPDATABLE,
-          .info = AFFINE_INFO NATURAL_INFO, .init = init, .settle = settle_natural,
-          .math = &herd_affine_math);
-HERD_KIND(Linear, self, linear_fields, .flags = HERD_UPDATABLE,
-          .info = "input-dim output-dim rates params orthonormal-constraint? "
-                  "use-natural-gradient" NATURAL_INFO,
-          .init = init, .settle = settle_natural, .math = &herd_affine_math);
+HERD_COMPONENT_TYPE(FixedAffine, self, fixed_fields,
+                    .info = "input-dim output-dim linear-params bias", .init = init,
+                    .validate = validate, .math = &herd_affine_math);
+HERD_COMPONENT_TYPE(Affine, self, affine_fields, .flags = HERD_UPDATABLE, .info = AFFINE_INFO,
+                    .init = init, .validate = validate, .math = &herd_affine_math);
+HERD_COMPONENT_TYPE(NaturalGradientAffine, self, natural_fields, .flags = HERD_UPDATABLE,
+                    .info = AFFINE_INFO NATURAL_INFO, .init = init, .validate = validate_natural,
+                    .math = &herd_affine_math);
+HERD_COMPONENT_TYPE(Linear, self, linear_fields, .flags = HERD_UPDATABLE,
+                    .info = "input-dim output-dim rates params orthonormal-constraint? "
+                            "use-natural-gradient" NATURAL_INFO,
+                    .init = init, .validate = validate_natural, .math = &herd_affine_math);

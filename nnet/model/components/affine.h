@@ -1,4 +1,4 @@
-/* The struct of the kinds that multiply by a matrix, which edits also work on. */
+/* The struct of the types that multiply by a matrix, which edits also work on. */
 #ifndef HERD_MODEL_COMPONENTS_AFFINE_H
 #define HERD_MODEL_COMPONENTS_AFFINE_H
 
@@ -17,16 +17,16 @@ extern const herd_math herd_affine_math, herd_spliced_affine_math;
 
 /* NULL unless c is an Affine or a NaturalGradientAffine. */
 herd_affine *herd_as_affine(const herd_component *c);
-/* A settled component of one of the kinds in affine.c, which keeps the arrays given. */
-herd_affine *herd_affine_new(herd_ctx *cx, const herd_kind *kind, const char *name, herd_mat linear,
-                             herd_vec bias);
+/* A validated component of one of the types in affine.c, which keeps the arrays given. */
+herd_affine *herd_affine_new(herd_ctx *cx, const herd_component_type *kind, const char *name,
+                             herd_mat linear, herd_vec bias);
 
 /* From the file that the line's `matrix` names, whose last column is the bias if there is one. */
 void herd_affine_load(herd_affine *a, herd_line *line);
 /* Draws `linear`, and the bias if there is to be one, as a config's line asks. */
 void herd_affine_draw(herd_affine *a, herd_line *line, herd_rng *rng, int blocks, bool bias);
 /* Gives negative ranks their defaults and `out` the period and history of `in`, and checks both. */
-void herd_affine_settle_natural(herd_ctx *cx, herd_affine *a);
+void herd_affine_validate_natural(herd_ctx *cx, herd_affine *a);
 
 /* On the device `linear` is transposed, and the bias, if there is one, is a last row. */
 herd_weights herd_affine_bind(herd_binder *b, const herd_affine *a);

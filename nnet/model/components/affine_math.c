@@ -1,4 +1,4 @@
-/* The mathematics of the kinds that multiply by a matrix. On the device it is stored transposed,
+/* The mathematics of the types that multiply by a matrix. On the device it is stored transposed,
  * with the bias as its last row, so that an input with a column of ones needs just one product. */
 #include "model/components/affine.h"
 
@@ -82,7 +82,7 @@ static herd_ints gaps_of(herd_program *p, herd_ints times) {
  * have no derivative, but natural gradient counts their rows. */
 static void add_gaps(herd_program *p, const bound *s, const herd_pass *io, herd_view *x,
                      herd_view *dy) {
-    herd_ints offsets = ((const herd_affine *)io->layer->c)->offsets, times = io->times;
+    herd_ints offsets = ((const herd_affine *)io->device_component->c)->offsets, times = io->times;
     herd_ints gaps = offsets.n && s->in && io->y.v ? gaps_of(p, times) : (herd_ints){0};
     if (!gaps.n)
         return;
@@ -93,14 +93,15 @@ static void add_gaps(herd_program *p, const bound *s, const herd_pass *io, herd_
     for (int tap = 0; tap < offsets.n; tap++) {
         bool *found = HERD_NEW(p->cx, bool, gaps.n);
         for (int other = 0; other < offsets.n; other++) {
-            herd_routes routes = {0};
+            herd_index_map index_map = {0};
             for (int g = 0; g < gaps.n; g++) {
                 int t = gaps.v[g] + offsets.v[tap] - offsets.v[other];
                 int f = herd_lower_bound(times.v, times.n, t);
                 if (!found[g] && (found[g] = f < times.n && times.v[f] == t))
-                    *HERD_PUSH(p->cx, routes) = (herd_route){g, f};
+                    *HERD_PUSH(p->cx, index_map) = (herd_index_pair){g, f};
             }
-            herd_mix_route(p, &extra, herd_cols(*x, other * dim, dim), routes, tap * dim, 1);
+            herd_mix_add_mapped(p, &extra, herd_cols(*x, other * dim, dim), index_map, tap * dim,
+                                1);
         }
     }
     herd_mix xs = herd_mix_of(*x), dys = herd_mix_of(*dy);
@@ -112,7 +113,7 @@ static void add_gaps(herd_program *p, const bound *s, const herd_pass *io, herd_
 
 static void learn(herd_program *p, const void *state, const herd_pass *io) {
     const bound *s = state;
-    if (!io->layer->learns)
+    if (!io->device_component->learns)
         return;
     herd_side x = {extended(p, s, io->x), s->in}, dy = {herd_dense(p, io->dy), s->out};
     add_gaps(p, s, io, &x.rows, &dy.rows);
@@ -122,7 +123,7 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
 /* The shorter side becomes orthonormal, in a quarter of the steps. */
 static void constrain(herd_program *p, const void *state, const herd_pass *io) {
     const bound *s = state;
-    float scale = ((const herd_affine *)io->layer->c)->orthonormal;
+    float scale = ((const herd_affine *)io->device_component->c)->orthonormal;
     if (scale == 0)
         return;
     herd_view w = herd_rows(s->w.value, 0, s->inputs);
@@ -132,7 +133,8 @@ static void constrain(herd_program *p, const void *state, const herd_pass *io) {
     herd_view next = herd_scratch_of(p, HERD_F32, w.rows, w.cols);
     HERD_EMIT(p, gemm, .c = gram, .a = w, .a_transposed = tall, .b = w, .b_transposed = !tall,
               .scale = 1);
-    HERD_EMIT(p, orthonormal, .gram = gram, .dice = io->dice, .scale = scale, .chance = 0.25F);
+    HERD_EMIT(p, orthonormal, .gram = gram, .rng_key = io->rng_key, .scale = scale,
+              .chance = 0.25F);
     HERD_EMIT(p, gemm, .c = next, .a = tall ? w : gram, .b = tall ? gram : w, .add = w, .scale = 1);
     HERD_EMIT(p, gather, .y = w, .x = herd_mix_of(next));
     if (s->w.fast.v != s->w.value.v)

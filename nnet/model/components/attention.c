@@ -41,7 +41,7 @@ static const herd_field fields[] = {
     HERD_FIELD(self, weight_sum, .token = "<PosteriorStats>", .flags = HERD_STAT | HERD_WIDE),
 };
 
-static void settle_side(herd_ctx *cx, int inputs, int *required, int stride) {
+static void validate_side(herd_ctx *cx, int inputs, int *required, int stride) {
     if (*required < 0)
         *required = inputs;
     if (*required > inputs)
@@ -50,10 +50,10 @@ static void settle_side(herd_ctx *cx, int inputs, int *required, int stride) {
         herd_fail(cx, "the window reaches beyond %d frames", HERD_MAX_SHIFT);
 }
 
-static void settle(herd_ctx *cx, herd_component *c) {
+static void validate(herd_ctx *cx, herd_component *c) {
     self *s = (self *)c;
-    settle_side(cx, s->left, &s->left_required, s->stride);
-    settle_side(cx, s->right, &s->right_required, s->stride);
+    validate_side(cx, s->left, &s->left_required, s->stride);
+    validate_side(cx, s->right, &s->right_required, s->stride);
     if (s->key_scale < 0)
         s->key_scale = (float)(1 / sqrt(s->key_dim));
     if (!(s->key_scale > 0 && s->key_scale <= 1))
@@ -137,26 +137,27 @@ static parts parts_of(const self *s, herd_view x) {
 
 /* The input frames that each output frame sees, or the output frames that see each input frame. */
 static herd_window window_of(herd_program *p, const herd_pass *io, bool reversed) {
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     int count = (reversed ? io->x.rows : io->y.rows) / io->sequences * s->window;
     int *frames = HERD_NEW(p->cx, int, count);
     memset(frames, -1, count * sizeof *frames);
     for (int i = 0; i < s->window; i++) {
-        herd_routes routes = herd_pass_routes(p, io, i);
-        HERD_EACH (r, routes)
+        herd_index_map index_map = herd_pass_index_map(p, io, i);
+        HERD_EACH (r, index_map)
             frames[(reversed ? r->from : r->to) * s->window + i] = reversed ? r->to : r->from;
     }
-    return (herd_window){herd_table(p, frames, count), s->window, io->sequences * s->heads};
+    return (herd_window){herd_int_constants(p, frames, count), s->window, io->sequences * s->heads};
 }
 
 static herd_mix queries_of(herd_program *p, const herd_pass *io) {
-    const self *s = (const self *)io->layer->c;
-    return herd_routed(p, parts_of(s, io->memo[INPUT]).queries, herd_pass_routes(p, io, s->left),
-                       io->y.rows * s->heads, io->sequences * s->heads);
+    const self *s = (const self *)io->device_component->c;
+    return herd_mix_mapped(p, parts_of(s, io->memo[INPUT]).queries,
+                           herd_pass_index_map(p, io, s->left), io->y.rows * s->heads,
+                           io->sequences * s->heads);
 }
 
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     io->memo[INPUT] = herd_stored(p, herd_reshaped(p, io->x, io->x.cols / s->heads));
     parts x = parts_of(s, io->memo[INPUT]);
     herd_window window = window_of(p, io, false);
@@ -176,12 +177,12 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
     herd_reshape_end(p, io->y, y);
     if (io->observing)
         HERD_EMIT(p, weight_stats, .stats = *(const herd_view *)state, .weights = all,
-                  .dice = io->dice, .chance = STATS_CHANCE);
+                  .rng_key = io->rng_key, .chance = STATS_CHANCE);
 }
 
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     herd_window window = window_of(p, io, false), reversed = window_of(p, io, true);
     herd_view weights = io->memo[WEIGHTS],
               whole = herd_reshape_begin(p, io->dx, io->memo[INPUT].cols);
@@ -199,21 +200,23 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
               .x = x.keys, .window = window, .scale = s->key_scale);
 
     herd_view queries = herd_stored(p, herd_mix_cols(queries_of(p, io), 0, s->key_dim));
-    herd_routes homes = herd_routes_reversed(p->cx, herd_pass_routes(p, io, s->left));
+    herd_index_map host_caches =
+        herd_index_map_reversed(p->cx, herd_pass_index_map(p, io, s->left));
     HERD_EMIT(p, window_sums, .y = dx.keys, .weights = dscores, .x = queries, .window = reversed,
               .scale = s->key_scale, .transposed = true);
     HERD_EMIT(p, window_sums, .y = dx.values, .weights = weights, .x = dvalues, .window = reversed,
               .scale = 1, .transposed = true);
     HERD_EMIT(p, gather, .y = dx.queries,
-              .x = herd_routed(p, dqueries, homes, whole.rows, window.sequences));
+              .x = herd_mix_mapped(p, dqueries, host_caches, whole.rows, window.sequences));
     herd_reshape_end(p, io->dx, whole);
 }
 
 static const herd_math math = {sizeof(herd_view), .bind = bind, .forward = forward,
                                .backward = backward};
 
-HERD_KIND(RestrictedAttention, self, fields,
-          .info = "input-dim output-dim num-heads time-stride key-dim value-dim num-left-inputs "
-                  "num-right-inputs context-dim num-left-inputs-required "
-                  "num-right-inputs-required output-context key-scale *",
-          .settle = settle, .describe = describe, .taps = taps, .math = &math);
+HERD_COMPONENT_TYPE(
+    RestrictedAttention, self, fields,
+    .info = "input-dim output-dim num-heads time-stride key-dim value-dim num-left-inputs "
+            "num-right-inputs context-dim num-left-inputs-required "
+            "num-right-inputs-required output-context key-scale *",
+    .validate = validate, .describe = describe, .taps = taps, .math = &math);

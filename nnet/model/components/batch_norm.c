@@ -32,7 +32,7 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
     s->sumsq = herd_dvec_new(cx, s->block_dim);
 }
 
-static void settle(herd_ctx *cx, herd_component *c) {
+static void validate(herd_ctx *cx, herd_component *c) {
     self *s = (self *)c;
     herd_expect_length(cx, "the length of the mean", s->sum.n, s->block_dim);
     herd_expect_length(cx, "the length of the variance", s->sumsq.n, s->block_dim);
@@ -66,7 +66,7 @@ static void pack(herd_component *c) {
 }
 
 static void describe(herd_text *text, const herd_component *c) {
-    const self *s = (const self *)herd_component_packed(text->cx, c);
+    const self *s = (const self *)herd_component_as_stored(text->cx, c);
     if (!(s->count > 0))
         return;
     HERD_EACH (variance, s->sumsq)
@@ -84,7 +84,7 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
 }
 
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     bool test = s->base.test_mode;
     herd_mix x = herd_reshaped(p, io->x, s->block_dim);
     herd_view transform = herd_scratch_of(p, HERD_F32, 2, s->block_dim);
@@ -101,7 +101,7 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
 
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     herd_view dx = herd_reshape_begin(p, io->dx, s->block_dim);
     herd_batch_inputs in = {.transform = io->memo[0],
                             .x = io->memo[1].v ? herd_mix_of(io->memo[1]) : io->x,
@@ -118,6 +118,7 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
 
 static const herd_math math = {sizeof(herd_view), HERD_WHOLE, bind, forward, .backward = backward};
 
-HERD_KIND(BatchNorm, self, fields, .flags = HERD_BATCH_NORM,
-          .info = "dim block-dim epsilon target-rms count test-mode *", .init = init,
-          .settle = settle, .unpack = unpack, .pack = pack, .describe = describe, .math = &math);
+HERD_COMPONENT_TYPE(BatchNorm, self, fields, .flags = HERD_BATCH_NORM,
+                    .info = "dim block-dim epsilon target-rms count test-mode *", .init = init,
+                    .validate = validate, .unpack = unpack, .pack = pack, .describe = describe,
+                    .math = &math);

@@ -27,7 +27,7 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
                                      herd_line_float(line, "bias-stddev", 1));
 }
 
-static void settle(herd_ctx *cx, herd_component *c) {
+static void validate(herd_ctx *cx, herd_component *c) {
     const self *s = (self *)c;
     c->input_dim = herd_dim_product(s->blocks, s->affine.linear.cols);
     c->output_dim = s->affine.linear.rows;
@@ -43,7 +43,7 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
 }
 
 static int blocks_of(const herd_pass *io) {
-    return ((const self *)io->layer->c)->blocks;
+    return ((const self *)io->device_component->c)->blocks;
 }
 
 static herd_view block(const herd_pass *io, herd_view m, int i) {
@@ -78,6 +78,6 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
 static const herd_math math = {sizeof(herd_weights), .bind = bind, .forward = forward,
                                .backward = backward, .learn = learn};
 
-HERD_KIND(BlockAffine, self, fields, .flags = HERD_UPDATABLE,
-          .info = "input-dim output-dim rates num-blocks linear-params bias", .init = init,
-          .settle = settle, .math = &math);
+HERD_COMPONENT_TYPE(BlockAffine, self, fields, .flags = HERD_UPDATABLE,
+                    .info = "input-dim output-dim rates num-blocks linear-params bias",
+                    .init = init, .validate = validate, .math = &math);

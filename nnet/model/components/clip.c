@@ -65,22 +65,23 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
 }
 
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     herd_view notes = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, io->dx.rows, HERD_NOTES);
     HERD_EMIT(p, clip, .dx = io->dx, .notes = notes, .x = io->x, .dy = io->dy,
               .threshold = s->threshold, .target = s->repair_target, .by_norm = s->by_norm);
     /* Each step of a recurrence has its own toss. */
-    herd_dice dice = {io->dice.control, herd_hash(io->dice.salt) + io->first};
-    if (s->threshold > 0 && !io->layer->plain)
+    herd_rng_key rng_key = {io->rng_key.control, herd_hash(io->rng_key.salt) + io->first};
+    if (s->threshold > 0 && !io->device_component->plain)
         HERD_EMIT(p, clip_repair, .dx = io->dx, .stats = *(const herd_view *)state, .notes = notes,
                   .verdict = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, 1, 2), .x = io->x,
                   .target = s->repair_target, .proportion = s->repair_proportion,
                   .scale = s->repair_scale, .chance = REPAIR_CHANCE, .by_norm = s->by_norm,
-                  .dice = dice);
+                  .rng_key = rng_key);
 }
 
 static const herd_math math = {sizeof(herd_view), .bind = bind, .forward = forward,
                                .backward = backward};
 
-HERD_KIND(ClipGradient, self, fields, .info = "dim norm-based-clipping clipping-threshold *",
-          .init = init, .describe = describe, .math = &math);
+HERD_COMPONENT_TYPE(ClipGradient, self, fields,
+                    .info = "dim norm-based-clipping clipping-threshold *", .init = init,
+                    .describe = describe, .math = &math);

@@ -1,4 +1,4 @@
-/* What every kind's file includes. */
+/* What every type's file includes. */
 #ifndef HERD_MODEL_COMPONENTS_COMMON_H
 #define HERD_MODEL_COMPONENTS_COMMON_H
 

@@ -169,7 +169,7 @@ static void check_heights(herd_ctx *cx, const self *s) {
     }
 }
 
-static void settle(herd_ctx *cx, herd_component *c) {
+static void validate(herd_ctx *cx, herd_component *c) {
     self *s = (self *)c;
     if (!s->pairs.n || s->pairs.n > 2 * MAX_PAIRS) {
         herd_fail(cx, "it must have from 1 to %d offsets", MAX_PAIRS);
@@ -188,7 +188,7 @@ static void settle(herd_ctx *cx, herd_component *c) {
                        herd_dim_product(s->filters_in, s->pairs.n / 2));
     if (!(s->minibatches > 1))
         herd_fail(cx, "num-minibatches-history is %g, but must be above 1", s->minibatches);
-    herd_affine_settle_natural(cx, &s->affine);
+    herd_affine_validate_natural(cx, &s->affine);
 }
 
 static void describe(herd_text *text, const herd_component *c) {
@@ -221,6 +221,6 @@ static int taps(const herd_component *c, int t, herd_tap *list, int capacity) {
     return times.n;
 }
 
-HERD_KIND(TimeHeightConvolution, self, fields, .flags = HERD_UPDATABLE,
-          .info = "input-dim output-dim rates *", .init = init, .settle = settle,
-          .describe = describe, .taps = taps, .math = &herd_convolution_math);
+HERD_COMPONENT_TYPE(TimeHeightConvolution, self, fields, .flags = HERD_UPDATABLE,
+                    .info = "input-dim output-dim rates *", .init = init, .validate = validate,
+                    .describe = describe, .taps = taps, .math = &herd_convolution_math);

@@ -33,18 +33,19 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
 }
 
 /* Where the weights of one pair of offsets lie in the filters of the product. */
-static herd_route place_of(const herd_convolution *s, int pair) {
+static herd_index_pair place_of(const herd_convolution *s, int pair) {
     const int *offset = s->pairs.v + 2 * (ptrdiff_t)pair;
     herd_ints times = s->affine.offsets;
-    return (herd_route){herd_lower_bound(times.v, times.n, offset[0]) * s->filters_out,
-                        herd_lower_bound(s->heights.v, s->heights.n, offset[1]) * s->filters_in};
+    return (herd_index_pair){herd_lower_bound(times.v, times.n, offset[0]) * s->filters_out,
+                             herd_lower_bound(s->heights.v, s->heights.n, offset[1]) *
+                                 s->filters_in};
 }
 
 static herd_view filters_of(herd_program *p, const bound *d) {
     const herd_convolution *s = d->s;
     herd_mix filters = herd_mix_zero(s->affine.offsets.n * s->filters_out, 0);
     for (int pair = 0; pair < s->pairs.n / 2; pair++) {
-        herd_route at = place_of(s, pair);
+        herd_index_pair at = place_of(s, pair);
         herd_view block = herd_cols(d->w.value, pair * s->filters_in, s->filters_in);
         herd_mix_place(p, &filters, herd_mix_of(block), at.to, at.from);
     }
@@ -66,7 +67,7 @@ static herd_view bias_of(herd_program *p, const bound *d) {
 /* How the columns of an input frame go into its patches, laid end to end with their padding. */
 typedef struct {
     herd_view wide;
-    herd_routes routes;
+    herd_index_map index_map;
     int run;
 } unfolding;
 
@@ -81,9 +82,9 @@ static unfolding unfolding_of(herd_program *p, const herd_convolution *s, herd_v
         for (int c = 0; c < patches.cols; c += u.run) {
             int64_t height = (int64_t)h * s->subsampling + s->heights.v[c / s->filters_in];
             if (height >= 0 && height < s->height_in)
-                *HERD_PUSH(p->cx, u.routes) =
-                    (herd_route){(h * patches.stride + c) / u.run,
-                                 ((int)height * s->filters_in + c % s->filters_in) / u.run};
+                *HERD_PUSH(p->cx, u.index_map) =
+                    (herd_index_pair){(h * patches.stride + c) / u.run,
+                                      ((int)height * s->filters_in + c % s->filters_in) / u.run};
         }
     return u;
 }
@@ -92,7 +93,7 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
     const bound *d = state;
     const herd_convolution *s = d->s;
     if ((int64_t)io->x.rows * s->height_out > INT32_MAX / 2) {
-        herd_fail(p->cx, "the minibatch is too large for %s", io->layer->c->name);
+        herd_fail(p->cx, "the minibatch is too large for %s", io->device_component->c->name);
         return;
     }
     herd_view filters = io->memo[FILTERS] = filters_of(p, d);
@@ -100,7 +101,7 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
         herd_scratch(p, io->x.rows * s->height_out, filters.cols);
     unfolding u = unfolding_of(p, s, patches);
     HERD_EMIT(p, merge_cols, .y = u.wide, .x = io->x, .run = u.run,
-              .map = herd_routes_table(p, u.routes, u.wide.cols / u.run));
+              .map = herd_index_map_table(p, u.index_map, u.wide.cols / u.run));
 
     herd_view product = herd_scratch(p, patches.rows, filters.rows);
     HERD_EMIT(p, gemm, .c = product, .a = patches, .b = filters, .b_transposed = true, .scale = 1,
@@ -109,8 +110,8 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
     herd_view y = herd_reshape_begin(p, io->y, s->filters_out);
     herd_mix sum = {y.rows, y.cols, io->sequences * s->height_out, .count = 0};
     for (int tap = 0; tap < s->affine.offsets.n; tap++)
-        herd_mix_route(p, &sum, herd_cols(product, tap * y.cols, y.cols),
-                       herd_pass_routes(p, io, tap), 0, 1);
+        herd_mix_add_mapped(p, &sum, herd_cols(product, tap * y.cols, y.cols),
+                            herd_pass_index_map(p, io, tap), 0, 1);
     HERD_EMIT(p, gather, .y = y, .x = sum);
     herd_reshape_end(p, io->y, y);
 }
@@ -123,8 +124,9 @@ static herd_view dproduct_of(herd_program *p, const herd_convolution *s, const h
     herd_mix spread = {io->memo[PATCHES].rows, io->memo[FILTERS].rows,
                        io->sequences * s->height_out, .count = 0};
     for (int tap = 0; tap < s->affine.offsets.n; tap++)
-        herd_mix_route(p, &spread, dy, herd_routes_reversed(p->cx, herd_pass_routes(p, io, tap)),
-                       tap * dy.cols, 1);
+        herd_mix_add_mapped(p, &spread, dy,
+                            herd_index_map_reversed(p->cx, herd_pass_index_map(p, io, tap)),
+                            tap * dy.cols, 1);
     return io->memo[DPRODUCT] = herd_dense(p, spread);
 }
 
@@ -134,9 +136,9 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
     HERD_EMIT(p, gemm, .c = dpatches, .a = dproduct_of(p, s, io), .b = io->memo[FILTERS],
               .scale = 1);
     unfolding u = unfolding_of(p, s, dpatches);
-    herd_routes folding = herd_routes_reversed(p->cx, u.routes);
+    herd_index_map folding = herd_index_map_reversed(p->cx, u.index_map);
     HERD_EMIT(p, merge_cols, .y = io->dx, .x = herd_mix_of(u.wide), .run = u.run,
-              .map = herd_routes_table(p, folding, io->dx.cols / u.run));
+              .map = herd_index_map_table(p, folding, io->dx.cols / u.run));
 }
 
 /* In the layout of the weights. */
@@ -150,7 +152,7 @@ static herd_view gradient_of(herd_program *p, const herd_convolution *s, const h
 
     herd_mix gradient = herd_mix_zero(s->filters_out, 0);
     for (int pair = 0; pair < s->pairs.n / 2; pair++) {
-        herd_route at = place_of(s, pair);
+        herd_index_pair at = place_of(s, pair);
         herd_view block =
             herd_cols(herd_rows(dfilters, at.to, s->filters_out), at.from, s->filters_in);
         herd_mix_place(p, &gradient, herd_mix_of(block), 0, gradient.cols);
@@ -162,9 +164,9 @@ static herd_view gradient_of(herd_program *p, const herd_convolution *s, const h
 /* Natural gradient acts on the summed gradient: first on its rows, and then on its columns. */
 static void learn(herd_program *p, const void *state, const herd_pass *io) {
     const bound *d = state;
-    if (!io->layer->learns)
+    if (!io->device_component->learns)
         return;
-    herd_view factor = io->layer->rate;
+    herd_view factor = io->device_component->rate;
     herd_view rows = herd_precondition(p, d->in, gradient_of(p, d->s, io), &factor);
     herd_view cols = herd_scratch_of(p, HERD_F32, rows.cols, rows.rows);
     HERD_EMIT(p, transpose, .y = cols, .x = rows);

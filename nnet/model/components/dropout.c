@@ -18,12 +18,12 @@ static const herd_field fields[] = {
 };
 
 static void mask(herd_program *p, const herd_pass *io, herd_view to, herd_mix from) {
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     if (s->base.test_mode)
         HERD_EMIT(p, gather, .y = to, .x = herd_mix_scaled(from, 1 - s->proportion));
     else
-        HERD_EMIT(p, dropout, .y = to, .x = from, .proportion = io->layer->dropout,
-                  .dice = io->dice, .first_row = io->first * io->sequences,
+        HERD_EMIT(p, dropout, .y = to, .x = from, .proportion = io->device_component->dropout,
+                  .rng_key = io->rng_key, .first_row = io->first * io->sequences,
                   .whole_rows = s->per_frame);
 }
 
@@ -39,5 +39,5 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
 
 static const herd_math math = {.forward = forward, .backward = backward};
 
-HERD_KIND(Dropout, self, fields, .flags = HERD_RANDOM,
-          .info = "dim dropout-proportion dropout-per-frame", .math = &math);
+HERD_COMPONENT_TYPE(Dropout, self, fields, .flags = HERD_RANDOM,
+                    .info = "dim dropout-proportion dropout-per-frame", .math = &math);

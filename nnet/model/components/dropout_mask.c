@@ -25,7 +25,7 @@ static int taps(const herd_component *c, int t, herd_tap *list, int capacity) {
 
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     herd_view y = io->y;
     /* Masks this narrow are for an LSTM's gates, of which the first two must not close at once. */
     herd_mask_form binary = y.cols == 2 || y.cols == 3 ? HERD_MASK_COUPLED : HERD_MASK_PLAIN;
@@ -33,12 +33,13 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
         HERD_EMIT(p, gather, .y = y,
                   .x = herd_mix_constant(y.rows, y.cols, s->continuous ? 1 : 1 - s->proportion));
     else
-        HERD_EMIT(p, draw_mask, .y = y, .proportion = io->layer->dropout, .dice = io->dice,
-                  .form = s->continuous ? HERD_MASK_CONTINUOUS : binary,
+        HERD_EMIT(p, draw_mask, .y = y, .proportion = io->device_component->dropout,
+                  .rng_key = io->rng_key, .form = s->continuous ? HERD_MASK_CONTINUOUS : binary,
                   .first_row = io->first * io->sequences, .block = y.cols);
 }
 
 static const herd_math math = {.forward = forward};
 
-HERD_KIND(DropoutMask, self, fields, .flags = HERD_RANDOM,
-          .info = "output-dim dropout-proportion continuous?", .taps = taps, .math = &math);
+HERD_COMPONENT_TYPE(DropoutMask, self, fields, .flags = HERD_RANDOM,
+                    .info = "output-dim dropout-proportion continuous?", .taps = taps,
+                    .math = &math);

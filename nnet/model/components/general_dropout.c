@@ -26,7 +26,7 @@ static const herd_field fields[] = {
     HERD_FIELD(self, continuous, .token = "<Continuous>", .key = "continuous", .flags = HERD_BARE),
 };
 
-static void settle(herd_ctx *cx, herd_component *c) {
+static void validate(herd_ctx *cx, herd_component *c) {
     self *s = (self *)c;
     if (s->specaugment_proportion == 0)
         s->specaugment_regions = 1; /* Kaldi cannot read the one token without the other. */
@@ -47,7 +47,7 @@ static int period_of(const self *s, const herd_pass *io, int frame) {
 
 /* The mask has a frame for each period, and the backward pass finds it in the memo. */
 static void apply(herd_program *p, const herd_pass *io, herd_view to, herd_mix from) {
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     if (s->base.test_mode) {
         HERD_EMIT(p, gather, .y = to, .x = from);
         return;
@@ -56,8 +56,8 @@ static void apply(herd_program *p, const herd_pass *io, herd_view to, herd_mix f
     if (!io->memo[0].v) {
         int periods = period_of(s, io, frames - 1) - first + 1;
         io->memo[0] = herd_scratch_of(p, HERD_F32, periods * io->sequences, to.cols);
-        HERD_EMIT(p, draw_mask, .y = io->memo[0], .proportion = io->layer->dropout,
-                  .dice = io->dice, .first_row = first * io->sequences, .block = s->block_dim,
+        HERD_EMIT(p, draw_mask, .y = io->memo[0], .proportion = io->device_component->dropout,
+                  .rng_key = io->rng_key, .first_row = first * io->sequences, .block = s->block_dim,
                   .form = s->specaugment_proportion != 0 ? HERD_MASK_BANDS
                           : s->continuous                ? HERD_MASK_CONTINUOUS
                                                          : HERD_MASK_RESCALED,
@@ -68,11 +68,11 @@ static void apply(herd_program *p, const herd_pass *io, herd_view to, herd_mix f
         HERD_EMIT(p, scale_cols, .y = to, .x = from, .mask = io->memo[0]);
         return;
     }
-    herd_routes routes = {0};
+    herd_index_map index_map = {0};
     for (int f = 0; f < frames; f++)
-        *HERD_PUSH(p->cx, routes) = (herd_route){f, period_of(s, io, f) - first};
+        *HERD_PUSH(p->cx, index_map) = (herd_index_pair){f, period_of(s, io, f) - first};
     HERD_EMIT(p, multiply, .y = to, .a = from,
-              .b = herd_routed(p, io->memo[0], routes, to.rows, io->sequences));
+              .b = herd_mix_mapped(p, io->memo[0], index_map, to.rows, io->sequences));
 }
 
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
@@ -87,6 +87,6 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
 
 static const herd_math math = {.flags = HERD_WHOLE, .forward = forward, .backward = backward};
 
-HERD_KIND(GeneralDropout, self, fields, .flags = HERD_RANDOM,
-          .info = "dim block-dim dropout-proportion continuous? * time-period?", .settle = settle,
-          .describe = describe, .math = &math);
+HERD_COMPONENT_TYPE(GeneralDropout, self, fields, .flags = HERD_RANDOM,
+                    .info = "dim block-dim dropout-proportion continuous? * time-period?",
+                    .validate = validate, .describe = describe, .math = &math);

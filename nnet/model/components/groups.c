@@ -1,4 +1,4 @@
-/* Kinds that reduce groups of columns to one each. Pnorm takes the 2-norm of equal runs, SumGroup
+/* Types that reduce groups of columns to one each. Pnorm takes the 2-norm of equal runs, SumGroup
  * adds runs of any sizes, and SumBlock adds whole blocks as wide as its output. */
 #include "model/components/common.h"
 
@@ -31,7 +31,7 @@ static void init_groups(herd_ctx *cx, herd_component *c, herd_line *line, herd_r
         *HERD_PUSH(cx, s->sizes) = inputs / groups;
 }
 
-static void settle_groups(herd_ctx *cx, herd_component *c) {
+static void validate_groups(herd_ctx *cx, herd_component *c) {
     const self *s = (self *)c;
     int64_t total = 0;
     HERD_EACH (size, s->sizes) {
@@ -45,45 +45,46 @@ static void settle_groups(herd_ctx *cx, herd_component *c) {
 
 /* SumBlock is one group of wide runs; the others have groups of single columns. */
 static int run_of(const herd_component *c) {
-    return c->kind == &herd_kind_SumBlock ? c->output_dim : 1;
+    return c->kind == &herd_type_SumBlock ? c->output_dim : 1;
 }
 
-static herd_routes groups_of(herd_ctx *cx, const herd_component *c) {
+static herd_index_map groups_of(herd_ctx *cx, const herd_component *c) {
     const self *s = (const self *)c;
-    herd_routes routes = {0};
+    herd_index_map index_map = {0};
     for (int group = 0, from = 0; group < c->output_dim / run_of(c); group++)
         for (int left = s->sizes.n ? s->sizes.v[group] : c->input_dim / c->output_dim; left; left--)
-            *HERD_PUSH(cx, routes) = (herd_route){group, from++};
-    return routes;
+            *HERD_PUSH(cx, index_map) = (herd_index_pair){group, from++};
+    return index_map;
 }
 
 static void merge(herd_program *p, const herd_component *c, herd_view y, herd_mix x,
-                  herd_routes routes) {
-    float scale = c->kind == &herd_kind_SumBlock ? ((const self *)c)->scale : 1;
+                  herd_index_map index_map) {
+    float scale = c->kind == &herd_type_SumBlock ? ((const self *)c)->scale : 1;
     HERD_EMIT(p, merge_cols, .y = y, .x = herd_mix_scaled(x, scale), .run = run_of(c),
-              .map = herd_routes_table(p, routes, y.cols / run_of(c)),
-              .how = c->kind == &herd_kind_Pnorm ? HERD_MERGE_NORM : HERD_MERGE_SUM);
+              .map = herd_index_map_table(p, index_map, y.cols / run_of(c)),
+              .how = c->kind == &herd_type_Pnorm ? HERD_MERGE_NORM : HERD_MERGE_SUM);
 }
 
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
-    merge(p, io->layer->c, io->y, io->x, groups_of(p->cx, io->layer->c));
+    merge(p, io->device_component->c, io->y, io->x, groups_of(p->cx, io->device_component->c));
 }
 
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
-    const herd_component *c = io->layer->c;
-    herd_routes routes = herd_routes_reversed(p->cx, groups_of(p->cx, c));
-    if (c->kind == &herd_kind_Pnorm)
+    const herd_component *c = io->device_component->c;
+    herd_index_map index_map = herd_index_map_reversed(p->cx, groups_of(p->cx, c));
+    if (c->kind == &herd_type_Pnorm)
         HERD_EMIT(p, merge_cols_back, .dx = io->dx, .x = io->x, .y = io->y, .dy = io->dy,
-                  .map = herd_routes_table(p, routes, c->input_dim), .how = HERD_MERGE_NORM);
+                  .map = herd_index_map_table(p, index_map, c->input_dim), .how = HERD_MERGE_NORM);
     else
-        merge(p, c, io->dx, io->dy, routes);
+        merge(p, c, io->dx, io->dy, index_map);
 }
 
 static const herd_math math = {.forward = forward, .backward = backward};
 
-HERD_KIND(Pnorm, self, pnorm_fields, .info = "input-dim output-dim", .math = &math);
-HERD_KIND(SumBlock, self, block_fields, .info = "input-dim output-dim scale", .math = &math);
-HERD_KIND(SumGroup, self, group_fields, .info = "input-dim output-dim", .init = init_groups,
-          .settle = settle_groups, .math = &math);
+HERD_COMPONENT_TYPE(Pnorm, self, pnorm_fields, .info = "input-dim output-dim", .math = &math);
+HERD_COMPONENT_TYPE(SumBlock, self, block_fields, .info = "input-dim output-dim scale",
+                    .math = &math);
+HERD_COMPONENT_TYPE(SumGroup, self, group_fields, .info = "input-dim output-dim",
+                    .init = init_groups, .validate = validate_groups, .math = &math);

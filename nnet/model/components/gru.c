@@ -1,4 +1,4 @@
-/* The cell of a GRU. Both kinds give h = tanh(hpart + recurrence) and c = (1 - z) h + z c_old.
+/* The cell of a GRU. Both types give h = tanh(hpart + recurrence) and c = (1 - z) h + z c_old.
  *   GruNonlinearity        reads z, r, hpart, c_old and, if that is projected, s_old; its
  *                          recurrence is weights times (r s_old).
  *   OutputGruNonlinearity  reads z, hpart and c_old; its recurrence is diagonal times c_old. */
@@ -60,7 +60,7 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
     int cells = herd_line_dim(line, "cell-dim");
     s->value_sum = herd_dvec_new(cx, cells);
     s->deriv_sum = herd_dvec_new(cx, cells);
-    if (c->kind == &herd_kind_OutputGruNonlinearity) {
+    if (c->kind == &herd_type_OutputGruNonlinearity) {
         s->diagonal = herd_random_vec(cx, rng, cells, herd_line_float(line, "param-mean", 0),
                                       herd_line_float(line, "param-stddev", 1));
         return;
@@ -71,7 +71,7 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
                                  herd_line_float(line, "param-stddev", 1 / sqrtf((float)cells)));
 }
 
-static void settle_cells(herd_ctx *cx, self *s, int weight_rows, int64_t inputs) {
+static void validate_cells(herd_ctx *cx, self *s, int weight_rows, int64_t inputs) {
     herd_expect_length(cx, "the length of w_h", weight_rows, s->cells);
     herd_expect_length(cx, "the length of its statistics", s->value_sum.n, s->cells);
     herd_expect_length(cx, "the length of its statistics", s->deriv_sum.n, s->cells);
@@ -80,7 +80,7 @@ static void settle_cells(herd_ctx *cx, self *s, int weight_rows, int64_t inputs)
     s->base.base.output_dim = herd_dim_product(s->cells, 2);
 }
 
-static void settle_full(herd_ctx *cx, herd_component *c) {
+static void validate_full(herd_ctx *cx, herd_component *c) {
     self *s = (self *)c;
     int64_t cells = s->cells, recurring = s->recurrent_dim;
     if (recurring < 1 || recurring > cells) {
@@ -88,14 +88,14 @@ static void settle_full(herd_ctx *cx, herd_component *c) {
         return;
     }
     herd_expect_length(cx, "the width of w_h", s->weights.cols, s->recurrent_dim);
-    settle_cells(cx, s, s->weights.rows,
-                 recurring == cells ? 4 * cells : 3 * cells + 2 * recurring);
+    validate_cells(cx, s, s->weights.rows,
+                   recurring == cells ? 4 * cells : 3 * cells + 2 * recurring);
     s->out = (herd_natural){true, s->out.rank, s->in.update_period, s->in.history, s->in.alpha};
 }
 
-static void settle_output(herd_ctx *cx, herd_component *c) {
+static void validate_output(herd_ctx *cx, herd_component *c) {
     self *s = (self *)c;
-    settle_cells(cx, s, s->diagonal.n, 3 * (int64_t)s->cells);
+    validate_cells(cx, s, s->diagonal.n, 3 * (int64_t)s->cells);
 }
 
 static void unpack(herd_component *c) {
@@ -154,7 +154,7 @@ typedef struct {
 } inputs;
 
 static inputs inputs_of(const bound *d, const herd_pass *io) {
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     int cells = s->cells, kept = s->recurrent_dim;
     return (inputs){herd_mix_cols(io->x, 0, cells),
                     herd_mix_cols(io->x, cells, kept),
@@ -216,17 +216,17 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
 /* Counts h, and pulls back the units that it shows to be saturated. As in a recurrence of Kaldi's,
  * that moves the component's own weights alone. */
 static herd_mix repaired(herd_program *p, const bound *d, const herd_pass *io, herd_mix ddrive) {
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     herd_view stats = d->stats.delta, h = herd_cols(io->y, 0, s->cells);
-    herd_view ailing = herd_scratch_of(p, HERD_F32, 1, s->cells);
+    herd_view repair_sign = herd_scratch_of(p, HERD_F32, 1, s->cells);
     herd_view remedy = herd_scratch(p, h.rows, h.cols);
     HERD_EMIT(p, value_stats, .stats = herd_rows(stats, 0, HERD_VALUE_STATS), .y = herd_mix_of(h),
-              .f = HERD_TANH, .dice = io->dice, .chance = 1);
-    HERD_EMIT(p, diagnose, .ailing = ailing, .tally = herd_rows(stats, TALLY, 2),
+              .f = HERD_TANH, .rng_key = io->rng_key, .chance = 1);
+    HERD_EMIT(p, self_repair_mask, .repair_sign = repair_sign, .tally = herd_rows(stats, TALLY, 2),
               .slopes = herd_rows(stats, HERD_STAT_SLOPE, 1),
               .count = herd_rows(stats, HERD_STAT_COUNT, 1), .low = {s->repair_threshold},
-              .high = INFINITY, .chance = CHANCE, .block = s->cells, .dice = io->dice);
-    HERD_EMIT(p, scale_cols, .y = remedy, .scale = ailing,
+              .high = INFINITY, .chance = CHANCE, .block = s->cells, .rng_key = io->rng_key);
+    HERD_EMIT(p, scale_cols, .y = remedy, .scale = repair_sign,
               .x = herd_mix_scaled(herd_mix_of(h), -s->repair_scale / CHANCE));
     herd_mix_place(p, &ddrive, herd_mix_of(remedy), 0, 0);
     return ddrive;
@@ -242,7 +242,7 @@ static void learn(herd_program *p, const void *state, const herd_pass *pass) {
     inputs x = inputs_of(d, &io);
     herd_mix ddrive =
         herd_mix_of(part_of(through_cell(p, &x, &io, (herd_view){0}), HERD_GRU_DRIVE));
-    if (!io.layer->plain)
+    if (!io.device_component->plain)
         ddrive = repaired(p, d, &io, ddrive);
     if (x.diagonal.v)
         herd_learn_rows(p, &io, d->in, herd_mix_of(product_of(p, x.old, ddrive)), d->w.delta);
@@ -261,7 +261,7 @@ static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,
     "input-dim output-dim rates " dims \
     " w_h self-repair-threshold self-repair-scale * alpha " ranks " update-period"
 
-HERD_KIND(GruNonlinearity, self, full_fields, HOOKS, .settle = settle_full,
-          .info = INFO("cell-dim recurrent-dim", "rank-in rank-out"));
-HERD_KIND(OutputGruNonlinearity, self, output_fields, HOOKS, .settle = settle_output,
-          .info = INFO("cell-dim", "rank"));
+HERD_COMPONENT_TYPE(GruNonlinearity, self, full_fields, HOOKS, .validate = validate_full,
+                    .info = INFO("cell-dim recurrent-dim", "rank-in rank-out"));
+HERD_COMPONENT_TYPE(OutputGruNonlinearity, self, output_fields, HOOKS, .validate = validate_output,
+                    .info = INFO("cell-dim", "rank"));

@@ -52,7 +52,7 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
     s->repaired = herd_dvec_new(cx, GATES);
 }
 
-static void settle(herd_ctx *cx, herd_component *c) {
+static void validate(herd_ctx *cx, herd_component *c) {
     self *s = (self *)c;
     int cells = s->peepholes.cols;
     if (s->peepholes.rows != PEEPHOLES || s->value_sum.rows != GATES ||
@@ -106,7 +106,7 @@ static void describe(herd_text *text, const herd_component *c) {
 typedef struct {
     herd_weights peepholes;
     herd_stats stats;
-    herd_view ailing;
+    herd_view repair_sign;
     herd_preconditioner *natural;
 } bound;
 
@@ -116,7 +116,7 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     int cells = s->peepholes.cols;
     d->peepholes = herd_bind_weights(b, PEEPHOLES, cells);
     d->stats = herd_bind_stats(b, HERD_LSTM_STATS, cells);
-    d->ailing = herd_bind_memory(b, HERD_F32, GATES, cells);
+    d->repair_sign = herd_bind_memory(b, HERD_F32, GATES, cells);
     d->natural = herd_bind_natural(b, cells, s->natural);
     herd_view sums = d->stats.sums;
     herd_link_weights(b, d->peepholes.value, s->peepholes, false);
@@ -134,27 +134,27 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
 
 static void prepare(herd_program *p, const void *state, const herd_pass *io) {
     const bound *d = state;
-    herd_diagnose_op op = {.ailing = d->ailing,
-                           .slopes = herd_rows(d->stats.sums, HERD_LSTM_SLOPES, GATES),
-                           .count = herd_rows(d->stats.sums, HERD_LSTM_COUNT, 1),
-                           .high = INFINITY,
-                           .extra_count = 1,
-                           .chance = 1,
-                           .block = d->ailing.cols,
-                           .dice = io->dice};
-    memcpy(op.low, ((const self *)io->layer->c)->repair.v, GATES * sizeof(float));
-    if (!io->layer->plain)
-        herd_emit(p, HERD_OP_diagnose, &op);
+    herd_self_repair_mask_op op = {.repair_sign = d->repair_sign,
+                                   .slopes = herd_rows(d->stats.sums, HERD_LSTM_SLOPES, GATES),
+                                   .count = herd_rows(d->stats.sums, HERD_LSTM_COUNT, 1),
+                                   .high = INFINITY,
+                                   .extra_count = 1,
+                                   .chance = 1,
+                                   .block = d->repair_sign.cols,
+                                   .rng_key = io->rng_key};
+    memcpy(op.low, ((const self *)io->device_component->c)->repair.v, GATES * sizeof(float));
+    if (!io->device_component->plain)
+        herd_emit(p, HERD_OP_self_repair_mask, &op);
 }
 
 static herd_lstm_inputs inputs(const bound *d, const herd_pass *io) {
-    herd_lstm_inputs in = {d->peepholes.value, d->ailing, io->x, io->dy, {0}};
-    memcpy(in.repair, ((const self *)io->layer->c)->repair.v + GATES, sizeof in.repair);
+    herd_lstm_inputs in = {d->peepholes.value, d->repair_sign, io->x, io->dy, {0}};
+    memcpy(in.repair, ((const self *)io->device_component->c)->repair.v + GATES, sizeof in.repair);
     return in;
 }
 
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
-    int cols = GATES * ((const bound *)state)->ailing.cols, masks = io->dx.cols - cols;
+    int cols = GATES * ((const bound *)state)->repair_sign.cols, masks = io->dx.cols - cols;
     HERD_EMIT(p, lstm_back, .dx = herd_cols(io->dx, 0, cols), .in = inputs(state, io));
     if (masks)
         HERD_EMIT(p, gather, .y = herd_cols(io->dx, cols, masks),
@@ -168,11 +168,11 @@ static herd_view flat(herd_view m) {
 
 static void learn(herd_program *p, const void *state, const herd_pass *io) {
     const bound *d = state;
-    herd_view gradient = herd_scratch_of(p, HERD_F32, PEEPHOLES, d->ailing.cols);
+    herd_view gradient = herd_scratch_of(p, HERD_F32, PEEPHOLES, d->repair_sign.cols);
     HERD_EMIT(p, lstm_learn, .gradient = gradient, .stats = d->stats.delta, .in = inputs(d, io));
-    if (!io->layer->learns)
+    if (!io->device_component->learns)
         return;
-    herd_view factor = io->layer->rate;
+    herd_view factor = io->device_component->rate;
     gradient = herd_precondition(p, d->natural, gradient, &factor);
     HERD_EMIT(p, sum_cols, .sums = flat(d->peepholes.delta), .x = herd_mix_of(flat(gradient)),
               .factor = factor, .accumulate = io->accumulating);
@@ -181,6 +181,6 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
 static const herd_math math = {sizeof(bound),      .bind = bind,         .forward = forward,
                                .prepare = prepare, .backward = backward, .learn = learn};
 
-HERD_KIND(LstmNonlinearity, self, fields, .flags = HERD_UPDATABLE,
-          .info = "input-dim output-dim rates *", .init = init, .settle = settle, .unpack = unpack,
-          .pack = pack, .describe = describe, .math = &math);
+HERD_COMPONENT_TYPE(LstmNonlinearity, self, fields, .flags = HERD_UPDATABLE,
+                    .info = "input-dim output-dim rates *", .init = init, .validate = validate,
+                    .unpack = unpack, .pack = pack, .describe = describe, .math = &math);

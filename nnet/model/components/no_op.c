@@ -26,10 +26,10 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
 
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     HERD_EMIT(p, gather, .y = io->dx, .x = herd_mix_scaled(io->dy, s->backprop_scale));
 }
 
 static const herd_math math = {.forward = forward, .backward = backward};
 
-HERD_KIND(NoOp, self, fields, .info = "dim backprop-scale?", .math = &math);
+HERD_COMPONENT_TYPE(NoOp, self, fields, .info = "dim backprop-scale?", .math = &math);

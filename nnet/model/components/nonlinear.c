@@ -1,7 +1,7 @@
 /* Functions without parameters that keep statistics of their values and derivatives. */
 #include "model/components/common.h"
 
-/* A self-repair threshold that leaves the choice to the kind. */
+/* A self-repair threshold that leaves the choice to the type. */
 #define UNSET (-1000)
 
 typedef struct {
@@ -33,7 +33,7 @@ static const herd_field fields[] = {
                .flags = HERD_UNLESS_PRESET),
 };
 
-static void settle(herd_ctx *cx, herd_component *c) {
+static void validate(herd_ctx *cx, herd_component *c) {
     HERD_EACH_FIELD (field, c) {
         int length = herd_field_doubles(c, field).n;
         if (field->type == HERD_FIELD_DVEC && length)
@@ -60,7 +60,7 @@ static void pack(herd_component *c) {
 }
 
 static void describe(herd_text *text, const herd_component *c) {
-    const self *s = (const self *)herd_component_packed(text->cx, c);
+    const self *s = (const self *)herd_component_as_stored(text->cx, c);
     if (s->count > 0 && s->value_sum.n) {
         herd_text_printf(text, ", count=%.3g, self-repaired-proportion=%g", s->count,
                          s->dims_processed > 0 ? s->dims_repaired / s->dims_processed : 0);
@@ -83,7 +83,7 @@ enum { SQUARES = HERD_VALUE_STATS, TALLY = SQUARES + HERD_SQUARE_STATS, STATS = 
 #define REPAIR_CHANCE 0.5F
 
 typedef struct {
-    herd_view stats, ailing;
+    herd_view stats, repair_sign;
     herd_activation f;
 } bound;
 
@@ -91,13 +91,13 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     self *s = (self *)c;
     bound *d = state;
     d->stats = herd_bind_stats(b, STATS, c->input_dim).sums;
-    d->ailing = herd_bind_memory(b, HERD_F32, 1, c->input_dim);
-    d->f = c->kind == &herd_kind_Sigmoid ? HERD_SIGMOID
-           : c->kind == &herd_kind_Tanh  ? HERD_TANH
+    d->repair_sign = herd_bind_memory(b, HERD_F32, 1, c->input_dim);
+    d->f = c->kind == &herd_type_Sigmoid ? HERD_SIGMOID
+           : c->kind == &herd_type_Tanh  ? HERD_TANH
                                          : HERD_RELU;
     herd_link_count(b, herd_rows(d->stats, HERD_STAT_COUNT, 1), &s->count);
     herd_link_sums(b, herd_rows(d->stats, HERD_STAT_VALUE, 1), &s->value_sum);
-    if (c->kind != &herd_kind_Softmax)
+    if (c->kind != &herd_type_Softmax)
         herd_link_sums(b, herd_rows(d->stats, HERD_STAT_SLOPE, 1), &s->deriv_sum);
     herd_link_count(b, herd_rows(d->stats, SQUARES + HERD_STAT_COUNT, 1), &s->oderiv_count);
     herd_link_sums(b, herd_rows(d->stats, SQUARES + HERD_STAT_SQUARES, 1), &s->oderiv_sumsq);
@@ -112,41 +112,44 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
 static void observe(herd_program *p, const void *state, const herd_pass *io) {
     const bound *d = state;
     HERD_EMIT(p, value_stats, .stats = herd_rows(d->stats, 0, HERD_VALUE_STATS),
-              .y = herd_mix_of(io->y), .f = d->f, .dice = io->dice,
-              .chance = io->layer->c->kind == &herd_kind_Softmax ? 1 : VALUE_CHANCE);
+              .y = herd_mix_of(io->y), .f = d->f, .rng_key = io->rng_key,
+              .chance = io->device_component->c->kind == &herd_type_Softmax ? 1 : VALUE_CHANCE);
 }
 
-static float repair_scale(const herd_layer *layer) {
-    return layer->plain ? 0 : ((const self *)layer->c)->repair_scale / REPAIR_CHANCE;
+static float repair_scale(const herd_device_component *device_component) {
+    return device_component->plain
+               ? 0
+               : ((const self *)device_component->c)->repair_scale / REPAIR_CHANCE;
 }
 
 static void prepare(herd_program *p, const void *state, const herd_pass *io) {
     static const float usual_lower[] = {
         [HERD_RELU] = 0.05F, [HERD_SIGMOID] = 0.05F, [HERD_TANH] = 0.2F};
     const bound *d = state;
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     bool relu = d->f == HERD_RELU;
     float upper = s->repair_upper == UNSET ? 0.95F : s->repair_upper;
-    if (repair_scale(io->layer) != 0)
-        HERD_EMIT(p, diagnose, .ailing = d->ailing, .tally = herd_rows(d->stats, TALLY, 2),
+    if (repair_scale(io->device_component) != 0)
+        HERD_EMIT(p, self_repair_mask, .repair_sign = d->repair_sign,
+                  .tally = herd_rows(d->stats, TALLY, 2),
                   .slopes = herd_rows(d->stats, HERD_STAT_SLOPE, 1),
                   .count = herd_rows(d->stats, HERD_STAT_COUNT, 1),
                   .low = {s->repair_lower == UNSET ? usual_lower[d->f] : s->repair_lower},
                   .high = relu ? upper : INFINITY, .chance = REPAIR_CHANCE,
-                  .block = relu ? s->block_dim : d->ailing.cols, .tally_always = !relu,
-                  .dice = herd_pass_dice(io, 1));
+                  .block = relu ? s->block_dim : d->repair_sign.cols, .tally_always = !relu,
+                  .rng_key = herd_pass_rng_key(io, 1));
 }
 
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
     const bound *d = state;
     HERD_EMIT(p, activate_back, .dx = io->dx, .y = io->y, .dy = io->dy, .f = d->f,
-              .ailing = d->ailing, .repair = repair_scale(io->layer));
+              .repair_sign = d->repair_sign, .repair = repair_scale(io->device_component));
 }
 
 static void learn(herd_program *p, const void *state, const herd_pass *io) {
     HERD_EMIT(p, square_stats,
               .stats = herd_rows(((const bound *)state)->stats, SQUARES, HERD_SQUARE_STATS),
-              .dy = io->dy, .dice = herd_pass_dice(io, 2), .chance = SQUARE_CHANCE);
+              .dy = io->dy, .rng_key = herd_pass_rng_key(io, 2), .chance = SQUARE_CHANCE);
 }
 
 static const herd_math math = {sizeof(bound), 0,        bind,  forward, observe,
@@ -186,10 +189,10 @@ static const herd_math softmax_math = {sizeof(bound),
 #define NONLINEAR \
     .info = "dim block-dim? self-repair-lower-threshold? self-repair-upper-threshold? " \
             "self-repair-scale? *", \
-    .settle = settle, .unpack = unpack, .pack = pack, .describe = describe
+    .validate = validate, .unpack = unpack, .pack = pack, .describe = describe
 
-HERD_KIND(RectifiedLinear, self, fields, NONLINEAR, .math = &math);
-HERD_KIND(Sigmoid, self, fields, NONLINEAR, .math = &math);
-HERD_KIND(Tanh, self, fields, NONLINEAR, .math = &math);
-HERD_KIND(Softmax, self, fields, NONLINEAR, .math = &softmax_math);
-HERD_KIND(LogSoftmax, self, fields, NONLINEAR, .math = &log_softmax_math);
+HERD_COMPONENT_TYPE(RectifiedLinear, self, fields, NONLINEAR, .math = &math);
+HERD_COMPONENT_TYPE(Sigmoid, self, fields, NONLINEAR, .math = &math);
+HERD_COMPONENT_TYPE(Tanh, self, fields, NONLINEAR, .math = &math);
+HERD_COMPONENT_TYPE(Softmax, self, fields, NONLINEAR, .math = &softmax_math);
+HERD_COMPONENT_TYPE(LogSoftmax, self, fields, NONLINEAR, .math = &log_softmax_math);

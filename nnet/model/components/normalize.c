@@ -23,7 +23,7 @@ static const herd_field fields[] = {
     HERD_DROPPED(double, "<Count>"),
 };
 
-static void settle(herd_ctx *cx, herd_component *c) {
+static void validate(herd_ctx *cx, herd_component *c) {
     (void)cx;
     const self *s = (self *)c;
     if (s->add_log_stddev && c->input_dim <= HERD_MAX_DIM)
@@ -32,7 +32,7 @@ static void settle(herd_ctx *cx, herd_component *c) {
 
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     herd_view y = herd_reshape_begin(p, io->y, s->block_dim + s->add_log_stddev);
     HERD_EMIT(p, normalize, .y = y, .x = herd_reshaped(p, io->x, s->block_dim),
               .rms = s->target_rms);
@@ -41,7 +41,7 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
 
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     herd_view dx = herd_reshape_begin(p, io->dx, s->block_dim);
     herd_mix x = herd_reshaped(p, io->x, s->block_dim);
     HERD_EMIT(p, normalize_back, .dx = dx, .x = x, .rms = s->target_rms,
@@ -51,6 +51,6 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
 
 static const herd_math math = {.forward = forward, .backward = backward};
 
-HERD_KIND(Normalize, self, fields,
-          .info = "input-dim output-dim target-rms add-log-stddev block-dim?", .settle = settle,
-          .math = &math);
+HERD_COMPONENT_TYPE(Normalize, self, fields,
+                    .info = "input-dim output-dim target-rms add-log-stddev block-dim?",
+                    .validate = validate, .math = &math);

@@ -1,4 +1,4 @@
-/* Kinds that hold one vector. PerElementOffset adds it to each block of the input and FixedBias to
+/* Types that hold one vector. PerElementOffset adds it to each block of the input and FixedBias to
  * the whole; Constant and ConstantFunction give it as their output, whatever the input. */
 #include "base/log.h"
 #include "io/matrix.h"
@@ -59,7 +59,7 @@ static void init_offsets(herd_ctx *cx, herd_component *c, herd_line *line, herd_
                                 learned ? herd_line_float(line, "param-stddev", 0) : 1);
 }
 
-static void settle_offsets(herd_ctx *cx, herd_component *c) {
+static void validate_offsets(herd_ctx *cx, herd_component *c) {
     int block = ((self *)c)->values.n;
     if (!c->input_dim)
         c->input_dim = block;
@@ -79,10 +79,10 @@ static void init_constant(herd_ctx *cx, herd_component *c, herd_line *line, herd
                                           herd_line_float(line, "output-stddev", 0));
 }
 
-static void settle_constant(herd_ctx *cx, herd_component *c) {
+static void validate_constant(herd_ctx *cx, herd_component *c) {
     const self *s = (self *)c;
     c->output_dim = s->values.n;
-    if (c->kind == &herd_kind_Constant)
+    if (c->kind == &herd_type_Constant)
         c->input_dim = c->output_dim;
     if (!s->values.n)
         herd_fail(cx, "its output is empty");
@@ -111,7 +111,7 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     d->values = herd_bind_weights(b, 1, s->values.n);
     herd_link_weights(b, d->values.value, herd_vec_as_row(s->values), false);
     d->natural = herd_bind_natural(b, s->values.n, s->natural);
-    d->constant = c->kind == &herd_kind_Constant || c->kind == &herd_kind_ConstantFunction;
+    d->constant = c->kind == &herd_type_Constant || c->kind == &herd_type_ConstantFunction;
 }
 
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
@@ -138,16 +138,17 @@ static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,
                                .backward = backward, .learn = learn};
 
 #define CONSTANT_HOOKS \
-    .flags = HERD_UPDATABLE, .init = init_constant, .settle = settle_constant, \
+    .flags = HERD_UPDATABLE, .init = init_constant, .validate = validate_constant, \
     .describe = describe_type, .math = &math
 #define CONSTANT_INFO " output-dim is-updatable use-natural-gradient output"
 
-HERD_KIND(FixedBias, self, bias_fields, .info = "input-dim output-dim bias", .init = init_offsets,
-          .settle = settle_offsets, .math = &math);
-HERD_KIND(PerElementOffset, self, offset_fields, .flags = HERD_UPDATABLE,
-          .info = "input-dim output-dim rates * use-natural-gradient offsets", .init = init_offsets,
-          .settle = settle_offsets, .describe = describe_offsets, .math = &math);
-HERD_KIND(Constant, self, constant_fields, CONSTANT_HOOKS,
-          .info = "input-dim output-dim rates *" CONSTANT_INFO, .taps = no_taps);
-HERD_KIND(ConstantFunction, self, function_fields, CONSTANT_HOOKS,
-          .info = "input-dim output-dim rates * input-dim" CONSTANT_INFO);
+HERD_COMPONENT_TYPE(FixedBias, self, bias_fields, .info = "input-dim output-dim bias",
+                    .init = init_offsets, .validate = validate_offsets, .math = &math);
+HERD_COMPONENT_TYPE(PerElementOffset, self, offset_fields, .flags = HERD_UPDATABLE,
+                    .info = "input-dim output-dim rates * use-natural-gradient offsets",
+                    .init = init_offsets, .validate = validate_offsets,
+                    .describe = describe_offsets, .math = &math);
+HERD_COMPONENT_TYPE(Constant, self, constant_fields, CONSTANT_HOOKS,
+                    .info = "input-dim output-dim rates *" CONSTANT_INFO, .taps = no_taps);
+HERD_COMPONENT_TYPE(ConstantFunction, self, function_fields, CONSTANT_HOOKS,
+                    .info = "input-dim output-dim rates * input-dim" CONSTANT_INFO);

@@ -68,7 +68,7 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
     s->affine.bias = herd_random_vec(cx, rng, rows, 0, herd_line_float(line, "bias-stddev", 1));
 }
 
-static void settle_boxes(herd_ctx *cx, herd_component *c) {
+static void validate_boxes(herd_ctx *cx, herd_component *c) {
     const self *s = (self *)c;
     c->input_dim = c->output_dim = 1;
     for (int axis = X; axis < AXES; axis++) {
@@ -83,33 +83,33 @@ static void settle_boxes(herd_ctx *cx, herd_component *c) {
     }
 }
 
-static void settle_convolution(herd_ctx *cx, herd_component *c) {
+static void validate_convolution(herd_ctx *cx, herd_component *c) {
     self *s = (self *)c;
     s->box[Z] = s->step[Z] = s->input[Z];
     s->filters = s->affine.linear.rows;
-    settle_boxes(cx, c);
+    validate_boxes(cx, c);
     herd_expect_length(cx, "the length of a filter", s->affine.linear.cols, filter_length(s));
     herd_expect_length(cx, "the length of the bias", s->affine.bias.n, s->filters);
     c->output_dim = herd_dim_product(c->output_dim, s->filters);
 }
 
-static void settle_pooling(herd_ctx *cx, herd_component *c) {
+static void validate_pooling(herd_ctx *cx, herd_component *c) {
     self *s = (self *)c;
     s->order = Z_FASTEST;
-    settle_boxes(cx, c);
+    validate_boxes(cx, c);
     for (int axis = X; axis < AXES; axis++)
         if (s->step[axis] > s->box[axis])
             herd_fail(cx, "pool-%c-step is larger than the pool", "xyz"[axis]);
 }
 
 /* Each place of the box reads the columns of the input inside it, in the order of a filter's. */
-static herd_routes boxes_of(herd_ctx *cx, const self *s) {
+static herd_index_map boxes_of(herd_ctx *cx, const self *s) {
     int places[AXES], count = 1, size = 1;
     for (int axis = X; axis < AXES; axis++) {
         count *= places[axis] = 1 + (s->input[axis] - s->box[axis]) / s->step[axis];
         size *= s->box[axis];
     }
-    herd_routes routes = {0};
+    herd_index_map index_map = {0};
     if ((int64_t)count * size > HERD_MAX_DIM)
         herd_fail(cx, "the boxes of %s hold more than %d values", s->affine.base.base.name,
                   HERD_MAX_DIM);
@@ -122,23 +122,25 @@ static herd_routes boxes_of(herd_ctx *cx, const self *s) {
         }
         int within =
             s->order == Z_FASTEST ? at[Y] * s->input[Z] + at[Z] : at[Z] * s->input[Y] + at[Y];
-        *HERD_PUSH(cx, routes) = (herd_route){i / size, at[X] * s->input[Y] * s->input[Z] + within};
+        *HERD_PUSH(cx, index_map) =
+            (herd_index_pair){i / size, at[X] * s->input[Y] * s->input[Z] + within};
     }
-    return routes;
+    return index_map;
 }
 
 static void pool(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
-    herd_routes boxes = boxes_of(p->cx, (const self *)io->layer->c);
-    HERD_EMIT(p, merge_cols, .y = io->y, .x = io->x, .map = herd_routes_table(p, boxes, io->y.cols),
-              .run = 1, .how = HERD_MERGE_MAX);
+    herd_index_map boxes = boxes_of(p->cx, (const self *)io->device_component->c);
+    HERD_EMIT(p, merge_cols, .y = io->y, .x = io->x,
+              .map = herd_index_map_table(p, boxes, io->y.cols), .run = 1, .how = HERD_MERGE_MAX);
 }
 
 static void pool_back(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
-    herd_routes routes = herd_routes_reversed(p->cx, boxes_of(p->cx, (const self *)io->layer->c));
+    herd_index_map index_map =
+        herd_index_map_reversed(p->cx, boxes_of(p->cx, (const self *)io->device_component->c));
     HERD_EMIT(p, merge_cols_back, .dx = io->dx, .x = io->x, .y = io->y, .dy = io->dy,
-              .map = herd_routes_table(p, routes, io->dx.cols), .how = HERD_MERGE_MAX);
+              .map = herd_index_map_table(p, index_map, io->dx.cols), .how = HERD_MERGE_MAX);
 }
 
 /* A convolution is an affine function of each box. */
@@ -147,20 +149,21 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
 }
 
 /* The boxes of a frame side by side, one value in each column. */
-static herd_routes patches_of(herd_program *p, const herd_pass *io) {
-    herd_routes routes = boxes_of(p->cx, (const self *)io->layer->c);
-    for (int i = 0; i < routes.n; i++)
-        routes.v[i].to = i;
-    return routes;
+static herd_index_map patches_of(herd_program *p, const herd_pass *io) {
+    herd_index_map index_map = boxes_of(p->cx, (const self *)io->device_component->c);
+    for (int i = 0; i < index_map.n; i++)
+        index_map.v[i].to = i;
+    return index_map;
 }
 
 /* With a row for each box. */
 static herd_view unfolded(herd_program *p, const herd_pass *io) {
-    herd_routes routes = patches_of(p, io);
-    herd_view wide = herd_buffer_new(p, HERD_SCRATCH, herd_dev_type(p->dev), io->x.rows, routes.n);
-    HERD_EMIT(p, merge_cols, .y = wide, .x = io->x, .map = herd_routes_table(p, routes, routes.n),
-              .run = 1);
-    return herd_reshape_begin(p, wide, filter_length((const self *)io->layer->c));
+    herd_index_map index_map = patches_of(p, io);
+    herd_view wide =
+        herd_buffer_new(p, HERD_SCRATCH, herd_dev_type(p->dev), io->x.rows, index_map.n);
+    HERD_EMIT(p, merge_cols, .y = wide, .x = io->x,
+              .map = herd_index_map_table(p, index_map, index_map.n), .run = 1);
+    return herd_reshape_begin(p, wide, filter_length((const self *)io->device_component->c));
 }
 
 static void convolve(herd_program *p, const void *state, const herd_pass *io) {
@@ -172,16 +175,16 @@ static void convolve(herd_program *p, const void *state, const herd_pass *io) {
 
 static void convolve_back(herd_program *p, const void *state, const herd_pass *io) {
     herd_view w = herd_linear_part(((const herd_weights *)state)->fast);
-    herd_routes routes = herd_routes_reversed(p->cx, patches_of(p, io));
-    herd_view wide = herd_buffer_new(p, HERD_SCRATCH, w.type, io->x.rows, routes.n);
+    herd_index_map index_map = herd_index_map_reversed(p->cx, patches_of(p, io));
+    herd_view wide = herd_buffer_new(p, HERD_SCRATCH, w.type, io->x.rows, index_map.n);
     HERD_EMIT(p, gemm, .c = herd_reshape_begin(p, wide, w.rows), .b = w, .b_transposed = true,
               .a = herd_dense(p, herd_reshaped(p, io->dy, w.cols)), .scale = 1);
     HERD_EMIT(p, merge_cols, .y = io->dx, .x = herd_mix_of(wide),
-              .map = herd_routes_table(p, routes, io->dx.cols), .run = 1);
+              .map = herd_index_map_table(p, index_map, io->dx.cols), .run = 1);
 }
 
 static void learn(herd_program *p, const void *state, const herd_pass *io) {
-    if (!io->layer->learns)
+    if (!io->device_component->learns)
         return;
     herd_view delta = ((const herd_weights *)state)->delta;
     herd_view dy = herd_dense(p, herd_reshaped(p, io->dy, delta.cols));
@@ -194,12 +197,14 @@ static const herd_math pooling_math = {.forward = pool, .backward = pool_back};
 static const herd_math convolution_math = {sizeof(herd_weights), .bind = bind, .forward = convolve,
                                            .backward = convolve_back, .learn = learn};
 
-HERD_KIND(Convolution, self, convolution_fields, .flags = HERD_UPDATABLE,
-          .info = "input-dim output-dim rates input-x-dim input-y-dim input-z-dim filt-x-dim "
-                  "filt-y-dim filt-x-step filt-y-step input-vectorization num-filters "
-                  "filter-params bias-params",
-          .init = init, .settle = settle_convolution, .math = &convolution_math);
-HERD_KIND(Maxpooling, self, pooling_fields,
-          .info = "input-x-dim input-y-dim input-z-dim pool-x-size pool-y-size pool-z-size "
-                  "pool-x-step pool-y-step pool-z-step",
-          .settle = settle_pooling, .math = &pooling_math);
+HERD_COMPONENT_TYPE(Convolution, self, convolution_fields, .flags = HERD_UPDATABLE,
+                    .info =
+                        "input-dim output-dim rates input-x-dim input-y-dim input-z-dim filt-x-dim "
+                        "filt-y-dim filt-x-step filt-y-step input-vectorization num-filters "
+                        "filter-params bias-params",
+                    .init = init, .validate = validate_convolution, .math = &convolution_math);
+HERD_COMPONENT_TYPE(Maxpooling, self, pooling_fields,
+                    .info =
+                        "input-x-dim input-y-dim input-z-dim pool-x-size pool-y-size pool-z-size "
+                        "pool-x-step pool-y-step pool-z-step",
+                    .validate = validate_pooling, .math = &pooling_math);

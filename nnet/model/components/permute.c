@@ -10,7 +10,7 @@ static const herd_field fields[] = {
     HERD_FIELD(self, map, .token = "<ColumnMap>", .key = "column-map", .flags = HERD_REQUIRED),
 };
 
-static void settle(herd_ctx *cx, herd_component *c) {
+static void validate(herd_ctx *cx, herd_component *c) {
     const self *s = (self *)c;
     c->input_dim = s->map.n;
     bool *taken = HERD_NEW(cx, bool, s->map.n);
@@ -34,14 +34,14 @@ static void describe(herd_text *text, const herd_component *c) {
 }
 
 static void move(herd_program *p, const herd_pass *io, herd_view to, herd_mix from, bool back) {
-    const self *s = (const self *)io->layer->c;
-    herd_routes routes = {0};
+    const self *s = (const self *)io->device_component->c;
+    herd_index_map index_map = {0};
     for (int c = 0; c < s->map.n; c++)
-        *HERD_PUSH(p->cx, routes) = (herd_route){c, s->map.v[c]};
+        *HERD_PUSH(p->cx, index_map) = (herd_index_pair){c, s->map.v[c]};
     if (back)
-        routes = herd_routes_reversed(p->cx, routes);
+        index_map = herd_index_map_reversed(p->cx, index_map);
     HERD_EMIT(p, merge_cols, .y = to, .x = from, .run = 1,
-              .map = herd_routes_table(p, routes, to.cols));
+              .map = herd_index_map_table(p, index_map, to.cols));
 }
 
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
@@ -56,5 +56,5 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
 
 static const herd_math math = {.forward = forward, .backward = backward};
 
-HERD_KIND(Permute, self, fields, .info = "*", .settle = settle, .describe = describe,
-          .math = &math);
+HERD_COMPONENT_TYPE(Permute, self, fields, .info = "*", .validate = validate, .describe = describe,
+                    .math = &math);

@@ -3,7 +3,7 @@
 
 static const herd_field fields[] = {HERD_NARROWING_FIELDS};
 
-static void settle(herd_ctx *cx, herd_component *c) {
+static void validate(herd_ctx *cx, herd_component *c) {
     if (c->input_dim == c->output_dim)
         herd_fail(cx, "input-dim must be at least twice output-dim");
 }
@@ -34,5 +34,5 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
 
 static const herd_math math = {.forward = forward, .backward = backward};
 
-HERD_KIND(ElementwiseProduct, herd_component, fields, .info = "input-dim output-dim",
-          .settle = settle, .math = &math);
+HERD_COMPONENT_TYPE(ElementwiseProduct, herd_component, fields, .info = "input-dim output-dim",
+                    .validate = validate, .math = &math);

@@ -30,7 +30,7 @@ static const herd_field natural_fields[] = {
 static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng) {
     self *s = (self *)c;
     const char *file =
-        herd_line_text(line, c->kind == &herd_kind_PerElementScale ? "vector" : "scales", NULL);
+        herd_line_text(line, c->kind == &herd_type_PerElementScale ? "vector" : "scales", NULL);
     if (file) {
         s->scales = herd_load_vec(cx, file);
         herd_expect_length(cx, "dim", herd_line_int(line, "dim", s->scales.n), s->scales.n);
@@ -43,7 +43,7 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
     s->scales = herd_random_vec(cx, rng, herd_line_dim(line, "dim"), mean, stddev);
 }
 
-static void settle(herd_ctx *cx, herd_component *c) {
+static void validate(herd_ctx *cx, herd_component *c) {
     const self *s = (self *)c;
     c->input_dim = s->scales.n;
     if (s->natural.enabled)
@@ -86,12 +86,12 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
 static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,
                                .backward = backward, .learn = learn};
 
-HERD_KIND(FixedScale, self, fixed_fields, .info = "input-dim output-dim scales", .init = init,
-          .settle = settle, .math = &math);
-HERD_KIND(PerElementScale, self, plain_fields, .flags = HERD_UPDATABLE,
-          .info = "input-dim output-dim rates * scales", .init = init, .settle = settle,
-          .describe = describe, .math = &math);
-HERD_KIND(
+HERD_COMPONENT_TYPE(FixedScale, self, fixed_fields, .info = "input-dim output-dim scales",
+                    .init = init, .validate = validate, .math = &math);
+HERD_COMPONENT_TYPE(PerElementScale, self, plain_fields, .flags = HERD_UPDATABLE,
+                    .info = "input-dim output-dim rates * scales", .init = init,
+                    .validate = validate, .describe = describe, .math = &math);
+HERD_COMPONENT_TYPE(
     NaturalGradientPerElementScale, self, natural_fields, .flags = HERD_UPDATABLE,
     .info = "input-dim output-dim rates * scales rank update-period num-samples-history alpha",
-    .init = init, .settle = settle, .describe = describe, .math = &math);
+    .init = init, .validate = validate, .describe = describe, .math = &math);

@@ -1,4 +1,4 @@
-/* The struct of the kinds that multiply each column by a number. */
+/* The struct of the types that multiply each column by a number. */
 #ifndef HERD_MODEL_COMPONENTS_SCALE_H
 #define HERD_MODEL_COMPONENTS_SCALE_H
 

@@ -28,7 +28,7 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
     s->offsets = herd_vec_new(cx, block);
 }
 
-static void settle(herd_ctx *cx, herd_component *c) {
+static void validate(herd_ctx *cx, herd_component *c) {
     const self *s = (self *)c;
     if (!s->scales.n || c->input_dim % s->scales.n)
         herd_fail(cx, "block-dim is %d, which does not divide the dimension %d", s->scales.n,
@@ -89,6 +89,6 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
 static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,
                                .backward = backward, .learn = learn};
 
-HERD_KIND(ScaleAndOffset, self, fields, .flags = HERD_UPDATABLE,
-          .info = "input-dim output-dim rates rank * scales offsets", .init = init,
-          .settle = settle, .describe = describe, .math = &math);
+HERD_COMPONENT_TYPE(ScaleAndOffset, self, fields, .flags = HERD_UPDATABLE,
+                    .info = "input-dim output-dim rates rank * scales offsets", .init = init,
+                    .validate = validate, .describe = describe, .math = &math);

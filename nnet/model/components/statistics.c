@@ -49,13 +49,13 @@ static void check_span(herd_ctx *cx, const self *s, const char *key, int frames)
                   s->input_period, HERD_MAX_SHIFT);
 }
 
-static void settle_extraction(herd_ctx *cx, herd_component *c) {
+static void validate_extraction(herd_ctx *cx, herd_component *c) {
     const self *s = (self *)c;
     check_span(cx, s, "output-period", s->output_period);
     c->output_dim = 1 + herd_dim_product(c->input_dim, 1 + s->squares);
 }
 
-static void settle_pooling(herd_ctx *cx, herd_component *c) {
+static void validate_pooling(herd_ctx *cx, herd_component *c) {
     const self *s = (self *)c;
     check_span(cx, s, "left-context", s->left);
     check_span(cx, s, "right-context", s->right);
@@ -89,14 +89,15 @@ static int pooling_taps(const herd_component *c, int t, herd_tap *list, int capa
 
 /* The rows of x, summed over the window of each frame of y. */
 static herd_mix windows_of(herd_program *p, const herd_pass *io) {
-    return herd_routed(p, herd_stored(p, io->x), herd_pass_routes(p, io, HERD_ALL_TAPS), io->y.rows,
-                       io->sequences);
+    return herd_mix_mapped(p, herd_stored(p, io->x), herd_pass_index_map(p, io, HERD_ALL_TAPS),
+                           io->y.rows, io->sequences);
 }
 
 /* The derivative at the sums, for each frame of x that went into them. */
 static herd_mix handed_back(herd_program *p, const herd_pass *io, herd_view dsums) {
-    herd_routes routes = herd_routes_reversed(p->cx, herd_pass_routes(p, io, HERD_ALL_TAPS));
-    return herd_routed(p, dsums, routes, io->x.rows, io->sequences);
+    herd_index_map index_map =
+        herd_index_map_reversed(p->cx, herd_pass_index_map(p, io, HERD_ALL_TAPS));
+    return herd_mix_mapped(p, dsums, index_map, io->x.rows, io->sequences);
 }
 
 static void extract(herd_program *p, const void *state, const herd_pass *io) {
@@ -111,7 +112,7 @@ static void extract_back(herd_program *p, const void *state, const herd_pass *io
 }
 
 static herd_pooled pooled(const herd_pass *io) {
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     return (herd_pooled){io->memo[0], s->log_counts, (io->x.cols - 1) / (1 + s->squares),
                          s->variance_floor};
 }
@@ -119,20 +120,21 @@ static herd_pooled pooled(const herd_pass *io) {
 static void pool(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
     io->memo[0] = herd_dense_of(p, HERD_F32, windows_of(p, io));
-    HERD_EMIT(p, spread, .y = io->y, .in = pooled(io));
+    HERD_EMIT(p, mean_stddev, .y = io->y, .in = pooled(io));
 }
 
 static void pool_back(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
     herd_view dsums = herd_scratch_of(p, HERD_F32, io->y.rows, io->x.cols);
-    HERD_EMIT(p, spread_back, .dsums = dsums, .in = pooled(io), .dy = io->dy);
+    HERD_EMIT(p, mean_stddev_back, .dsums = dsums, .in = pooled(io), .dy = io->dy);
     HERD_EMIT(p, gather, .y = io->dx, .x = handed_back(p, io, dsums));
 }
 
 static const herd_math extraction_math = {.forward = extract, .backward = extract_back};
 static const herd_math pooling_math = {.forward = pool, .backward = pool_back};
 
-HERD_KIND(StatisticsExtraction, self, extraction_fields, .info = "input-dim output-dim",
-          .settle = settle_extraction, .taps = extraction_taps, .math = &extraction_math);
-HERD_KIND(StatisticsPooling, self, pooling_fields, .info = "input-dim output-dim",
-          .settle = settle_pooling, .taps = pooling_taps, .math = &pooling_math);
+HERD_COMPONENT_TYPE(StatisticsExtraction, self, extraction_fields, .info = "input-dim output-dim",
+                    .validate = validate_extraction, .taps = extraction_taps,
+                    .math = &extraction_math);
+HERD_COMPONENT_TYPE(StatisticsPooling, self, pooling_fields, .info = "input-dim output-dim",
+                    .validate = validate_pooling, .taps = pooling_taps, .math = &pooling_math);

@@ -37,7 +37,7 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
         a->bias = (herd_vec){0};
 }
 
-static void settle(herd_ctx *cx, herd_component *c) {
+static void validate(herd_ctx *cx, herd_component *c) {
     self *a = (self *)c;
     if (!a->offsets.n || a->linear.cols % a->offsets.n) {
         herd_fail(cx, "%d columns cannot serve %d time offsets", a->linear.cols, a->offsets.n);
@@ -57,7 +57,7 @@ static void settle(herd_ctx *cx, herd_component *c) {
         herd_expect_length(cx, "the length of the bias", a->bias.n, a->linear.rows);
     if (a->out.alpha < 0)
         a->out.alpha = a->in.alpha;
-    herd_affine_settle_natural(cx, a);
+    herd_affine_validate_natural(cx, a);
 }
 
 static void describe(herd_text *text, const herd_component *c) {
@@ -81,8 +81,9 @@ static int taps(const herd_component *c, int t, herd_tap *list, int capacity) {
     return a->offsets.n;
 }
 
-HERD_KIND(Tdnn, self, fields, .flags = HERD_UPDATABLE,
-          .info = "input-dim output-dim rates orthonormal-constraint? time-offsets linear-params "
-                  "bias? *",
-          .init = init, .settle = settle, .describe = describe, .taps = taps,
-          .math = &herd_spliced_affine_math);
+HERD_COMPONENT_TYPE(
+    Tdnn, self, fields, .flags = HERD_UPDATABLE,
+    .info = "input-dim output-dim rates orthonormal-constraint? time-offsets linear-params "
+            "bias? *",
+    .init = init, .validate = validate, .describe = describe, .taps = taps,
+    .math = &herd_spliced_affine_math);

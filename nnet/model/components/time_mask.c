@@ -17,7 +17,7 @@ static const herd_field fields[] = {
 };
 
 static void apply(herd_program *p, const herd_pass *io, herd_view to, herd_mix from) {
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     float share = s->zeroed_proportion;
     if (s->base.test_mode || share == 0) {
         HERD_EMIT(p, gather, .y = to, .x = from);
@@ -25,7 +25,7 @@ static void apply(herd_program *p, const herd_pass *io, herd_view to, herd_mix f
     }
     herd_view mask = herd_scratch(p, to.rows, to.cols);
     float longest_gap = (float)s->max_frames * (1 - share) / share;
-    HERD_EMIT(p, draw_mask, .y = mask, .dice = io->dice, .form = HERD_MASK_RUNS,
+    HERD_EMIT(p, draw_mask, .y = mask, .rng_key = io->rng_key, .form = HERD_MASK_RUNS,
               .first_row = io->first * io->sequences, .block = 1, .sequences = io->sequences,
               .longest = s->max_frames, .longest_gap = (int)fminf(fmaxf(longest_gap, 1), 1e9F),
               .gap_first = share);
@@ -44,5 +44,5 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
 
 static const herd_math math = {.forward = forward, .backward = backward};
 
-HERD_KIND(SpecAugmentTimeMask, self, fields, .flags = HERD_RANDOM,
-          .info = "dim zeroed-proportion time-mask-max-frames", .math = &math);
+HERD_COMPONENT_TYPE(SpecAugmentTimeMask, self, fields, .flags = HERD_RANDOM,
+                    .info = "dim zeroed-proportion time-mask-max-frames", .math = &math);

@@ -56,7 +56,7 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
 
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     HERD_EMIT(p, gather, .y = io->y, .x = herd_mix_scaled(io->x, s->scale));
 }
 
@@ -65,7 +65,7 @@ static float threshold(float setting) {
 }
 
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
-    const self *s = (const self *)io->layer->c;
+    const self *s = (const self *)io->device_component->c;
     HERD_EMIT(p, truncate, .dx = io->dx, .dy = io->dy, .tally = ((const bound *)state)->tally,
               .times = herd_pass_times(p, io), .scale = s->scale,
               .clip = threshold(s->clipping_threshold), .zero = threshold(s->zeroing_threshold),
@@ -81,5 +81,5 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
 static const herd_math math = {sizeof(bound),      HERD_WHOLE,           .bind = bind,
                                .forward = forward, .backward = backward, .learn = learn};
 
-HERD_KIND(BackpropTruncation, self, fields, .info = "dim scale *", .describe = describe,
-          .math = &math);
+HERD_COMPONENT_TYPE(BackpropTruncation, self, fields, .info = "dim scale *", .describe = describe,
+                    .math = &math);

@@ -20,15 +20,15 @@ typedef struct {
 } herd_pool;
 
 typedef enum {
-    HERD_LINK_WEIGHTS,
-    HERD_LINK_TRANSPOSED,
-    HERD_LINK_SUMS,
-    HERD_LINK_COUNT,
-    HERD_LINK_TOTAL,
-} herd_link_type;
+    HERD_BINDING_WEIGHTS,
+    HERD_BINDING_TRANSPOSED,
+    HERD_BINDING_SUMS,
+    HERD_BINDING_COUNT,
+    HERD_BINDING_TOTAL,
+} herd_binding_type;
 
 typedef struct {
-    herd_link_type type;
+    herd_binding_type type;
     herd_view device;
     herd_mat weights;
     herd_dvec *sums;
@@ -36,7 +36,7 @@ typedef struct {
 } herd_binding;
 
 struct herd_binder {
-    herd_layers *layers;
+    herd_device_net *device_net;
     int component;
     bool measuring;
     herd_pool pools[HERD_POOLS];

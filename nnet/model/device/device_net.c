@@ -6,8 +6,8 @@
 /* Of the flat buffers. Each component starts on a new row. */
 enum { PARAM_ROW = 1024, STATS_ROW = 256 };
 
-static herd_layer *current(const herd_binder *b) {
-    return &b->layers->v[b->component];
+static herd_device_component *current(const herd_binder *b) {
+    return &b->device_net->v[b->component];
 }
 
 static herd_view carve(const herd_pool *pool, herd_view buffer, herd_view shape) {
@@ -57,12 +57,13 @@ herd_view herd_bind_memory(herd_binder *b, herd_type type, int rows, int cols) {
 
 herd_preconditioner *herd_bind_preconditioner(herd_binder *b, int dim,
                                               herd_precondition_settings settings) {
-    herd_layers *layers = b->layers;
-    if (b->measuring || layers->purpose != HERD_FOR_TRAINING || current(b)->plain)
+    herd_device_net *device_net = b->device_net;
+    if (b->measuring || device_net->purpose != HERD_FOR_TRAINING || current(b)->plain)
         return NULL;
-    herd_preconditioner *pre = herd_preconditioner_new(layers->cx, layers->dev, dim, settings);
+    herd_preconditioner *pre =
+        herd_preconditioner_new(device_net->cx, device_net->dev, dim, settings);
     if (pre)
-        *HERD_PUSH(layers->cx, current(b)->preconditioners) = pre;
+        *HERD_PUSH(device_net->cx, current(b)->preconditioners) = pre;
     return pre;
 }
 
@@ -73,27 +74,27 @@ herd_preconditioner *herd_bind_natural(herd_binder *b, int dim, herd_natural nat
 }
 
 herd_ctx *herd_bind_observer(const herd_binder *b) {
-    herd_purpose purpose = b->layers->purpose;
-    return purpose == HERD_FOR_STATISTICS || purpose == HERD_FOR_TRAINING ? b->layers->net->cx
+    herd_purpose purpose = b->device_net->purpose;
+    return purpose == HERD_FOR_STATISTICS || purpose == HERD_FOR_TRAINING ? b->device_net->net->cx
                                                                           : NULL;
 }
 
 static void add_link(herd_binder *b, herd_binding link) {
     if (!b->measuring)
-        *HERD_PUSH(b->layers->cx, b->links) = link;
+        *HERD_PUSH(b->device_net->cx, b->links) = link;
 }
 
 void herd_link_weights(herd_binder *b, herd_view part, herd_mat field, bool transposed) {
-    add_link(b, (herd_binding){transposed ? HERD_LINK_TRANSPOSED : HERD_LINK_WEIGHTS, part,
+    add_link(b, (herd_binding){transposed ? HERD_BINDING_TRANSPOSED : HERD_BINDING_WEIGHTS, part,
                                .weights = field});
 }
 
 void herd_link_sums(herd_binder *b, herd_view row, herd_dvec *field) {
-    add_link(b, (herd_binding){HERD_LINK_SUMS, row, .sums = field});
+    add_link(b, (herd_binding){HERD_BINDING_SUMS, row, .sums = field});
 }
 
 void herd_link_table(herd_binder *b, herd_view rows, herd_dmat field) {
-    herd_dvec *each = HERD_NEW(b->layers->cx, herd_dvec, field.rows);
+    herd_dvec *each = HERD_NEW(b->device_net->cx, herd_dvec, field.rows);
     for (int r = 0; r < field.rows; r++) {
         each[r] = (herd_dvec){field.v + (ptrdiff_t)r * field.cols, field.cols};
         herd_link_sums(b, herd_rows(rows, r, 1), &each[r]);
@@ -101,11 +102,11 @@ void herd_link_table(herd_binder *b, herd_view rows, herd_dmat field) {
 }
 
 void herd_link_count(herd_binder *b, herd_view row, double *field) {
-    add_link(b, (herd_binding){HERD_LINK_COUNT, row, .number = field});
+    add_link(b, (herd_binding){HERD_BINDING_COUNT, row, .number = field});
 }
 
 void herd_link_total(herd_binder *b, herd_view row, double *field) {
-    add_link(b, (herd_binding){HERD_LINK_TOTAL, row, .number = field});
+    add_link(b, (herd_binding){HERD_BINDING_TOTAL, row, .number = field});
 }
 
 /* Gives the rows that the pool has begun to the current component. */
@@ -113,7 +114,7 @@ static void close_rows(herd_binder *b, herd_pool *pool) {
     size_t width = pool->whole.cols, rows = (pool->used + width - 1) / width;
     pool->used = rows * width;
     while ((size_t)pool->owners.n < rows)
-        *HERD_PUSH(b->layers->cx, pool->owners) = b->component;
+        *HERD_PUSH(b->device_net->cx, pool->owners) = b->component;
 }
 
 static herd_view rows_since(const herd_pool *pool, herd_view buffer, int first) {
@@ -122,94 +123,97 @@ static herd_view rows_since(const herd_pool *pool, herd_view buffer, int first) 
 }
 
 static void bind_component(herd_binder *b) {
-    herd_layers *layers = b->layers;
-    herd_component *c = layers->net->components.v[b->component];
+    herd_device_net *device_net = b->device_net;
+    herd_component *c = device_net->net->components.v[b->component];
     const herd_math *math = c->kind->math;
     const herd_updatable *u = herd_as_updatable(c);
-    herd_layer *layer = current(b);
-    *layer = (herd_layer){
+    herd_device_component *device_component = current(b);
+    *device_component = (herd_device_component){
         .c = c,
-        .state = herd_alloc(layers->cx, 1, math->size),
-        .rate = herd_cols(herd_rows(layers->settings, b->component, 1), HERD_SET_RATE, 1),
+        .state = herd_alloc(device_net->cx, 1, math->size),
+        .rate = herd_cols(herd_rows(device_net->settings, b->component, 1), HERD_SET_RATE, 1),
         .dropout = herd_cols(b->dropouts, b->component, 1),
-        .plain = layers->purpose == HERD_FOR_GRADIENT || (u && u->is_gradient),
+        .plain = device_net->purpose == HERD_FOR_GRADIENT || (u && u->is_gradient),
     };
     herd_pool *params = &b->pools[HERD_POOL_PARAMS], *stats = &b->pools[HERD_POOL_STATS];
     int first_param = params->owners.n, first_stat = stats->owners.n;
     if (math->bind)
-        math->bind(b, c, layer->state);
+        math->bind(b, c, device_component->state);
     for (int i = 0; i < HERD_POOLS; i++)
         close_rows(b, &b->pools[i]);
-    layer->params = rows_since(params, params->whole, first_param);
-    layer->delta = rows_since(params, params->delta, first_param);
-    layer->stats = rows_since(stats, stats->whole, first_stat);
-    herd_blame(layers->cx, "component %s", c->name);
+    device_component->params = rows_since(params, params->whole, first_param);
+    device_component->delta = rows_since(params, params->delta, first_param);
+    device_component->stats = rows_since(stats, stats->whole, first_stat);
+    herd_blame(device_net->cx, "component %s", c->name);
 }
 
 static void bind_all(herd_binder *b, bool measuring) {
     b->measuring = measuring;
     for (int i = 0; i < HERD_POOLS; i++)
         b->pools[i].used = b->pools[i].owners.n = 0;
-    for (b->component = 0; b->component < b->layers->n && !herd_error(b->layers->cx);
+    for (b->component = 0; b->component < b->device_net->n && !herd_error(b->device_net->cx);
          b->component++)
         bind_component(b);
 }
 
-static herd_view new_buffer(herd_layers *layers, herd_type type, int rows, int cols) {
+static herd_view new_buffer(herd_device_net *device_net, herd_type type, int rows, int cols) {
     size_t size = (size_t)rows * cols * herd_type_size(type);
-    void *memory = size ? herd_dev_alloc(layers->cx, layers->dev, size) : NULL;
+    void *memory = size ? herd_dev_alloc(device_net->cx, device_net->dev, size) : NULL;
     return (herd_view){memory, rows, cols, cols, type, 0, 0};
 }
 
-static herd_view upload_owners(herd_layers *layers, const herd_pool *pool) {
-    herd_view owners = new_buffer(layers, HERD_I32, 1, pool->owners.n);
+static herd_view upload_owners(herd_device_net *device_net, const herd_pool *pool) {
+    herd_view owners = new_buffer(device_net, HERD_I32, 1, pool->owners.n);
     if (owners.v)
-        layers->dev->copy(layers->dev, owners.v, pool->owners.v, pool->owners.n * sizeof(int));
+        device_net->dev->copy(device_net->dev, owners.v, pool->owners.v,
+                              pool->owners.n * sizeof(int));
     return owners;
 }
 
 static void allocate(herd_binder *b) {
-    herd_layers *layers = b->layers;
-    herd_type fast = herd_dev_type(layers->dev);
+    herd_device_net *device_net = b->device_net;
+    herd_type fast = herd_dev_type(device_net->dev);
     for (int i = 0; i < HERD_POOLS; i++) {
         herd_pool *pool = &b->pools[i];
         int rows = pool->owners.n, cols = pool->whole.cols;
-        pool->whole = new_buffer(layers, pool->whole.type, rows, cols);
-        if (layers->purpose >= HERD_FOR_GRADIENT && (i == HERD_POOL_PARAMS || i == HERD_POOL_STATS))
-            pool->delta = new_buffer(layers, pool->whole.type, rows, cols);
+        pool->whole = new_buffer(device_net, pool->whole.type, rows, cols);
+        if (device_net->purpose >= HERD_FOR_GRADIENT &&
+            (i == HERD_POOL_PARAMS || i == HERD_POOL_STATS))
+            pool->delta = new_buffer(device_net, pool->whole.type, rows, cols);
         if (fast != HERD_F32 && (i == HERD_POOL_PARAMS || i == HERD_POOL_FIXED))
-            pool->shadow = new_buffer(layers, fast, rows, cols);
+            pool->shadow = new_buffer(device_net, fast, rows, cols);
     }
     const herd_pool *params = &b->pools[HERD_POOL_PARAMS], *stats = &b->pools[HERD_POOL_STATS];
-    layers->params = params->whole;
-    layers->delta = params->delta;
-    layers->shadow = params->shadow;
-    layers->owners = upload_owners(layers, params);
-    layers->stats = stats->whole;
-    layers->stats_delta = stats->delta;
-    layers->stats_owners = upload_owners(layers, stats);
-    layers->settings = new_buffer(layers, HERD_F32, layers->n, HERD_SETTINGS);
-    b->dropouts = new_buffer(layers, HERD_F32, 1, layers->n);
-    b->settings = HERD_NEW(layers->cx, float, (size_t)layers->n *(HERD_SETTINGS + 1));
+    device_net->params = params->whole;
+    device_net->delta = params->delta;
+    device_net->shadow = params->shadow;
+    device_net->owners = upload_owners(device_net, params);
+    device_net->stats = stats->whole;
+    device_net->stats_delta = stats->delta;
+    device_net->stats_owners = upload_owners(device_net, stats);
+    device_net->settings = new_buffer(device_net, HERD_F32, device_net->n, HERD_SETTINGS);
+    b->dropouts = new_buffer(device_net, HERD_F32, 1, device_net->n);
+    b->settings = HERD_NEW(device_net->cx, float, (size_t)device_net->n *(HERD_SETTINGS + 1));
 }
 
-herd_layers *herd_layers_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_purpose purpose) {
-    herd_layers *layers = HERD_NEW(cx, herd_layers, 1);
+herd_device_net *herd_device_net_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
+                                     herd_purpose purpose) {
+    herd_device_net *device_net = HERD_NEW(cx, herd_device_net, 1);
     herd_binder *b = HERD_NEW(cx, herd_binder, 1);
-    *layers = (herd_layers){cx,
-                            dev,
-                            net,
-                            purpose,
-                            HERD_NEW(cx, herd_layer, net->components.n),
-                            net->components.n,
-                            .binder = b};
-    b->layers = layers;
+    *device_net = (herd_device_net){cx,
+                                    dev,
+                                    net,
+                                    purpose,
+                                    HERD_NEW(cx, herd_device_component, net->components.n),
+                                    net->components.n,
+                                    .binder = b};
+    b->device_net = device_net;
     for (int i = 0; i < HERD_POOLS; i++)
         b->pools[i].whole = i == HERD_POOL_STATS ? (herd_view){.cols = STATS_ROW, .type = HERD_F64}
                                                  : (herd_view){.cols = PARAM_ROW, .type = HERD_F32};
     bind_all(b, true);
     allocate(b);
     bind_all(b, false);
-    herd_layers_upload(layers);
-    return layers;
+    herd_device_net_upload(device_net);
+    return device_net;
 }

@@ -8,7 +8,7 @@
 
 typedef struct {
     const herd_component *c;
-    void *state;    /* The kind's own. */
+    void *state;    /* The type's own. */
     herd_view rate; /* One float each, so that programs outlive a change of schedule. */
     herd_view dropout;
     herd_view params, delta; /* Its rows of the flat buffers; absent unless it is updatable. */
@@ -16,7 +16,7 @@ typedef struct {
     bool learns; /* It is updatable, and its rate is not 0. */
     bool plain;  /* It takes the true gradient: no preconditioning or self-repair. */
     HERD_LIST(herd_preconditioner *) preconditioners;
-} herd_layer;
+} herd_device_component;
 
 typedef enum {
     HERD_FOR_OUTPUTS,    /* The forward pass alone. */
@@ -32,7 +32,7 @@ typedef struct {
     herd_dev *dev;
     herd_nnet *net;
     herd_purpose purpose;
-    herd_layer *v; /* One for each component. */
+    herd_device_component *v; /* One for each component. */
     int n;
     /* Any of these may be absent. `owners` has the component of each row. */
     herd_view params, delta, shadow, owners;    /* Floats; the shadow has the activations' type. */
@@ -40,27 +40,28 @@ typedef struct {
     herd_view settings;
     int version; /* Grows when a change of settings outdates the programs written so far. */
     herd_binder *binder;
-} herd_layers;
+} herd_device_net;
 
 /* Binds and uploads net, which must outlive the result. Test modes are fixed from here on. */
-herd_layers *herd_layers_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_purpose purpose);
+herd_device_net *herd_device_net_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
+                                     herd_purpose purpose);
 
 /* Copy parameters and statistics between the net and the device, after all queued work. */
-void herd_layers_upload(herd_layers *layers);
-void herd_layers_download(herd_layers *layers);
-void herd_layers_download_stats(herd_layers *layers);
+void herd_device_net_upload(herd_device_net *device_net);
+void herd_device_net_download(herd_device_net *device_net);
+void herd_device_net_download_stats(herd_device_net *device_net);
 /* Replaces the net's parameters by the pending update. */
-void herd_layers_download_delta(herd_layers *layers);
+void herd_device_net_download_delta(herd_device_net *device_net);
 /* Uploads only learning rates, l2, max-changes and dropout proportions. */
-void herd_layers_upload_settings(herd_layers *layers);
+void herd_device_net_upload_settings(herd_device_net *device_net);
 /* Clears the pending update and the preconditioners, as at the start of a job. */
-void herd_layers_restart(herd_layers *layers);
+void herd_device_net_restart(herd_device_net *device_net);
 /* Clears all statistics but those that a BatchNorm in test mode applies. */
-void herd_layers_zero_stats(herd_layers *layers);
+void herd_device_net_zero_stats(herd_device_net *device_net);
 /* Call it after writing to `params` on the device by other means than an update. */
-void herd_layers_publish(herd_layers *layers);
+void herd_refresh_shadow(herd_device_net *device_net);
 
-/* The rest is for the kinds' `bind` hooks. These run twice, first only to measure. */
+/* The rest is for the types' `bind` hooks. These run twice, first only to measure. */
 
 typedef struct {
     herd_view value;
@@ -73,10 +74,10 @@ typedef struct {
     herd_view delta; /* What reaches `sums` through the update, scaled as the parameters' is. */
 } herd_stats;
 
-/* A matrix that is learned if the kind is updatable. At least 7 rows of zeros follow it. */
+/* A matrix that is learned if the type is updatable. At least 7 rows of zeros follow it. */
 herd_weights herd_bind_weights(herd_binder *b, int rows, int cols);
 herd_stats herd_bind_stats(herd_binder *b, int rows, int cols);
-/* Zeroed memory of the kind's own. */
+/* Zeroed memory of the type's own. */
 herd_view herd_bind_memory(herd_binder *b, herd_type type, int rows, int cols);
 /* NULL, which passes rows through, unless the layer is trained with natural gradient. */
 herd_preconditioner *herd_bind_natural(herd_binder *b, int dim, herd_natural natural);

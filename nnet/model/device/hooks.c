@@ -12,10 +12,10 @@ int herd_lower_bound(const int *times, int count, int64_t t) {
     return low;
 }
 
-herd_routes herd_pass_routes(herd_program *p, const herd_pass *io, int tap) {
-    const herd_component *c = io->layer->c;
+herd_index_map herd_pass_index_map(herd_program *p, const herd_pass *io, int tap) {
+    const herd_component *c = io->device_component->c;
     herd_ints slots = io->x_times;
-    herd_routes routes = {0};
+    herd_index_map index_map = {0};
     for (int f = 0; f < io->y.rows / io->sequences; f++) {
         int t = io->times.v[io->first + f], count = c->kind->taps(c, t, NULL, 0);
         herd_tap *taps = HERD_NEW(p->cx, herd_tap, count);
@@ -23,17 +23,17 @@ herd_routes herd_pass_routes(herd_program *p, const herd_pass *io, int tap) {
         for (int i = HERD_MAX(tap, 0); i < (tap == HERD_ALL_TAPS ? count : tap + 1); i++) {
             int slot = herd_lower_bound(slots.v, slots.n, taps[i].t);
             if (slot < slots.n && slots.v[slot] == taps[i].t)
-                *HERD_PUSH(p->cx, routes) = (herd_route){f, slot};
+                *HERD_PUSH(p->cx, index_map) = (herd_index_pair){f, slot};
         }
         herd_release(taps);
     }
-    return routes;
+    return index_map;
 }
 
 void herd_learn_rows(herd_program *p, const herd_pass *io, herd_preconditioner *natural,
                      herd_mix rows, herd_view delta) {
-    herd_view factor = io->layer->rate;
-    if (!io->layer->learns)
+    herd_view factor = io->device_component->rate;
+    if (!io->device_component->learns)
         return;
     if (natural)
         rows = herd_mix_of(herd_precondition(p, natural, herd_dense(p, rows), &factor));
@@ -43,8 +43,8 @@ void herd_learn_rows(herd_program *p, const herd_pass *io, herd_preconditioner *
 
 void herd_learn_product(herd_program *p, const herd_pass *io, herd_side x, herd_side dy,
                         herd_view delta) {
-    herd_view factor = io->layer->rate;
-    if (!io->layer->learns)
+    herd_view factor = io->device_component->rate;
+    if (!io->device_component->learns)
         return;
     herd_view a = herd_precondition(p, x.natural, x.rows, &factor);
     herd_view b = herd_precondition(p, dy.natural, dy.rows, &factor);

@@ -1,4 +1,4 @@
-/* The mathematics of a kind of component: hooks that append ops to a program.
+/* The mathematics of a type of component: hooks that append ops to a program.
  *
  * Hooks run once for each shape of minibatch, not once for each step, and never see a number.
  * Rows are time-major: row = frame * sequences + sequence. */
@@ -12,19 +12,19 @@ enum { HERD_MEMOS = 4 };
 
 /* Some consecutive frames of one node. */
 typedef struct {
-    const herd_layer *layer;
+    const herd_device_component *device_component;
     herd_mix x, dy;
     herd_view y, dx; /* A hook that writes one writes all of it. */
     int sequences;
     herd_ints times; /* The t of all the node's frames, of which y starts at number `first`. */
     int first;
-    herd_ints x_times; /* The t of x's frames, for a kind with taps that is not spliced. */
-    herd_view *memo;   /* HERD_MEMOS views that `forward` may leave for the same frames. */
-    herd_dice dice;    /* The node's own. Add up to 7 to the salt for further streams. */
-    bool observing;    /* Statistics of the forward pass are wanted. */
-    bool accumulating; /* `learn` adds to the pending update, and does not replace it. */
-    int col;           /* HERD_LINEAR: x and dx are the input's columns from here on, */
-    bool adding;       /* and `forward` adds their share to y, without any bias. */
+    herd_ints x_times;    /* The t of x's frames, for a type with taps that is not spliced. */
+    herd_view *memo;      /* HERD_MEMOS views that `forward` may leave for the same frames. */
+    herd_rng_key rng_key; /* The node's own. Add up to 7 to the salt for further streams. */
+    bool observing;       /* Statistics of the forward pass are wanted. */
+    bool accumulating;    /* `learn` adds to the pending update, and does not replace it. */
+    int col;              /* HERD_LINEAR: x and dx are the input's columns from here on, */
+    bool adding;          /* and `forward` adds their share to y, without any bias. */
 } herd_pass;
 
 enum {
@@ -39,7 +39,7 @@ enum {
 
 typedef void herd_hook(herd_program *p, const void *state, const herd_pass *io);
 
-/* Only `forward` is required, and `backward` if the kind has an input. Listed in the order of a
+/* Only `forward` is required, and `backward` if the type has an input. Listed in the order of a
  * step. In a recurrence `forward` and `backward` see a few frames at a time, and the rest all. */
 typedef struct herd_math {
     size_t size; /* Of the state, which `bind` fills with the component's device memory. */
@@ -56,12 +56,12 @@ typedef struct herd_math {
 
 /* The t of each frame of y, on the device. */
 static inline herd_view herd_pass_times(herd_program *p, const herd_pass *io) {
-    return herd_cols(herd_table(p, io->times.v, io->times.n), io->first,
+    return herd_cols(herd_int_constants(p, io->times.v, io->times.n), io->first,
                      io->y.rows / io->sequences);
 }
 
-static inline herd_dice herd_pass_dice(const herd_pass *io, int stream) {
-    return (herd_dice){io->dice.control, io->dice.salt + stream};
+static inline herd_rng_key herd_pass_rng_key(const herd_pass *io, int stream) {
+    return (herd_rng_key){io->rng_key.control, io->rng_key.salt + stream};
 }
 
 /* The position of the first time that is at least t. */
@@ -70,7 +70,7 @@ int herd_lower_bound(const int *times, int count, int64_t t);
 enum { HERD_ALL_TAPS = -1 };
 
 /* The frames of x that the frames of y read through one tap, or all. */
-herd_routes herd_pass_routes(herd_program *p, const herd_pass *io, int tap);
+herd_index_map herd_pass_index_map(herd_program *p, const herd_pass *io, int tap);
 
 /* Learns a vector from the gradient of each row, with an optional preconditioner. */
 void herd_learn_rows(herd_program *p, const herd_pass *io, herd_preconditioner *natural,

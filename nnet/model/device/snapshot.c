@@ -10,8 +10,9 @@ static herd_snapshot *allocate(herd_ctx *cx, herd_dev *dev, herd_view params, in
     return s;
 }
 
-herd_snapshot *herd_snapshot_new(herd_ctx *cx, const herd_layers *layers) {
-    return allocate(cx, layers->dev, layers->params, layers->stats.rows * layers->stats.cols);
+herd_snapshot *herd_snapshot_new(herd_ctx *cx, const herd_device_net *device_net) {
+    return allocate(cx, device_net->dev, device_net->params,
+                    device_net->stats.rows * device_net->stats.cols);
 }
 
 herd_snapshot *herd_snapshot_like(herd_ctx *cx, const herd_snapshot *other) {
@@ -24,18 +25,19 @@ static void assign(herd_dev *dev, herd_view to, herd_mix from) {
         dev->run(dev, &(herd_op){.id = HERD_OP_gather, .args = &args});
 }
 
-void herd_snapshot_take(herd_snapshot *s, const herd_layers *layers) {
-    assign(layers->dev, s->params, herd_mix_of(layers->params));
-    layers->dev->copy(layers->dev, s->stats.v, layers->stats.v, s->stats.n * sizeof(double));
+void herd_snapshot_take(herd_snapshot *s, const herd_device_net *device_net) {
+    assign(device_net->dev, s->params, herd_mix_of(device_net->params));
+    device_net->dev->copy(device_net->dev, s->stats.v, device_net->stats.v,
+                          s->stats.n * sizeof(double));
 }
 
-void herd_snapshot_put(const herd_snapshot *s, herd_layers *layers, float scale) {
-    assign(layers->dev, layers->params, herd_mix_scaled(herd_mix_of(s->params), scale));
-    herd_layers_publish(layers);
-    double *stats = HERD_NEW(layers->cx, double, s->stats.n);
+void herd_snapshot_put(const herd_snapshot *s, herd_device_net *device_net, float scale) {
+    assign(device_net->dev, device_net->params, herd_mix_scaled(herd_mix_of(s->params), scale));
+    herd_refresh_shadow(device_net);
+    double *stats = HERD_NEW(device_net->cx, double, s->stats.n);
     for (int i = 0; i < s->stats.n; i++)
         stats[i] = scale * s->stats.v[i];
-    layers->dev->copy(layers->dev, layers->stats.v, stats, s->stats.n * sizeof(double));
+    device_net->dev->copy(device_net->dev, device_net->stats.v, stats, s->stats.n * sizeof(double));
     herd_release(stats);
 }
 

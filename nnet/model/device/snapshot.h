@@ -12,7 +12,7 @@ typedef struct {
 } herd_snapshot;
 
 /* Zeros, in the layout of these layers and of any others that hold the same network. */
-herd_snapshot *herd_snapshot_new(herd_ctx *cx, const herd_layers *layers);
+herd_snapshot *herd_snapshot_new(herd_ctx *cx, const herd_device_net *device_net);
 herd_snapshot *herd_snapshot_like(herd_ctx *cx, const herd_snapshot *other);
 
 static inline size_t herd_snapshot_floats(const herd_snapshot *s) {
@@ -20,9 +20,9 @@ static inline size_t herd_snapshot_floats(const herd_snapshot *s) {
 }
 
 /* Complete on return, so another thread may then use the snapshot with its own device. */
-void herd_snapshot_take(herd_snapshot *s, const herd_layers *layers);
+void herd_snapshot_take(herd_snapshot *s, const herd_device_net *device_net);
 /* Makes the layers hold `scale` times the snapshot. */
-void herd_snapshot_put(const herd_snapshot *s, herd_layers *layers, float scale);
+void herd_snapshot_put(const herd_snapshot *s, herd_device_net *device_net, float scale);
 
 void herd_snapshot_fill(herd_snapshot *s, float value);
 /* sum += weight * other. */

@@ -20,7 +20,7 @@ static void transpose(herd_mat to, herd_mat from) {
 static void move_weights(const herd_binding *link, herd_view image, bool up) {
     herd_mat flat = {image.v, image.rows, image.cols, image.stride};
     herd_mat to = up ? flat : link->weights, from = up ? link->weights : flat;
-    if (link->type == HERD_LINK_TRANSPOSED)
+    if (link->type == HERD_BINDING_TRANSPOSED)
         transpose(to, from);
     else
         for (int r = 0; r < to.rows; r++)
@@ -29,10 +29,10 @@ static void move_weights(const herd_binding *link, herd_view image, bool up) {
 
 static void put_stats(const herd_binding *link, double *row, int cols) {
     for (int c = 0; c < cols; c++)
-        if (link->type == HERD_LINK_SUMS)
+        if (link->type == HERD_BINDING_SUMS)
             row[c] = link->sums->n ? link->sums->v[c] : 0;
         else
-            row[c] = *link->number / (link->type == HERD_LINK_TOTAL ? cols : 1);
+            row[c] = *link->number / (link->type == HERD_BINDING_TOTAL ? cols : 1);
 }
 
 static void get_stats(herd_ctx *cx, const herd_binding *link, const double *row, int cols) {
@@ -42,8 +42,8 @@ static void get_stats(herd_ctx *cx, const herd_binding *link, const double *row,
         total += row[c];
         any |= row[c] != 0;
     }
-    if (link->type != HERD_LINK_SUMS) {
-        *link->number = link->type == HERD_LINK_TOTAL ? total : row[0];
+    if (link->type != HERD_BINDING_SUMS) {
+        *link->number = link->type == HERD_BINDING_TOTAL ? total : row[0];
         return;
     }
     if (any && !link->sums->n)
@@ -53,15 +53,16 @@ static void get_stats(herd_ctx *cx, const herd_binding *link, const double *row,
 }
 
 /* Moves the fields that are linked to a pool, to or from `buffer`, which is laid out like it. */
-static void move_pool(herd_layers *layers, herd_pool_id id, herd_view buffer, bool up) {
-    if (!buffer.v || herd_error(layers->cx))
+static void move_pool(herd_device_net *device_net, herd_pool_id id, herd_view buffer, bool up) {
+    if (!buffer.v || herd_error(device_net->cx))
         return;
     size_t size = bytes_of(buffer);
-    char *image = herd_alloc(layers->cx, size, 1);
+    char *image = herd_alloc(device_net->cx, size, 1);
     if (!up)
-        layers->dev->copy(layers->dev, image, buffer.v, size);
-    HERD_EACH (link, layers->binder->links) {
-        size_t offset = (uintptr_t)link->device.v - (uintptr_t)layers->binder->pools[id].whole.v;
+        device_net->dev->copy(device_net->dev, image, buffer.v, size);
+    HERD_EACH (link, device_net->binder->links) {
+        size_t offset =
+            (uintptr_t)link->device.v - (uintptr_t)device_net->binder->pools[id].whole.v;
         if (offset >= size)
             continue;
         herd_view part = link->device;
@@ -71,89 +72,93 @@ static void move_pool(herd_layers *layers, herd_pool_id id, herd_view buffer, bo
         else if (up)
             put_stats(link, part.v, part.cols);
         else
-            get_stats(layers->net->cx, link, part.v, part.cols);
+            get_stats(device_net->net->cx, link, part.v, part.cols);
     }
     if (up)
-        layers->dev->copy(layers->dev, buffer.v, image, size);
+        device_net->dev->copy(device_net->dev, buffer.v, image, size);
     herd_release(image);
 }
 
-static void assign(herd_layers *layers, herd_view to, herd_mix from) {
+static void assign(herd_device_net *device_net, herd_view to, herd_mix from) {
     herd_gather_op args = {to, from};
-    if (to.v && !herd_error(layers->cx))
-        layers->dev->run(layers->dev, &(herd_op){.id = HERD_OP_gather, .args = &args});
+    if (to.v && !herd_error(device_net->cx))
+        device_net->dev->run(device_net->dev, &(herd_op){.id = HERD_OP_gather, .args = &args});
 }
 
-void herd_layers_publish(herd_layers *layers) {
-    assign(layers, layers->shadow, herd_mix_of(layers->params));
+void herd_refresh_shadow(herd_device_net *device_net) {
+    assign(device_net, device_net->shadow, herd_mix_of(device_net->params));
 }
 
-void herd_layers_upload(herd_layers *layers) {
-    const herd_pool *pools = layers->binder->pools, *fixed = &pools[HERD_POOL_FIXED];
+void herd_device_net_upload(herd_device_net *device_net) {
+    const herd_pool *pools = device_net->binder->pools, *fixed = &pools[HERD_POOL_FIXED];
     for (int id = 0; id < HERD_POOL_MEMORY; id++)
-        move_pool(layers, id, pools[id].whole, true);
-    assign(layers, fixed->shadow, herd_mix_of(fixed->whole));
-    herd_layers_publish(layers);
-    herd_layers_upload_settings(layers);
+        move_pool(device_net, id, pools[id].whole, true);
+    assign(device_net, fixed->shadow, herd_mix_of(fixed->whole));
+    herd_refresh_shadow(device_net);
+    herd_device_net_upload_settings(device_net);
 }
 
-void herd_layers_download(herd_layers *layers) {
-    move_pool(layers, HERD_POOL_PARAMS, layers->params, false);
-    herd_layers_download_stats(layers);
+void herd_device_net_download(herd_device_net *device_net) {
+    move_pool(device_net, HERD_POOL_PARAMS, device_net->params, false);
+    herd_device_net_download_stats(device_net);
 }
 
-void herd_layers_download_stats(herd_layers *layers) {
-    move_pool(layers, HERD_POOL_STATS, layers->stats, false);
+void herd_device_net_download_stats(herd_device_net *device_net) {
+    move_pool(device_net, HERD_POOL_STATS, device_net->stats, false);
 }
 
-void herd_layers_download_delta(herd_layers *layers) {
-    move_pool(layers, HERD_POOL_PARAMS, layers->delta, false);
+void herd_device_net_download_delta(herd_device_net *device_net) {
+    move_pool(device_net, HERD_POOL_PARAMS, device_net->delta, false);
 }
 
-void herd_layers_upload_settings(herd_layers *layers) {
-    if (!layers->n || herd_error(layers->cx))
+void herd_device_net_upload_settings(herd_device_net *device_net) {
+    if (!device_net->n || herd_error(device_net->cx))
         return;
-    herd_binder *b = layers->binder;
-    float *dropouts = b->settings + (ptrdiff_t)layers->n * HERD_SETTINGS;
-    for (int i = 0; i < layers->n; i++) {
-        herd_layer *layer = &layers->v[i];
-        const herd_updatable *u = herd_as_updatable(layer->c);
-        const float *dropout = herd_component_dropout(layer->c);
+    herd_binder *b = device_net->binder;
+    float *dropouts = b->settings + (ptrdiff_t)device_net->n * HERD_SETTINGS;
+    for (int i = 0; i < device_net->n; i++) {
+        herd_device_component *device_component = &device_net->v[i];
+        const herd_updatable *u = herd_as_updatable(device_component->c);
+        const float *dropout = herd_component_dropout(device_component->c);
         float *row = b->settings + (ptrdiff_t)i * HERD_SETTINGS;
         if (u) {
-            row[HERD_SET_RATE] = layers->purpose == HERD_FOR_GRADIENT ? 1 : u->learning_rate;
+            row[HERD_SET_RATE] = device_net->purpose == HERD_FOR_GRADIENT ? 1 : u->learning_rate;
             row[HERD_SET_L2] = u->l2_regularize;
             row[HERD_SET_MAX_CHANGE] = u->max_change;
         }
-        row[HERD_SET_DECAYS] = (layer->c->kind->flags & HERD_BATCH_NORM) && !layer->c->test_mode;
+        row[HERD_SET_DECAYS] =
+            (device_component->c->kind->flags & HERD_BATCH_NORM) && !device_component->c->test_mode;
         /* In test mode a proportion is a constant of the program. */
-        layers->version += layer->learns != (row[HERD_SET_RATE] != 0) ||
-                           (dropout && layer->c->test_mode && *dropout != dropouts[i]);
-        layer->learns = row[HERD_SET_RATE] != 0;
+        device_net->version +=
+            device_component->learns != (row[HERD_SET_RATE] != 0) ||
+            (dropout && device_component->c->test_mode && *dropout != dropouts[i]);
+        device_component->learns = row[HERD_SET_RATE] != 0;
         dropouts[i] = dropout ? *dropout : 0;
     }
-    layers->dev->copy(layers->dev, layers->settings.v, b->settings, bytes_of(layers->settings));
-    layers->dev->copy(layers->dev, b->dropouts.v, dropouts, bytes_of(b->dropouts));
+    device_net->dev->copy(device_net->dev, device_net->settings.v, b->settings,
+                          bytes_of(device_net->settings));
+    device_net->dev->copy(device_net->dev, b->dropouts.v, dropouts, bytes_of(b->dropouts));
 }
 
-static void clear(herd_layers *layers, herd_view flat) {
+static void clear(herd_device_net *device_net, herd_view flat) {
     int cols = flat.cols * herd_type_size(flat.type) / (int)sizeof(float);
-    assign(layers, (herd_view){flat.v, flat.rows, cols, cols, HERD_F32, 0, 0},
+    assign(device_net, (herd_view){flat.v, flat.rows, cols, cols, HERD_F32, 0, 0},
            herd_mix_zero(flat.rows, cols));
 }
 
-void herd_layers_zero_stats(herd_layers *layers) {
-    HERD_EACH (layer, *layers)
-        if (!((layer->c->kind->flags & HERD_BATCH_NORM) && layer->c->test_mode))
-            clear(layers, layer->stats);
+void herd_device_net_zero_stats(herd_device_net *device_net) {
+    HERD_EACH (device_component, *device_net)
+        if (!((device_component->c->kind->flags & HERD_BATCH_NORM) &&
+              device_component->c->test_mode))
+            clear(device_net, device_component->stats);
 }
 
-void herd_layers_restart(herd_layers *layers) {
-    if (herd_error(layers->cx))
+void herd_device_net_restart(herd_device_net *device_net) {
+    if (herd_error(device_net->cx))
         return;
-    clear(layers, layers->delta);
-    clear(layers, layers->stats_delta);
-    HERD_EACH (layer, *layers)
-        HERD_EACH (pre, layer->preconditioners)
+    clear(device_net, device_net->delta);
+    clear(device_net, device_net->stats_delta);
+    HERD_EACH (device_component, *device_net)
+        HERD_EACH (pre, device_component->preconditioners)
             herd_preconditioner_reset(*pre);
 }

@@ -38,7 +38,7 @@ static herd_affine *multiply(herd_ctx *cx, const char *name, const herd_affine *
                                   herd_vec_as_row(first->bias));
         bias.v[r] = (float)total;
     }
-    return herd_affine_new(cx, &herd_kind_Affine, name, linear, bias);
+    return herd_affine_new(cx, &herd_type_Affine, name, linear, bias);
 }
 
 static herd_affine *scale_rows(herd_ctx *cx, const char *name, const herd_component *affine,
@@ -56,8 +56,8 @@ static herd_affine *scale_rows(herd_ctx *cx, const char *name, const herd_compon
 /* The number of a component that does the work of both, or -1. A bottleneck is cheaper as it is. */
 static int merge(herd_nnet *net, const herd_component *first, const herd_component *second) {
     bool product = herd_as_affine(second) && first->input_dim <= first->output_dim &&
-                   (herd_as_affine(first) || first->kind == &herd_kind_FixedAffine);
-    bool scaled = herd_as_affine(first) && second->kind == &herd_kind_FixedScale &&
+                   (herd_as_affine(first) || first->kind == &herd_type_FixedAffine);
+    bool scaled = herd_as_affine(first) && second->kind == &herd_type_FixedScale &&
                   first->output_dim == second->input_dim;
     if (!product && !scaled)
         return -1;

@@ -84,7 +84,7 @@ static void fix_affine(herd_nnet *net, herd_line *line) {
         const herd_affine *a = herd_as_affine(*c);
         if (!a || !herd_name_matches((*c)->name, pattern))
             continue;
-        *c = &herd_affine_new(net->cx, &herd_kind_FixedAffine, (*c)->name, a->linear, a->bias)
+        *c = &herd_affine_new(net->cx, &herd_type_FixedAffine, (*c)->name, a->linear, a->bias)
                   ->base.base;
         count++;
     }

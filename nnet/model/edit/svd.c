@@ -72,8 +72,8 @@ static void add_half(herd_nnet *net, const herd_affine *whole, bool second, herd
     if (herd_nnet_find_component(net, name) >= 0)
         herd_fail(cx, "there is a component '%s' already", name);
     herd_affine *half =
-        second ? herd_affine_new(cx, &herd_kind_NaturalGradientAffine, name, linear, whole->bias)
-               : herd_affine_new(cx, &herd_kind_Linear, name, linear, (herd_vec){0});
+        second ? herd_affine_new(cx, &herd_type_NaturalGradientAffine, name, linear, whole->bias)
+               : herd_affine_new(cx, &herd_type_Linear, name, linear, (herd_vec){0});
     herd_component own = half->base.base;
     half->base = whole->base;
     half->base.base = own;

@@ -25,19 +25,20 @@ HERD_VECTORISED void herd_cpu_activate(const herd_cpu *cpu, const herd_activate_
 HERD_VECTORISED void herd_cpu_activate_back(const herd_cpu *cpu, const herd_activate_back_op *op) {
     herd_reader dys = herd_reader_of(cpu, &op->dy);
     float *repair = HERD_NEW(cpu->cx, float, op->dx.cols);
-    for (int c = 0; op->ailing.v && c < op->dx.cols; c++)
-        repair[c] = op->repair * herd_floats(op->ailing, 0)[c];
+    for (int c = 0; op->repair_sign.v && c < op->dx.cols; c++)
+        repair[c] = op->repair * herd_floats(op->repair_sign, 0)[c];
     for (int r = 0; r < op->dx.rows; r++) {
         const float *dy = herd_read_row(dys, r), *y = herd_floats(op->y, r);
         float *dx = herd_floats(op->dx, r);
         FOR_ACTIVATION(f, op->f,
                        HERD_EACH_COL (c, op->dx.cols) dx[c] =
-                           dy[c] * herd_slope(f, y[c]) + repair[c] * herd_remedy(f, y[c]);)
+                           dy[c] * herd_slope(f, y[c]) +
+                           repair[c] * herd_repair_direction(f, y[c]);)
     }
 }
 
-static bool is_sampled(herd_view stats, herd_dice dice, float chance) {
-    return stats.cols > 0 && herd_stats_due(stats, 0, dice, chance);
+static bool is_sampled(herd_view stats, herd_rng_key rng_key, float chance) {
+    return stats.cols > 0 && herd_stats_due(stats, 0, rng_key, chance);
 }
 
 /* Adds a count, and the rows of `sums`, to the statistics. */
@@ -50,7 +51,7 @@ static void add_stats(herd_view stats, int count, const float *sums, int rows) {
 }
 
 HERD_VECTORISED void herd_cpu_value_stats(const herd_cpu *cpu, const herd_value_stats_op *op) {
-    if (!is_sampled(op->stats, op->dice, op->chance))
+    if (!is_sampled(op->stats, op->rng_key, op->chance))
         return;
     herd_reader ys = herd_reader_of(cpu, &op->y);
     float *values = HERD_NEW(cpu->cx, float, 2 * op->y.cols), *slopes = values + op->y.cols;
@@ -64,7 +65,7 @@ HERD_VECTORISED void herd_cpu_value_stats(const herd_cpu *cpu, const herd_value_
 }
 
 HERD_VECTORISED void herd_cpu_square_stats(const herd_cpu *cpu, const herd_square_stats_op *op) {
-    if (!is_sampled(op->stats, op->dice, op->chance))
+    if (!is_sampled(op->stats, op->rng_key, op->chance))
         return;
     herd_reader dys = herd_reader_of(cpu, &op->dy);
     float *squares = HERD_NEW(cpu->cx, float, op->dy.cols);
@@ -76,16 +77,16 @@ HERD_VECTORISED void herd_cpu_square_stats(const herd_cpu *cpu, const herd_squar
     add_stats(op->stats, op->dy.rows, squares, 1);
 }
 
-void herd_cpu_diagnose(const herd_cpu *cpu, const herd_diagnose_op *op) {
+void herd_cpu_self_repair_mask(const herd_cpu *cpu, const herd_self_repair_mask_op *op) {
     (void)cpu;
-    for (int r = 0; r < op->ailing.rows; r++)
-        for (int c = 0; c < op->ailing.cols; c++)
-            herd_diagnose_unit(op, r, c);
+    for (int r = 0; r < op->repair_sign.rows; r++)
+        for (int c = 0; c < op->repair_sign.cols; c++)
+            herd_self_repair_unit(op, r, c);
 }
 
 HERD_VECTORISED void herd_cpu_dropout(const herd_cpu *cpu, const herd_dropout_op *op) {
     herd_reader xs = herd_reader_of(cpu, &op->x);
-    uint32_t key = herd_dice_key(op->dice), col_step = !op->whole_rows;
+    uint32_t key = herd_step_key(op->rng_key), col_step = !op->whole_rows;
     float proportion = *herd_floats(op->proportion, 0);
     for (int r = 0; r < op->y.rows; r++) {
         const float *x = herd_read_row(xs, r);
@@ -98,7 +99,7 @@ HERD_VECTORISED void herd_cpu_dropout(const herd_cpu *cpu, const herd_dropout_op
 
 void herd_cpu_draw_mask(const herd_cpu *cpu, const herd_draw_mask_op *op) {
     (void)cpu;
-    uint32_t key = herd_dice_key(op->dice);
+    uint32_t key = herd_step_key(op->rng_key);
     for (int r = 0; r < op->y.rows; r++) {
         float *y = herd_floats(op->y, r);
         for (int c = 0; c < op->y.cols; c++)

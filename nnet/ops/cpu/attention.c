@@ -55,7 +55,7 @@ HERD_VECTORISED void herd_cpu_window_sums(const herd_cpu *cpu, const herd_window
 
 void herd_cpu_weight_stats(const herd_cpu *cpu, const herd_weight_stats_op *op) {
     (void)cpu;
-    for (int c = 0; c < op->weights.cols && herd_toss(op->dice, op->chance); c++) {
+    for (int c = 0; c < op->weights.cols && herd_bernoulli(op->rng_key, op->chance); c++) {
         float sum = 0, entropy = 0;
         for (int r = 0; r < op->weights.rows; r++) {
             sum += herd_floats(op->weights, r)[c];

@@ -67,7 +67,8 @@ HERD_VECTORISED void herd_cpu_batch_norm_back(const herd_cpu *cpu,
     rows row = rows_of(cpu, &op->in);
     const float *scale = op->in.transform.v;
     const float *mean = herd_floats(op->means, 0), *slope = herd_floats(op->means, 1);
-    const float *ailing = op->ailing.v ? op->ailing.v : HERD_NEW(cpu->cx, float, cols);
+    const float *repair_sign =
+        op->repair_sign.v ? op->repair_sign.v : HERD_NEW(cpu->cx, float, cols);
     float *squares = HERD_NEW(cpu->cx, float, cols);
     for (int r = 0; r < op->dx.rows; r++) {
         read_row(&row, r);
@@ -77,7 +78,7 @@ HERD_VECTORISED void herd_cpu_batch_norm_back(const herd_cpu *cpu,
         if (op->rectified)
             HERD_EACH_COL (c, cols) {
                 squares[c] += dx[c] * dx[c];
-                dx[c] = dx[c] * herd_slope(HERD_RELU, row.x[c]) + op->repair * ailing[c];
+                dx[c] = dx[c] * herd_slope(HERD_RELU, row.x[c]) + op->repair * repair_sign[c];
             }
     }
     for (int c = 0; c < cols; c++)

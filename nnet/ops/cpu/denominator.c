@@ -33,7 +33,7 @@ HERD_INLINE void gather(int lanes, const frame *f, const herd_den_arc *arc, cons
 }
 
 HERD_INLINE void visit_forward(int lanes, frame *f, herd_den_visit visit) {
-    const herd_den_arc *arcs = f->graph->routes[HERD_FORWARD].arcs;
+    const herd_den_arc *arcs = f->graph->index_map[HERD_FORWARD].arcs;
     float alpha[HERD_MOST_LANES] = {0}, spare[HERD_MOST_LANES];
     for (int b = visit.first_bundle, arc = visit.first_arc; b < visit.end_bundle; b++) {
         herd_den_bundle bundle = f->graph->bundles[b];
@@ -54,7 +54,7 @@ HERD_INLINE void visit_forward(int lanes, frame *f, herd_den_visit visit) {
 }
 
 HERD_INLINE void visit_backward(int lanes, frame *f, herd_den_visit visit) {
-    const herd_den_arc *arcs = f->graph->routes[HERD_BACKWARD].arcs;
+    const herd_den_arc *arcs = f->graph->index_map[HERD_BACKWARD].arcs;
     float *beta = f->kept + (ptrdiff_t)visit.state * lanes;
     gather(lanes, f, arcs + visit.first_arc, arcs + visit.end_arc, f->carried ? f->leak : 1, beta);
     for (int b = visit.first_bundle; b < visit.end_bundle; b++) {
@@ -69,7 +69,7 @@ HERD_INLINE void visit_backward(int lanes, frame *f, herd_den_visit visit) {
 }
 
 HERD_INLINE void visit_all(int lanes, frame *f, int direction) {
-    const herd_den_visit *visits = f->graph->routes[direction].visits;
+    const herd_den_visit *visits = f->graph->index_map[direction].visits;
     for (int i = 0; i < f->graph->states; i++)
         if (direction == HERD_FORWARD)
             visit_forward(lanes, f, visits[i]);
@@ -84,8 +84,8 @@ static float *new_lanes(const herd_cpu *cpu, size_t count) {
 }
 
 /* Returns the lanes of s or r for each frame. */
-HERD_VECTORISED static float *sweep(const herd_cpu *cpu, const herd_denominator_op *op, int tile,
-                                    int direction) {
+HERD_VECTORISED static float *parallel_reader(const herd_cpu *cpu, const herd_denominator_op *op,
+                                              int tile, int direction) {
     const herd_den_trellis *trellis = &op->trellis;
     int lanes = herd_den_lanes(trellis->sequences), frames = trellis->frames;
     bool forward = direction == HERD_FORWARD;
@@ -126,8 +126,8 @@ void herd_cpu_denominator(const herd_cpu *cpu, const herd_denominator_op *op) {
     for (int tile = 0; tile < herd_den_tiles(sequences); tile++) {
         for (int t = 0; t < op->trellis.frames; t++)
             emit(op, tile, t);
-        const float *s = sweep(cpu, op, tile, HERD_FORWARD);
-        const float *r = op->trellis.betas.v ? sweep(cpu, op, tile, HERD_BACKWARD) : s;
+        const float *s = parallel_reader(cpu, op, tile, HERD_FORWARD);
+        const float *r = op->trellis.betas.v ? parallel_reader(cpu, op, tile, HERD_BACKWARD) : s;
         for (int n = 0; n < HERD_MIN(lanes, sequences - tile * lanes); n++)
             herd_den_conclude(op, tile * lanes + n, s + n, r + n, lanes);
     }
@@ -179,7 +179,7 @@ HERD_VECTORISED void herd_cpu_chain_derivative(const herd_cpu *cpu,
     }
 }
 
-void herd_cpu_chain_judge(const herd_cpu *cpu, const herd_chain_judge_op *op) {
+void herd_cpu_chain_check(const herd_cpu *cpu, const herd_chain_check_op *op) {
     (void)cpu;
     double numerator = 0, denominator = 0, imbalance = 0;
     for (int n = 0; n < op->denominator.rows; n++) {

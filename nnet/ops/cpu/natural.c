@@ -1,6 +1,6 @@
 #include "ops/cpu/cpu.h"
 
-HERD_VECTORISED void herd_cpu_natural_scale(const herd_cpu *cpu, const herd_natural_scale_op *op) {
+HERD_VECTORISED void herd_cpu_ng_scale(const herd_cpu *cpu, const herd_ng_scale_op *op) {
     (void)cpu;
     const float *e = herd_floats(op->spectrum, HERD_SPECTRUM_E);
     double shrunk = 0, removed = 0;
@@ -16,7 +16,7 @@ HERD_VECTORISED void herd_cpu_natural_scale(const herd_cpu *cpu, const herd_natu
     herd_finish_scale(op, shrunk, removed);
 }
 
-void herd_cpu_natural_solve(const herd_cpu *cpu, const herd_natural_solve_op *op) {
+void herd_cpu_ng_solve(const herd_cpu *cpu, const herd_ng_solve_op *op) {
     int rank = op->mixer.rows;
     double *of_w = HERD_NEW(cpu->cx, double, rank), *of_j = HERD_NEW(cpu->cx, double, rank);
     double *z = HERD_NEW(cpu->cx, double, rank *rank);
@@ -61,7 +61,7 @@ static bool invert_factor(double *o, int n) {
 /* Makes row i orthogonal to those above it, with the squared norm e[i]. */
 HERD_VECTORISED static void orthogonalise(herd_view w, int i, const float *e) {
     float *row = herd_floats(w, i), after = herd_dot(row, row, w.cols);
-    for (int attempt = 0; attempt < HERD_MEND_ATTEMPTS; attempt++) {
+    for (int attempt = 0; attempt < HERD_REORTHOGONALIZE_ATTEMPTS; attempt++) {
         if (!herd_has_direction(after))
             for (int c = 0; c < w.cols; c++)
                 row[c] = herd_spare_direction(attempt, i, c);
@@ -81,7 +81,7 @@ HERD_VECTORISED static void orthogonalise(herd_view w, int i, const float *e) {
         row[c] *= scale;
 }
 
-void herd_cpu_natural_mend(const herd_cpu *cpu, const herd_natural_mend_op *op) {
+void herd_cpu_ng_reorthogonalize(const herd_cpu *cpu, const herd_ng_reorthogonalize_op *op) {
     int rank = op->mixer.rows;
     const float *e = herd_floats(op->spectrum, HERD_SPECTRUM_E);
     double *o = HERD_NEW(cpu->cx, double, rank *rank);

@@ -15,9 +15,9 @@ static double forward(const herd_numerator_op *op, herd_num_piece piece) {
     herd_doubles(op->alphas, 0)[start.first + start.shift] = 0;
     for (int step = piece.first_step; step < piece.end_step; step++)
         advance(op, false, step);
-    herd_log_sum total = herd_log_term(-INFINITY);
+    herd_logsumexp total = herd_log_term(-INFINITY);
     for (int s = last.first; s < last.end; s++)
-        total = herd_log_add(total, herd_num_ending(op, last, s));
+        total = herd_logsumexp_add(total, herd_num_ending(op, last, s));
     return herd_log_value(total);
 }
 

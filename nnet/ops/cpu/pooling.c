@@ -31,7 +31,7 @@ HERD_VECTORISED void herd_cpu_power_sums_back(const herd_cpu *cpu,
     }
 }
 
-void herd_cpu_spread(const herd_cpu *cpu, const herd_spread_op *op) {
+void herd_cpu_mean_stddev(const herd_cpu *cpu, const herd_mean_stddev_op *op) {
     (void)cpu;
     const herd_pooled *in = &op->in;
     for (int r = 0; r < op->y.rows; r++) {
@@ -39,7 +39,7 @@ void herd_cpu_spread(const herd_cpu *cpu, const herd_spread_op *op) {
         for (int c = 0; c < in->log_counts; c++)
             *y++ = logf(*herd_floats(in->sums, r));
         for (int c = 0; c < in->dim; c++) {
-            herd_spread s = herd_spread_at(in, r, c);
+            herd_mean_stddev s = herd_mean_stddev_at(in, r, c);
             y[c] = s.mean;
             if (herd_has_squares(in->sums.cols, in->dim))
                 y[in->dim + c] = s.deviation;
@@ -47,13 +47,13 @@ void herd_cpu_spread(const herd_cpu *cpu, const herd_spread_op *op) {
     }
 }
 
-void herd_cpu_spread_back(const herd_cpu *cpu, const herd_spread_back_op *op) {
+void herd_cpu_mean_stddev_back(const herd_cpu *cpu, const herd_mean_stddev_back_op *op) {
     herd_reader dys = herd_reader_of(cpu, &op->dy);
     int dim = op->in.dim;
     bool squares = herd_has_squares(op->dsums.cols, dim);
     for (int r = 0; r < op->dsums.rows; r++) {
         const float *dy = herd_read_row(dys, r) + op->in.log_counts;
         for (int c = 0; c < dim; c++)
-            herd_spread_backward(op, r, c, dy[c], squares ? dy[dim + c] : 0);
+            herd_mean_stddev_backward(op, r, c, dy[c], squares ? dy[dim + c] : 0);
     }
 }

@@ -60,9 +60,9 @@ typedef struct {
 static backward_reader backward_reader_of(const herd_cpu *cpu, const herd_lstm_inputs *in) {
     int units = in->peepholes.cols;
     float *repair = HERD_NEW(cpu->cx, float, HERD_GATES *units);
-    for (int g = 0; in->ailing.v && g < HERD_GATES; g++)
+    for (int g = 0; in->repair_sign.v && g < HERD_GATES; g++)
         for (int c = 0; c < units; c++)
-            repair[g * units + c] = in->repair[g] * herd_floats(in->ailing, g)[c];
+            repair[g * units + c] = in->repair[g] * herd_floats(in->repair_sign, g)[c];
     return (backward_reader){herd_reader_of(cpu, &in->x), herd_reader_of(cpu, &in->dy),
                              in->peepholes, repair};
 }

@@ -1,6 +1,6 @@
 #include "ops/cpu/cpu.h"
 
-HERD_VECTORISED void herd_cpu_measure(const herd_cpu *cpu, const herd_measure_op *op) {
+HERD_VECTORISED void herd_cpu_l2_and_norm(const herd_cpu *cpu, const herd_l2_and_norm_op *op) {
     (void)cpu;
     float l2 = op->params.v ? herd_l2_factor(op) : 0;
     double squares = 0;
@@ -16,7 +16,7 @@ HERD_VECTORISED void herd_cpu_measure(const herd_cpu *cpu, const herd_measure_op
     *herd_floats(op->squares, 0) = (float)squares;
 }
 
-void herd_cpu_limit(const herd_cpu *cpu, const herd_limit_op *op) {
+void herd_cpu_max_change(const herd_cpu *cpu, const herd_max_change_op *op) {
     (void)cpu;
     float *own = herd_floats(op->report, 0), squares = 0;
     for (int c = 0; c < op->squares.cols; c++) {

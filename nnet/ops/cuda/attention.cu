@@ -69,7 +69,7 @@ void herd_cuda_weight_stats(herd_gpu *gpu, const herd_weight_stats_op *args) {
             sums[1] = sums[1] + HERD_QUAD(i, herd_entropy_term(w[i]));
         },
         [op = *args] __device__(int c, const float *totals) {
-            if (herd_toss(op.dice, op.chance))
+            if (herd_bernoulli(op.rng_key, op.chance))
                 herd_add_weight_stats(&op, c, totals[0], totals[1]);
         });
 }

@@ -43,11 +43,11 @@ static HERD_DEVICE herd_quad go_back(const herd_batch_norm_back_op &op, int r, i
     normalised at(op.in, r, c);
     herd_quad d = at.scale * (at.dy - herd_load_floats(op.means, 0, c) -
                               at.y * herd_load_floats(op.means, 1, c));
-    herd_quad ailing = op.ailing.v ? herd_load_floats(op.ailing, 0, c) : herd_quad{};
+    herd_quad repair_sign = op.repair_sign.v ? herd_load_floats(op.repair_sign, 0, c) : herd_quad{};
     herd_store(op.dx, r, c,
-               op.rectified
-                   ? HERD_QUAD(i, d[i] * herd_slope(HERD_RELU, at.x[i]) + op.repair * ailing[i])
-                   : d);
+               op.rectified ? HERD_QUAD(i, d[i] * herd_slope(HERD_RELU, at.x[i]) +
+                                               op.repair * repair_sign[i])
+                            : d);
     return d;
 }
 

@@ -46,43 +46,43 @@ static HERD_DEVICE herd_quad sum_of_block(herd_quad q) {
     return sum_of_slots(q);
 }
 
-/* The workspace of a sweep: one direction of one tile. */
-struct sweeps {
+/* The workspace of a parallel reader: one direction of one tile. */
+struct parallel_readers {
     float *carried;  /* Two frames of alphas or onwards. */
     float *partials; /* Two frames of each block's share of s or r. */
     float *sums;     /* Each frame's s or r. */
     size_t carried_size;
     int blocks, lanes, frames;
 
-    HERD_DEVICE lanes_of carried_at(int sweep, int turn) const {
-        return {carried + (2 * sweep + turn % 2) * carried_size, lanes};
+    HERD_DEVICE lanes_of carried_at(int parallel_reader, int turn) const {
+        return {carried + (2 * parallel_reader + turn % 2) * carried_size, lanes};
     }
-    HERD_DEVICE lanes_of partials_at(int sweep, int turn) const {
-        return {partials + (size_t)(2 * sweep + turn % 2) * blocks * lanes, lanes};
+    HERD_DEVICE lanes_of partials_at(int parallel_reader, int turn) const {
+        return {partials + (size_t)(2 * parallel_reader + turn % 2) * blocks * lanes, lanes};
     }
-    HERD_DEVICE float *sums_of(int sweep) const {
-        return sums + (size_t)sweep * frames * lanes;
+    HERD_DEVICE float *sums_of(int parallel_reader) const {
+        return sums + (size_t)parallel_reader * frames * lanes;
     }
-    HERD_DEVICE int frame_of(int sweep, int turn) const {
-        return sweep % HERD_DIRECTIONS == HERD_FORWARD ? turn : frames - 1 - turn;
+    HERD_DEVICE int frame_of(int parallel_reader, int turn) const {
+        return parallel_reader % HERD_DIRECTIONS == HERD_FORWARD ? turn : frames - 1 - turn;
     }
     HERD_DEVICE bool owns_lanes() const {
         return threadIdx.x % SLOT < lanes / 4;
     }
 
     /* The s or r of a turn that has ended. The first block keeps it. */
-    HERD_DEVICE herd_quad total(int sweep, int turn) const {
+    HERD_DEVICE herd_quad total(int parallel_reader, int turn) const {
         herd_quad sum = {};
         for (int block = threadIdx.x / SLOT; block < blocks; block += THREADS / SLOT)
-            sum = sum + partials_at(sweep, turn)[block];
+            sum = sum + partials_at(parallel_reader, turn)[block];
         sum = sum_of_block(sum);
         if (blockIdx.x == 0 && threadIdx.x < lanes / 4)
-            lanes_of(sums_of(sweep), lanes)[frame_of(sweep, turn)] = sum;
+            lanes_of(sums_of(parallel_reader), lanes)[frame_of(parallel_reader, turn)] = sum;
         return sum;
     }
 };
 
-/* A thread's part in one frame of a sweep. */
+/* A thread's part in one frame of a parallel reader. */
 struct frame {
     const herd_den_arc *arcs;
     const herd_den_bundle *bundles;
@@ -153,22 +153,23 @@ struct frame {
 
 /* A warp's task is one heavy visit, or a light one for each slot. */
 static __host__ __device__ int tasks_of(const herd_den_graph &graph, int direction) {
-    int heavy = graph.routes[direction].heavy;
+    int heavy = graph.index_map[direction].heavy;
     return heavy + (graph.states - heavy + WAYS - 1) / WAYS;
 }
 
-static HERD_DEVICE void take_turn(const herd_denominator_op &op, const sweeps &work, int turn) {
+static HERD_DEVICE void take_turn(const herd_denominator_op &op, const parallel_readers &work,
+                                  int turn) {
     const herd_den_graph &graph = op.trellis.graph;
-    int direction = blockIdx.y, sweep = blockIdx.z * HERD_DIRECTIONS + direction;
-    int row = blockIdx.z * work.frames + work.frame_of(sweep, turn);
-    const herd_den_route &route = graph.routes[direction];
+    int direction = blockIdx.y, parallel_reader = blockIdx.z * HERD_DIRECTIONS + direction;
+    int row = blockIdx.z * work.frames + work.frame_of(parallel_reader, turn);
+    const herd_den_route &route = graph.index_map[direction];
     const herd_view &kept = direction == HERD_FORWARD ? op.trellis.arrivals : op.trellis.betas;
-    herd_quad before = turn ? work.total(sweep, turn - 1) : HERD_QUAD(i, 1.0F);
+    herd_quad before = turn ? work.total(parallel_reader, turn - 1) : HERD_QUAD(i, 1.0F);
     frame f = {route.arcs,
                graph.bundles,
                {herd_floats(op.emissions, row), work.lanes},
-               work.carried_at(sweep, turn + 1),
-               work.carried_at(sweep, turn),
+               work.carried_at(parallel_reader, turn + 1),
+               work.carried_at(parallel_reader, turn),
                {herd_floats(kept, row), work.lanes},
                turn == 0,
                kept.v != NULL,
@@ -187,7 +188,7 @@ static HERD_DEVICE void take_turn(const herd_denominator_op &op, const sweeps &w
     }
     herd_quad sums = sum_of_block(f.sums);
     if (threadIdx.x < work.lanes / 4)
-        work.partials_at(sweep, turn)[blockIdx.x] = sums;
+        work.partials_at(parallel_reader, turn)[blockIdx.x] = sums;
 }
 
 /* Some pdfs of the sequences of one row of a tiled matrix. */
@@ -240,13 +241,13 @@ void herd_cuda_denominator(herd_gpu *gpu, const herd_denominator_op *args) {
         return (float *)herd_cuda_workspace(gpu, count * each * sizeof(float));
     };
     size_t carried = (size_t)HERD_MAX(graph.states, graph.bundle_count) * lanes;
-    sweeps work = {floats(2 * carried),
-                   floats(2 * blocks * lanes),
-                   floats((size_t)trellis.frames * lanes),
-                   carried,
-                   blocks,
-                   lanes,
-                   trellis.frames};
+    parallel_readers work = {floats(2 * carried),
+                             floats(2 * blocks * lanes),
+                             floats((size_t)trellis.frames * lanes),
+                             carried,
+                             blocks,
+                             lanes,
+                             trellis.frames};
 
     herd_launch(gpu, dim3(args->emissions.rows, herd_blocks(graph.pdfs, STRIP)), HERD_BLOCK,
                 [op = *args] __device__() { emit(op); });
@@ -254,14 +255,14 @@ void herd_cuda_denominator(herd_gpu *gpu, const herd_denominator_op *args) {
         herd_launch<THREADS>(gpu, dim3(blocks, directions, tiles), THREADS,
                              [op = *args, work, turn] __device__() { take_turn(op, work, turn); });
     herd_launch<THREADS>(gpu, dim3(1, tiles), THREADS, [op = *args, work, directions] __device__() {
-        int sweep = blockIdx.y * HERD_DIRECTIONS, n = threadIdx.x;
+        int parallel_reader = blockIdx.y * HERD_DIRECTIONS, n = threadIdx.x;
         int sequence = blockIdx.y * work.lanes + n;
         for (int direction = 0; direction < directions; direction++)
-            work.total(sweep + direction, work.frames - 1);
+            work.total(parallel_reader + direction, work.frames - 1);
         __syncthreads();
         if (n < work.lanes && sequence < op.trellis.sequences)
-            herd_den_conclude(&op, sequence, work.sums_of(sweep + HERD_FORWARD) + n,
-                              work.sums_of(sweep + HERD_BACKWARD) + n, work.lanes);
+            herd_den_conclude(&op, sequence, work.sums_of(parallel_reader + HERD_FORWARD) + n,
+                              work.sums_of(parallel_reader + HERD_BACKWARD) + n, work.lanes);
     });
 }
 
@@ -301,7 +302,7 @@ void herd_cuda_chain_derivative(herd_gpu *gpu, const herd_chain_derivative_op *a
     });
 }
 
-void herd_cuda_chain_judge(herd_gpu *gpu, const herd_chain_judge_op *args) {
+void herd_cuda_chain_check(herd_gpu *gpu, const herd_chain_check_op *args) {
     herd_launch(gpu, 1, HERD_WARP, [op = *args] __device__() {
         double numerator = 0, denominator = 0, imbalance = 0;
         for (int n = threadIdx.x; n < op.denominator.rows; n += HERD_WARP) {

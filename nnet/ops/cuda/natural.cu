@@ -2,9 +2,9 @@
 #include "program/natural_gradient.h"
 
 /* A matrix of this rank fits in a block's shared memory. Larger ones lie in a workspace. */
-enum { SMALL_RANK = 32, SHARED_RANK = 96, MEND_THREADS = 512 };
+enum { SMALL_RANK = 32, SHARED_RANK = 96, REORTHOGONALIZE_THREADS = 512 };
 
-void herd_cuda_natural_scale(herd_gpu *gpu, const herd_natural_scale_op *args) {
+void herd_cuda_ng_scale(herd_gpu *gpu, const herd_ng_scale_op *args) {
     herd_sum_all<2>(
         gpu, args->h.rows, HERD_MAX(args->shrunk.cols, args->h.cols),
         [op = *args] __device__(int r, int c, herd_floats_of<2> &sums) {
@@ -21,7 +21,7 @@ void herd_cuda_natural_scale(herd_gpu *gpu, const herd_natural_scale_op *args) {
 }
 
 template <int MOST, int LANES> struct solver {
-    herd_natural_solve_op op;
+    herd_ng_solve_op op;
     float *workspace;
 
     HERD_DEVICE void operator()() const {
@@ -66,7 +66,7 @@ template <int MOST, int LANES> struct solver {
 };
 
 /* A group of LANES threads takes each pair of rows. */
-template <int MOST, int LANES> static void solve(herd_gpu *gpu, const herd_natural_solve_op *op) {
+template <int MOST, int LANES> static void solve(herd_gpu *gpu, const herd_ng_solve_op *op) {
     constexpr int most_threads = HERD_MIN(MOST / 2 * LANES, 1024);
     int rank = op->mixer.rows, threads = herd_round_up((rank + 1) / 2 * LANES, HERD_WARP);
     void *workspace =
@@ -75,7 +75,7 @@ template <int MOST, int LANES> static void solve(herd_gpu *gpu, const herd_natur
                               solver<MOST, LANES>{*op, (float *)workspace});
 }
 
-void herd_cuda_natural_solve(herd_gpu *gpu, const herd_natural_solve_op *op) {
+void herd_cuda_ng_solve(herd_gpu *gpu, const herd_ng_solve_op *op) {
     if (op->mixer.rows <= SMALL_RANK)
         solve<SMALL_RANK, 8>(gpu, op);
     else if (op->mixer.rows <= SHARED_RANK)
@@ -110,7 +110,7 @@ static HERD_DEVICE float squares_of(const float *row, int cols) {
 static HERD_DEVICE void orthogonalise(const herd_view &w, int i, const float *e) {
     __shared__ float shares[HERD_MAX_RANK];
     float *row = herd_floats(w, i), after = squares_of(row, w.cols);
-    for (int attempt = 0; attempt < HERD_MEND_ATTEMPTS; attempt++) {
+    for (int attempt = 0; attempt < HERD_REORTHOGONALIZE_ATTEMPTS; attempt++) {
         if (!herd_has_direction(after))
             for (int c = threadIdx.x; c < w.cols; c += blockDim.x)
                 row[c] = herd_spare_direction(attempt, i, c);
@@ -141,34 +141,35 @@ static HERD_DEVICE void orthogonalise(const herd_view &w, int i, const float *e)
     __syncthreads();
 }
 
-void herd_cuda_natural_mend(herd_gpu *gpu, const herd_natural_mend_op *args) {
+void herd_cuda_ng_reorthogonalize(herd_gpu *gpu, const herd_ng_reorthogonalize_op *args) {
     int rank = args->mixer.rows;
     float *workspace =
         rank > SHARED_RANK ? (float *)herd_cuda_workspace(gpu, rank * rank * sizeof(float)) : NULL;
-    herd_launch<MEND_THREADS>(gpu, 1, MEND_THREADS, [op = *args, rank, workspace] __device__() {
-        __shared__ float shared[SHARED_RANK * SHARED_RANK];
-        const float *e = herd_floats(op.spectrum, HERD_SPECTRUM_E);
-        herd_square o = {workspace ? workspace : shared, rank, rank};
-        bool skewed = false, unsound = false;
-        for (int k = threadIdx.x; k < rank * rank; k += MEND_THREADS) {
-            int i = k / rank, j = k % rank;
-            o.v[k] = herd_floats(op.gram, i)[j] * rsqrtf(e[i]) * rsqrtf(e[j]);
-            skewed |= !(fabsf(o.v[k] - (i == j)) <= HERD_ORTHOGONAL_ENOUGH);
-        }
-        if (__syncthreads_or(skewed)) {
-            eliminate(o);
-            for (int k = threadIdx.x; k < rank * rank; k += MEND_THREADS) {
+    herd_launch<REORTHOGONALIZE_THREADS>(
+        gpu, 1, REORTHOGONALIZE_THREADS, [op = *args, rank, workspace] __device__() {
+            __shared__ float shared[SHARED_RANK * SHARED_RANK];
+            const float *e = herd_floats(op.spectrum, HERD_SPECTRUM_E);
+            herd_square o = {workspace ? workspace : shared, rank, rank};
+            bool skewed = false, unsound = false;
+            for (int k = threadIdx.x; k < rank * rank; k += REORTHOGONALIZE_THREADS) {
                 int i = k / rank, j = k % rank;
-                float inverse = j > i ? 0 : (j == i ? 1 : o.v[k]) * rsqrtf(o.row(i)[i]);
-                unsound |= !(fabsf(inverse) < HERD_LARGEST_CORRECTION) || isinf(o.row(i)[i]);
-                herd_floats(op.mixer, i)[j] = inverse * sqrtf(e[i] / e[j]);
+                o.v[k] = herd_floats(op.gram, i)[j] * rsqrtf(e[i]) * rsqrtf(e[j]);
+                skewed |= !(fabsf(o.v[k] - (i == j)) <= HERD_ORTHOGONAL_ENOUGH);
             }
-            if (!__syncthreads_or(unsound))
-                return;
-            for (int i = 0; i < rank; i++)
-                orthogonalise(op.w, i, e);
-        }
-        for (int k = threadIdx.x; k < rank * rank; k += MEND_THREADS)
-            herd_floats(op.mixer, k / rank)[k % rank] = k / rank == k % rank;
-    });
+            if (__syncthreads_or(skewed)) {
+                eliminate(o);
+                for (int k = threadIdx.x; k < rank * rank; k += REORTHOGONALIZE_THREADS) {
+                    int i = k / rank, j = k % rank;
+                    float inverse = j > i ? 0 : (j == i ? 1 : o.v[k]) * rsqrtf(o.row(i)[i]);
+                    unsound |= !(fabsf(inverse) < HERD_LARGEST_CORRECTION) || isinf(o.row(i)[i]);
+                    herd_floats(op.mixer, i)[j] = inverse * sqrtf(e[i] / e[j]);
+                }
+                if (!__syncthreads_or(unsound))
+                    return;
+                for (int i = 0; i < rank; i++)
+                    orthogonalise(op.w, i, e);
+            }
+            for (int k = threadIdx.x; k < rank * rank; k += REORTHOGONALIZE_THREADS)
+                herd_floats(op.mixer, k / rank)[k % rank] = k / rank == k % rank;
+        });
 }

@@ -1,11 +1,11 @@
 #include "ops/cuda/reduce.cuh"
 
 /* The threads that share a state's arcs. */
-enum { WAYS = 4, SWEEP_THREADS = 128 };
+enum { WAYS = 4, READER_THREADS = 128 };
 
 struct log_plus {
-    HERD_DEVICE herd_log_sum operator()(herd_log_sum a, herd_log_sum b) const {
-        return herd_log_add(a, b);
+    HERD_DEVICE herd_logsumexp operator()(herd_logsumexp a, herd_logsumexp b) const {
+        return herd_logsumexp_add(a, b);
     }
 };
 
@@ -15,10 +15,10 @@ static HERD_DEVICE void advance(const herd_numerator_op &op, bool backward, int 
     double *cells = herd_doubles(backward ? op.betas : op.alphas, 0);
     int row = herd_num_row(&op, number), way = threadIdx.x % WAYS;
     __syncthreads();
-    for (int first = span.first; first < span.end; first += SWEEP_THREADS / WAYS) {
+    for (int first = span.first; first < span.end; first += READER_THREADS / WAYS) {
         int s = first + threadIdx.x / WAYS;
-        herd_log_sum sum = s < span.end ? herd_num_gather(&op, backward, step, row, s, way, WAYS)
-                                        : herd_log_term(-INFINITY);
+        herd_logsumexp sum = s < span.end ? herd_num_gather(&op, backward, step, row, s, way, WAYS)
+                                          : herd_log_term(-INFINITY);
         sum = herd_warp_reduce<WAYS>(sum, log_plus());
         if (s < span.end && way == 0)
             cells[s + span.shift] = herd_log_value(sum);
@@ -33,15 +33,15 @@ static HERD_DEVICE double forward(const herd_numerator_op &op, herd_num_piece pi
     for (int step = piece.first_step; step < piece.end_step; step++)
         advance(op, false, step);
     __syncthreads();
-    herd_log_sum total = herd_log_term(-INFINITY);
-    for (int s = last.first + threadIdx.x; s < last.end; s += SWEEP_THREADS)
-        total = herd_log_add(total, herd_num_ending(&op, last, s));
+    herd_logsumexp total = herd_log_term(-INFINITY);
+    for (int s = last.first + threadIdx.x; s < last.end; s += READER_THREADS)
+        total = herd_logsumexp_add(total, herd_num_ending(&op, last, s));
     return herd_log_value(herd_block_reduce(total, log_plus()));
 }
 
 static HERD_DEVICE void backward(const herd_numerator_op &op, herd_num_piece piece) {
     herd_num_span last = herd_num_step_at(&op, piece.end_step - 1)->to;
-    for (int s = last.first + threadIdx.x; s < last.end; s += SWEEP_THREADS)
+    for (int s = last.first + threadIdx.x; s < last.end; s += READER_THREADS)
         herd_doubles(op.betas, 0)[s + last.shift] = herd_num_state_at(&op, s)->final;
     for (int step = piece.end_step - 1; step > piece.first_step; step--)
         advance(op, true, step);
@@ -71,8 +71,8 @@ static HERD_DEVICE void share_out(const herd_numerator_op &op, int number, int f
 }
 
 void herd_cuda_numerator(herd_gpu *gpu, const herd_numerator_op *args) {
-    dim3 sweeps(args->sequences, args->posteriors.v ? HERD_DIRECTIONS : 1);
-    herd_launch(gpu, sweeps, SWEEP_THREADS, [op = *args] __device__() {
+    dim3 parallel_readers(args->sequences, args->posteriors.v ? HERD_DIRECTIONS : 1);
+    herd_launch(gpu, parallel_readers, READER_THREADS, [op = *args] __device__() {
         herd_num_piece piece = ((const herd_num_piece *)op.pieces.v)[blockIdx.x];
         bool used = piece.end_step > piece.first_step;
         if (blockIdx.y == HERD_FORWARD) {

@@ -37,18 +37,18 @@ void herd_cuda_power_sums_back(herd_gpu *gpu, const herd_power_sums_back_op *arg
     });
 }
 
-void herd_cuda_spread(herd_gpu *gpu, const herd_spread_op *args) {
+void herd_cuda_mean_stddev(herd_gpu *gpu, const herd_mean_stddev_op *args) {
     herd_each(gpu, (size_t)args->y.rows * args->y.cols, [op = *args] __device__(unsigned i) {
         int r = i / op.y.cols, col = i % op.y.cols, c = col - op.in.log_counts;
-        herd_spread s = herd_spread_at(&op.in, r, max(c, 0) % op.in.dim);
+        herd_mean_stddev s = herd_mean_stddev_at(&op.in, r, max(c, 0) % op.in.dim);
         herd_store_one(op.y, r, col, c < 0 ? logf(s.count) : c < op.in.dim ? s.mean : s.deviation);
     });
 }
 
-void herd_cuda_spread_back(herd_gpu *gpu, const herd_spread_back_op *args) {
+void herd_cuda_mean_stddev_back(herd_gpu *gpu, const herd_mean_stddev_back_op *args) {
     herd_each(gpu, (size_t)args->dsums.rows * args->in.dim, [op = *args] __device__(unsigned i) {
         int r = i / op.in.dim, c = i % op.in.dim, mean = op.in.log_counts + c;
-        herd_spread_backward(&op, r, c, herd_load(op.dy, r, mean)[0],
-                             herd_load(op.dy, r, mean + op.in.dim)[0]);
+        herd_mean_stddev_backward(&op, r, c, herd_load(op.dy, r, mean)[0],
+                                  herd_load(op.dy, r, mean + op.in.dim)[0]);
     });
 }

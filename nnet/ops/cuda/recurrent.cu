@@ -30,9 +30,9 @@ static HERD_DEVICE cells forward(const herd_mix &x, const herd_view &peepholes, 
 static HERD_DEVICE cells backward(const herd_lstm_inputs &in, int r, int c) {
     float repair[4][HERD_GATES];
     HERD_UNROLLED (g, HERD_GATES) {
-        herd_quad ailing = in.ailing.v ? herd_load(in.ailing, g, c) : herd_quad{};
+        herd_quad repair_sign = in.repair_sign.v ? herd_load(in.repair_sign, g, c) : herd_quad{};
         HERD_UNROLLED (i, 4)
-            repair[i][g] = in.repair[g] * ailing[i];
+            repair[i][g] = in.repair[g] * repair_sign[i];
     }
     cells four = forward(in.x, in.peepholes, r, c);
     herd_quad dstate = herd_load(in.dy, r, c), doutput = herd_load(in.dy, r, in.peepholes.cols + c);

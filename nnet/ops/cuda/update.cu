@@ -1,6 +1,6 @@
 #include "ops/cuda/reduce.cuh"
 
-void herd_cuda_measure(herd_gpu *gpu, const herd_measure_op *args) {
+void herd_cuda_l2_and_norm(herd_gpu *gpu, const herd_l2_and_norm_op *args) {
     herd_sum_all<1>(
         gpu, args->delta.rows, args->delta.cols,
         [op = *args] __device__(int r, int c, herd_floats_of<1> &sums) {
@@ -17,7 +17,7 @@ void herd_cuda_measure(herd_gpu *gpu, const herd_measure_op *args) {
         });
 }
 
-void herd_cuda_limit(herd_gpu *gpu, const herd_limit_op *args) {
+void herd_cuda_max_change(herd_gpu *gpu, const herd_max_change_op *args) {
     herd_launch(gpu, 1, HERD_WARP, [op = *args] __device__() {
         float *own = herd_floats(op.report, 0), squares = 0, joint = 0;
         for (int c = threadIdx.x; c < op.squares.cols; c += HERD_WARP) {

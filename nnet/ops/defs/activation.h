@@ -17,7 +17,7 @@ HERD_INLINE float herd_slope(herd_activation f, float y) {
 }
 
 /* The way to push the input of a unit whose slope is too low. */
-HERD_INLINE float herd_remedy(herd_activation f, float y) {
+HERD_INLINE float herd_repair_direction(herd_activation f, float y) {
     return f == HERD_RELU ? 1 : f == HERD_SIGMOID ? 1 - 2 * y : -y;
 }
 
@@ -30,7 +30,7 @@ typedef struct {
 
 /* dx = dy * slope(y) + repair * ailing[c] * remedy(y). */
 typedef struct {
-    herd_view dx, y, ailing;
+    herd_view dx, y, repair_sign;
     herd_mix dy;
     herd_activation f;
     float repair;
@@ -41,8 +41,8 @@ typedef struct {
 enum { HERD_STAT_COUNT, HERD_STAT_VALUE, HERD_STAT_SLOPE, HERD_VALUE_STATS };
 enum { HERD_STAT_SQUARES = 1, HERD_SQUARE_STATS };
 
-HERD_INLINE bool herd_stats_due(herd_view stats, int c, herd_dice dice, float chance) {
-    return herd_toss(dice, chance) || herd_doubles(stats, HERD_STAT_COUNT)[c] == 0;
+HERD_INLINE bool herd_stats_due(herd_view stats, int c, herd_rng_key rng_key, float chance) {
+    return herd_bernoulli(rng_key, chance) || herd_doubles(stats, HERD_STAT_COUNT)[c] == 0;
 }
 
 /* With the given chance, or if the count is zero, adds y's rows, values and slopes to stats. */
@@ -50,7 +50,7 @@ typedef struct {
     herd_view stats;
     herd_mix y;
     herd_activation f;
-    herd_dice dice;
+    herd_rng_key rng_key;
     float chance;
 } herd_value_stats_op;
 
@@ -58,7 +58,7 @@ typedef struct {
 typedef struct {
     herd_view stats;
     herd_mix dy;
-    herd_dice dice;
+    herd_rng_key rng_key;
     float chance;
 } herd_square_stats_op;
 
@@ -69,23 +69,23 @@ enum { HERD_MAX_GATES = 5 };
  * 0. Columns `block` apart share their mean. The two optional rows of `tally` count the units that
  * were examined and found ailing. */
 typedef struct {
-    herd_view ailing, tally, slopes, count;
+    herd_view repair_sign, tally, slopes, count;
     float low[HERD_MAX_GATES], high, extra_count, chance;
     int block;
     bool tally_always; /* A unit counts as examined even when the toss is lost. */
-    herd_dice dice;
-} herd_diagnose_op;
+    herd_rng_key rng_key;
+} herd_self_repair_mask_op;
 
-HERD_INLINE void herd_diagnose_unit(const herd_diagnose_op *op, int r, int c) {
-    int cols = op->ailing.cols;
+HERD_INLINE void herd_self_repair_unit(const herd_self_repair_mask_op *op, int r, int c) {
+    int cols = op->repair_sign.cols;
     double count = herd_doubles(op->count, 0)[c] + op->extra_count, share = 1.0 * op->block / cols;
-    bool examined = count != 0 && herd_toss(op->dice, op->chance);
+    bool examined = count != 0 && herd_bernoulli(op->rng_key, op->chance);
     double slope = 0;
     for (int k = c % op->block; k < cols; k += op->block)
         slope += share * herd_doubles(op->slopes, r)[k];
     double mean = count != 0 ? slope / count : 0; /* Backstitch can make both negative. */
     float verdict = mean < op->low[r] ? 1.0F : mean > op->high ? -1.0F : 0.0F;
-    herd_floats(op->ailing, r)[c] = examined ? verdict : 0;
+    herd_floats(op->repair_sign, r)[c] = examined ? verdict : 0;
     if (op->tally.v) {
         herd_doubles(op->tally, 0)[c] += examined || op->tally_always ? share : 0;
         herd_doubles(op->tally, 1)[c] += examined && verdict != 0 ? share : 0;
@@ -97,7 +97,7 @@ HERD_INLINE void herd_diagnose_unit(const herd_diagnose_op *op, int r, int c) {
 typedef struct {
     herd_view y, proportion;
     herd_mix x;
-    herd_dice dice;
+    herd_rng_key rng_key;
     int first_row;
     bool whole_rows;
 } herd_dropout_op;

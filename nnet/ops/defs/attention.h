@@ -56,7 +56,7 @@ enum { HERD_WEIGHT_COUNT, HERD_WEIGHT_SUM, HERD_WEIGHT_ENTROPY, HERD_WEIGHT_STAT
 /* With the given chance, adds the number of rows, the weights and their entropy to stats. */
 typedef struct {
     herd_view stats, weights;
-    herd_dice dice;
+    herd_rng_key rng_key;
     float chance;
 } herd_weight_stats_op;
 

@@ -12,10 +12,10 @@ enum { HERD_CHAIN_NUMERATOR, HERD_CHAIN_DENOMINATOR, HERD_CHAIN_FAILED, HERD_CHA
 /* Adds up the totals of the two ops, which have a row and a column for each sequence. */
 typedef struct {
     herd_view verdict, numerator, denominator;
-} herd_chain_judge_op;
+} herd_chain_check_op;
 
 /* `imbalance` is the sum over the sequences of their balance less 1. */
-HERD_INLINE void herd_chain_decide(const herd_chain_judge_op *op, double numerator,
+HERD_INLINE void herd_chain_decide(const herd_chain_check_op *op, double numerator,
                                    double denominator, double imbalance) {
     double *verdict = herd_doubles(op->verdict, 0);
     verdict[HERD_CHAIN_NUMERATOR] = numerator;
@@ -32,7 +32,7 @@ typedef struct {
     herd_view dy, xent_dy, y, posteriors, verdict, weight, row_weights;
     herd_den_trellis trellis;
     float l2, xent, out_of_range;
-    herd_dice dice;
+    herd_rng_key rng_key;
 } herd_chain_derivative_op;
 
 /* The factors of one row. Those that are 0 must not meet the values, which may be NaN. */
@@ -44,10 +44,10 @@ HERD_INLINE herd_chain_factors herd_chain_factors_of(const herd_chain_derivative
     const double *verdict = herd_doubles(op->verdict, 0);
     float weight = *herd_floats(op->weight, 0), own = herd_floats(op->row_weights, 0)[row];
     bool sound = verdict[HERD_CHAIN_FAILED] == 0;
-    herd_chain_factors factors = {sound ? own * weight : 0,
-                                  isfinite(verdict[HERD_CHAIN_NUMERATOR]) ? own * weight * op->l2
-                                                                          : 0,
-                                  sound && herd_toss(op->dice, 0.5F) ? own * op->out_of_range : 0};
+    herd_chain_factors factors = {
+        sound ? own * weight : 0,
+        isfinite(verdict[HERD_CHAIN_NUMERATOR]) ? own * weight * op->l2 : 0,
+        sound && herd_bernoulli(op->rng_key, 0.5F) ? own * op->out_of_range : 0};
     return factors;
 }
 

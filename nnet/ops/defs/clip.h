@@ -49,7 +49,7 @@ typedef struct {
     herd_mix x;
     float target, proportion, scale, chance;
     bool by_norm;
-    herd_dice dice;
+    herd_rng_key rng_key;
 } herd_clip_repair_op;
 
 /* Given the sums of the notes. */
@@ -59,7 +59,7 @@ HERD_INLINE void herd_judge_clipping(const herd_clip_repair_op *op, const float 
     stats[HERD_CLIP_CLIPPED] += sums[HERD_NOTE_CLIPPED];
     stats[HERD_CLIP_PASSES]++;
     float share = (float)(stats[HERD_CLIP_CLIPPED] / fmax(stats[HERD_CLIP_ROWS], 1.0));
-    bool due = op->scale != 0 && share > op->proportion && herd_toss(op->dice, op->chance);
+    bool due = op->scale != 0 && share > op->proportion && herd_bernoulli(op->rng_key, op->chance);
     stats[HERD_CLIP_REPAIRS] += due;
     float strength = op->scale * share * sums[HERD_NOTE_NORM] / op->chance;
     *herd_floats(op->verdict, 0) =

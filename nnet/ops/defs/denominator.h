@@ -55,7 +55,7 @@ typedef struct {
 /* Constant tables in device memory. */
 typedef struct {
     int states, bundle_count, pdfs;
-    herd_den_route routes[HERD_DIRECTIONS];
+    herd_den_route index_map[HERD_DIRECTIONS];
     const herd_den_bundle *bundles;
     const int *first_member; /* A pdf's bundles are members[first_member[pdf] ..]. */
     const herd_den_member *members;

@@ -18,7 +18,7 @@ typedef enum {
 /* y = rows first_row and on of a mask, whose columns repeat after `block`. */
 typedef struct {
     herd_view y, proportion;
-    herd_dice dice;
+    herd_rng_key rng_key;
     herd_mask_form form;
     int first_row, block, sequences;
     int longest, longest_gap, regions;

@@ -20,9 +20,9 @@ enum { HERD_TOTAL_RHO, HERD_TOTAL_SQUARES, HERD_TOTAL_ROWS, HERD_TOTALS };
  * saves a pass over X. */
 typedef struct {
     herd_view factor, spectrum, before, shrunk, h;
-} herd_natural_scale_op;
+} herd_ng_scale_op;
 
-HERD_INLINE void herd_finish_scale(const herd_natural_scale_op *op, double shrunk, double removed) {
+HERD_INLINE void herd_finish_scale(const herd_ng_scale_op *op, double shrunk, double removed) {
     float *totals = herd_floats(op->spectrum, HERD_SPECTRUM_TOTALS);
     totals[HERD_TOTAL_SQUARES] = (float)(shrunk + removed);
     totals[HERD_TOTAL_ROWS] = (float)op->h.rows;
@@ -38,17 +38,16 @@ typedef struct {
     float alpha;
     float history; /* In rows, unless eta is given. */
     float eta;
-} herd_natural_solve_op;
+} herd_ng_solve_op;
 
 /* The weight of the newest minibatch. */
-HERD_INLINE double herd_natural_eta(const herd_natural_solve_op *op) {
+HERD_INLINE double herd_natural_eta(const herd_ng_solve_op *op) {
     double rows = herd_floats(op->spectrum, HERD_SPECTRUM_TOTALS)[HERD_TOTAL_ROWS];
     return op->eta > 0 ? op->eta : fmin(0.9, 1 - exp(-rows / op->history));
 }
 
 /* Row i of Y, the old basis times the new Fisher matrix, is *of_w W[i] + *of_j J[i]. */
-HERD_INLINE void herd_natural_blend(const herd_natural_solve_op *op, int i, double *of_w,
-                                    double *of_j) {
+HERD_INLINE void herd_natural_blend(const herd_ng_solve_op *op, int i, double *of_w, double *of_j) {
     const float *totals = herd_floats(op->spectrum, HERD_SPECTRUM_TOTALS);
     double eta = herd_natural_eta(op), d = herd_floats(op->spectrum, HERD_SPECTRUM_D)[i];
     double length = sqrt((double)herd_floats(op->spectrum, HERD_SPECTRUM_E)[i]);
@@ -66,7 +65,7 @@ HERD_INLINE double herd_natural_product(herd_view gram, const double *of_w, cons
 }
 
 /* Takes Y's singular values, largest first, and floors them. Writes the next d, e and rho. */
-HERD_INLINE void herd_natural_advance(const herd_natural_solve_op *op, int rank, float *singular) {
+HERD_INLINE void herd_natural_advance(const herd_ng_solve_op *op, int rank, float *singular) {
     float *d = herd_floats(op->spectrum, HERD_SPECTRUM_D);
     float *e = herd_floats(op->spectrum, HERD_SPECTRUM_E);
     float *totals = herd_floats(op->spectrum, HERD_SPECTRUM_TOTALS);
@@ -94,7 +93,7 @@ HERD_INLINE void herd_natural_advance(const herd_natural_solve_op *op, int rank,
 
 /* Sets what row j of Y gives to row i of the next W, once the spectrum has advanced. `weight` is
  * element j of the i-th left singular vector, over its singular value. */
-HERD_INLINE void herd_natural_mix(const herd_natural_solve_op *op, int i, int j, double weight,
+HERD_INLINE void herd_natural_mix(const herd_ng_solve_op *op, int i, int j, double weight,
                                   const double *of_w, const double *of_j) {
     weight *= sqrtf(herd_floats(op->spectrum, HERD_SPECTRUM_E)[i]);
     herd_floats(op->mixer, i)[j] = (float)(weight * of_w[j]);
@@ -105,7 +104,7 @@ HERD_INLINE void herd_natural_mix(const herd_natural_solve_op *op, int i, int j,
  * e. If they are too nearly dependent for that, w itself is mended by Gram-Schmidt. */
 typedef struct {
     herd_view mixer, w, gram, spectrum;
-} herd_natural_mend_op;
+} herd_ng_reorthogonalize_op;
 
 HERD_INLINE bool herd_has_direction(float squares) {
     return squares > 1e-30F && isfinite(squares);
@@ -118,6 +117,6 @@ HERD_INLINE float herd_spare_direction(int attempt, int row, int col) {
 
 /* A row that keeps less than this share of its squares is mostly rounding, and goes round again. */
 #define HERD_SOUND_REMAINDER 0.01F
-enum { HERD_MEND_ATTEMPTS = 8 };
+enum { HERD_REORTHOGONALIZE_ATTEMPTS = 8 };
 
 #endif

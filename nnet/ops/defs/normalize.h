@@ -100,13 +100,13 @@ typedef struct {
     herd_view dx, means;
     herd_batch_inputs in;
     bool rectified;
-    herd_view ailing, stats;
-    herd_dice dice;
+    herd_view repair_sign, stats;
+    herd_rng_key rng_key;
     float repair, chance;
 } herd_batch_norm_back_op;
 
 HERD_INLINE void herd_finish_squares(const herd_batch_norm_back_op *op, int c, float squares) {
-    if (op->stats.v && herd_stats_due(op->stats, c, op->dice, op->chance)) {
+    if (op->stats.v && herd_stats_due(op->stats, c, op->rng_key, op->chance)) {
         herd_doubles(op->stats, HERD_STAT_COUNT)[c] += op->dx.rows;
         herd_doubles(op->stats, HERD_STAT_SQUARES)[c] += squares;
     }

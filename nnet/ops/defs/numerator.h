@@ -49,21 +49,21 @@ typedef struct {
 typedef struct {
     double peak;
     float rest;
-} herd_log_sum;
+} herd_logsumexp;
 
-HERD_INLINE herd_log_sum herd_log_term(double value) {
-    herd_log_sum term = {value, 1};
+HERD_INLINE herd_logsumexp herd_log_term(double value) {
+    herd_logsumexp term = {value, 1};
     return term;
 }
 
-HERD_INLINE herd_log_sum herd_log_add(herd_log_sum a, herd_log_sum b) {
-    herd_log_sum high = a.peak < b.peak ? b : a, low = a.peak < b.peak ? a : b;
+HERD_INLINE herd_logsumexp herd_logsumexp_add(herd_logsumexp a, herd_logsumexp b) {
+    herd_logsumexp high = a.peak < b.peak ? b : a, low = a.peak < b.peak ? a : b;
     if (low.peak != -INFINITY)
         high.rest += low.rest * expf((float)(low.peak - high.peak));
     return high;
 }
 
-HERD_INLINE double herd_log_value(herd_log_sum sum) {
+HERD_INLINE double herd_log_value(herd_logsumexp sum) {
     return sum.peak + logf(sum.rest);
 }
 
@@ -91,28 +91,28 @@ HERD_INLINE double herd_num_score(const herd_numerator_op *op, int row, herd_num
 
 /* The alpha of a state after a step, or its beta before one, from one in every `ways` of its arcs.
  */
-HERD_INLINE herd_log_sum herd_num_gather(const herd_numerator_op *op, bool backward,
-                                         herd_num_step step, int row, int state, int way,
-                                         int ways) {
+HERD_INLINE herd_logsumexp herd_num_gather(const herd_numerator_op *op, bool backward,
+                                           herd_num_step step, int row, int state, int way,
+                                           int ways) {
     const herd_num_state *own = herd_num_state_at(op, state);
     const double *cells = herd_doubles(backward ? op->betas : op->alphas, 0);
     herd_num_span span = backward ? step.to : step.from;
-    herd_log_sum sum = herd_log_term(-INFINITY);
+    herd_logsumexp sum = herd_log_term(-INFINITY);
     int end = backward ? own[1].first_arc : own[1].first_into;
     for (int i = way + (backward ? own->first_arc : own->first_into); i < end; i += ways) {
         herd_num_arc arc =
             ((const herd_num_arc *)op->arcs.v)[backward ? i : ((int *)op->into.v)[i]];
         int other = backward ? arc.to : arc.from;
         if (other >= span.first && other < span.end)
-            sum = herd_log_add(
+            sum = herd_logsumexp_add(
                 sum, herd_log_term(cells[other + span.shift] + herd_num_score(op, row, arc)));
     }
     return sum;
 }
 
 /* What a state of a piece's last span adds to its total. */
-HERD_INLINE herd_log_sum herd_num_ending(const herd_numerator_op *op, herd_num_span last,
-                                         int state) {
+HERD_INLINE herd_logsumexp herd_num_ending(const herd_numerator_op *op, herd_num_span last,
+                                           int state) {
     return herd_log_term(herd_doubles(op->alphas, 0)[state + last.shift] +
                          herd_num_state_at(op, state)->final);
 }

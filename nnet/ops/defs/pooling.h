@@ -31,11 +31,11 @@ HERD_INLINE bool herd_has_squares(int sums_cols, int dim) {
 
 typedef struct {
     float count, mean, deviation;
-} herd_spread;
+} herd_mean_stddev;
 
-HERD_INLINE herd_spread herd_spread_at(const herd_pooled *in, int r, int c) {
+HERD_INLINE herd_mean_stddev herd_mean_stddev_at(const herd_pooled *in, int r, int c) {
     const float *sums = herd_floats(in->sums, r);
-    herd_spread s = {sums[0], sums[1 + c] / sums[0], 0};
+    herd_mean_stddev s = {sums[0], sums[1 + c] / sums[0], 0};
     if (herd_has_squares(in->sums.cols, in->dim))
         s.deviation = sqrtf(fmaxf(sums[1 + in->dim + c] / s.count - s.mean * s.mean, in->floor));
     return s;
@@ -45,18 +45,18 @@ HERD_INLINE herd_spread herd_spread_at(const herd_pooled *in, int r, int c) {
 typedef struct {
     herd_view y;
     herd_pooled in;
-} herd_spread_op;
+} herd_mean_stddev_op;
 
 /* The count has no derivative, and as in Kaldi the floor does not stop the variance's. */
 typedef struct {
     herd_view dsums;
     herd_pooled in;
     herd_mix dy;
-} herd_spread_back_op;
+} herd_mean_stddev_back_op;
 
-HERD_INLINE void herd_spread_backward(const herd_spread_back_op *op, int r, int c, float dmean,
-                                      float ddeviation) {
-    herd_spread s = herd_spread_at(&op->in, r, c);
+HERD_INLINE void herd_mean_stddev_backward(const herd_mean_stddev_back_op *op, int r, int c,
+                                           float dmean, float ddeviation) {
+    herd_mean_stddev s = herd_mean_stddev_at(&op->in, r, c);
     float *dsums = herd_floats(op->dsums, r), dvariance = 0;
     if (herd_has_squares(op->dsums.cols, op->in.dim)) {
         dvariance = 0.5F * ddeviation / s.deviation;

@@ -33,7 +33,8 @@ HERD_INLINE void herd_cell_forward(herd_cell *u) {
 /* Takes a derivative back through one gate, with its self-repair. */
 HERD_INLINE float herd_through_gate(const herd_cell *u, int gate, float d, const float *repair) {
     herd_activation f = herd_gate_activation(gate);
-    return d * herd_slope(f, u->gate[gate]) + repair[gate] * herd_remedy(f, u->gate[gate]);
+    return d * herd_slope(f, u->gate[gate]) +
+           repair[gate] * herd_repair_direction(f, u->gate[gate]);
 }
 
 HERD_INLINE void herd_cell_backward(herd_cell *u, float dstate, float doutput,
@@ -60,7 +61,7 @@ typedef struct {
 
 /* What both backward ops read. Gate g of unit c is repaired by repair[g] * ailing[g][c]. */
 typedef struct {
-    herd_view peepholes, ailing;
+    herd_view peepholes, repair_sign;
     herd_mix x, dy;
     float repair[HERD_GATES];
 } herd_lstm_inputs;
@@ -105,7 +106,7 @@ HERD_INLINE void herd_finish_lstm(const herd_lstm_learn_op *op, int c, const flo
         herd_floats(op->gradient, k)[c] = sums[HERD_LSTM_GRADIENT + k];
     for (int g = 0; g < HERD_GATES; g++)
         herd_doubles(op->stats, HERD_LSTM_REPAIRS + g)[c] +=
-            rows * herd_floats(op->in.ailing, g)[c];
+            rows * herd_floats(op->in.repair_sign, g)[c];
     herd_doubles(op->stats, HERD_LSTM_COUNT)[c] += rows;
 }
 

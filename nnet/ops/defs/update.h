@@ -11,9 +11,9 @@ enum { HERD_SET_RATE, HERD_SET_L2, HERD_SET_MAX_CHANGE, HERD_SET_DECAYS, HERD_SE
 /* Adds the l2 term to one component's delta, if given its params, and sums its squares. */
 typedef struct {
     herd_view squares, delta, params, settings, control;
-} herd_measure_op;
+} herd_l2_and_norm_op;
 
-HERD_INLINE float herd_l2_factor(const herd_measure_op *op) {
+HERD_INLINE float herd_l2_factor(const herd_l2_and_norm_op *op) {
     const float *settings = herd_floats(op->settings, 0);
     return -2 * ((const herd_control *)op->control.v)->l2 * settings[HERD_SET_RATE] *
            settings[HERD_SET_L2];
@@ -24,9 +24,9 @@ HERD_INLINE float herd_l2_factor(const herd_measure_op *op) {
  * is for the host: each component's own limiting factor, the joint one, and the joint norm. */
 typedef struct {
     herd_view factors, report, squares, settings, control;
-} herd_limit_op;
+} herd_max_change_op;
 
-HERD_INLINE float herd_own_limit(const herd_limit_op *op, int c) {
+HERD_INLINE float herd_own_limit(const herd_max_change_op *op, int c) {
     const herd_control *control = (const herd_control *)op->control.v;
     float most = herd_floats(op->settings, c)[HERD_SET_MAX_CHANGE] * control->limit_scale;
     float change = sqrtf(herd_floats(op->squares, 0)[c]) * fabsf(control->step);
@@ -35,7 +35,7 @@ HERD_INLINE float herd_own_limit(const herd_limit_op *op, int c) {
 
 /* Given the sum of the squares after the components' own limits. A step that is not finite is
  * dropped. Returns what the components' own factors are multiplied by. */
-HERD_INLINE float herd_joint_limit(const herd_limit_op *op, float squares) {
+HERD_INLINE float herd_joint_limit(const herd_max_change_op *op, float squares) {
     const herd_control *control = (const herd_control *)op->control.v;
     int count = op->squares.cols;
     float most = control->max_change * control->limit_scale;
@@ -78,7 +78,7 @@ HERD_INLINE void herd_apply_stat(const herd_apply_stats_op *op, int r, int c) {
  * matrix. */
 typedef struct {
     herd_view gram;
-    herd_dice dice;
+    herd_rng_key rng_key;
     float scale, chance;
 } herd_orthonormal_op;
 
@@ -92,8 +92,8 @@ HERD_INLINE herd_orthonormal_step herd_orthonormal_plan(const herd_orthonormal_o
                                                         float squares) {
     herd_orthonormal_step step = {0, op->scale * op->scale};
     bool floats = op->scale < 0;
-    if (!((const herd_control *)op->dice.control.v)->constrain ||
-        !herd_toss(op->dice, op->chance) || (floats && trace < 1e-15F))
+    if (!((const herd_control *)op->rng_key.control.v)->constrain ||
+        !herd_bernoulli(op->rng_key, op->chance) || (floats && trace < 1e-15F))
         return step;
     float speed = 0.125F;
     if (floats) { /* Unequal singular values could diverge at full speed. */

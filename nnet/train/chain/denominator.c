@@ -160,7 +160,7 @@ static void make_route(builder *b, int direction) {
     herd_den_visit *route = HERD_NEW(b->scratch, herd_den_visit, states);
     for (int i = 0; i < states; i++)
         route[i] = visits[order[i]];
-    b->graph.routes[direction] = (herd_den_route){
+    b->graph.index_map[direction] = (herd_den_route){
         upload(b, route, states, sizeof *route),
         upload(b, b->arcs[direction], b->arc_count, sizeof(herd_den_arc)), starts[items]};
 }

@@ -71,8 +71,8 @@ static const char *language_of(herd_ctx *cx, const herd_batch *batch) {
 
 static const herd_batch *rename_outputs(herd_ctx *cx, const herd_batch *batch) {
     herd_batch *renamed = herd_memdup(cx, batch, sizeof *batch);
-    herd_stream *streams = herd_memdup(cx, batch->streams, batch->count * sizeof *streams);
-    for (herd_stream *s = streams; s < streams + batch->count; s++)
+    herd_batch_io *streams = herd_memdup(cx, batch->streams, batch->count * sizeof *streams);
+    for (herd_batch_io *s = streams; s < streams + batch->count; s++)
         if (!strcmp(s->name, "output"))
             s->name = herd_format(cx, "output-%s", language_of(cx, batch));
     renamed->streams = streams;
@@ -109,7 +109,7 @@ static int graph_for(chain_objective *o, const herd_batch *batch) {
 static void describe(herd_objective *self, const herd_batch *batch, int stream, herd_ctx *cx,
                      herd_ints *key) {
     chain_objective *o = (chain_objective *)self;
-    const herd_stream *s = &batch->streams[stream];
+    const herd_batch_io *s = &batch->streams[stream];
     if (!s->chain)
         herd_fail(cx, "these are frame-level examples, which the nnet3-chain programs cannot use");
     if (!s->chain || !s->frames || herd_error(cx))
@@ -129,7 +129,7 @@ static void describe(herd_objective *self, const herd_batch *batch, int stream, 
         *HERD_PUSH(cx, *key) = sizes[i];
 }
 
-static const char *companion(herd_objective *self, herd_ctx *cx, const char *output) {
+static const char *xent_output(herd_objective *self, herd_ctx *cx, const char *output) {
     return ((chain_objective *)self)->settings.xent != 0 ? herd_format(cx, "%s-xent", output)
                                                          : NULL;
 }
@@ -153,7 +153,7 @@ static void plan_derivative(const chain_objective *o, herd_program *p, herd_obje
     HERD_EMIT(p, chain_derivative, task->outputs[0].dy, task->outputs[1].dy, y,
               out->numerator.posteriors, out->verdict, out->weight, out->row_weights, trellis,
               s->l2, s->xent, 2 * s->out_of_range,
-              herd_program_dice(p, PENALTY_SALTS + task->stream));
+              herd_program_rng_key(p, PENALTY_SALTS + task->stream));
 }
 
 static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task) {
@@ -178,7 +178,7 @@ static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task
     herd_denominator_op denominator =
         herd_emit_denominator(p, &den->tables, y, sequences, o->settings.leak, task->backward);
     out->verdict = herd_buffer_new(p, HERD_OUTBOX, HERD_F64, 1, HERD_CHAIN_VERDICT);
-    HERD_EMIT(p, chain_judge, out->verdict, out->numerator.totals, denominator.totals);
+    HERD_EMIT(p, chain_check, out->verdict, out->numerator.totals, denominator.totals);
     if (task->backward)
         plan_derivative(o, p, task, out, denominator.trellis);
     if (xent) {
@@ -254,7 +254,7 @@ static void report(herd_objective *self) {
 
 herd_objective *herd_chain_objective(herd_ctx *cx, herd_dev *dev, const herd_chain_settings *s) {
     chain_objective *o = HERD_NEW(cx, chain_objective, 1);
-    *o = (chain_objective){.base = {describe, companion, plan, pack, collect, report,
+    *o = (chain_objective){.base = {describe, xent_output, plan, pack, collect, report,
                                     s->by_language ? rename_outputs : NULL},
                            .cx = herd_ctx_new(cx),
                            .dev = dev,

@@ -22,7 +22,7 @@ static void find_second(const char *bytes, size_t size, size_t *start, size_t *e
 
 /* Reads and describes each example, and returns how many were good. */
 static int read_all(herd_ctx *cx, const char *path) {
-    herd_stage *egs = herd_egs_open(cx, herd_format(cx, "ark:%s", path), HERD_ANY_EGS);
+    herd_filter *egs = herd_egs_open(cx, herd_format(cx, "ark:%s", path), HERD_ANY_EGS);
     int count = 0;
     for (herd_eg *eg; (eg = herd_egs_next(egs)); count++) {
         herd_ctx *scratch = herd_ctx_new(NULL);

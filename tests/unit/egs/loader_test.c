@@ -21,7 +21,7 @@ static const char *text_egs(herd_ctx *cx, const char *text) {
                        herd_test_file(cx, herd_test_folder(cx), "egs", text, strlen(text)));
 }
 
-static void write_chain(herd_out *out, const herd_stream *stream, int sequences) {
+static void write_chain(herd_out *out, const herd_batch_io *stream, int sequences) {
     const herd_chain *chain = stream->chain;
     herd_write_format(out, "%g %d", chain->weight, chain->generic);
     if (chain->deriv_weights)
@@ -42,7 +42,7 @@ static void write_chain(herd_out *out, const herd_stream *stream, int sequences)
 }
 
 static void write_stream(herd_out *out, const herd_batch *batch, int s) {
-    const herd_stream *stream = &batch->streams[s];
+    const herd_batch_io *stream = &batch->streams[s];
     herd_write_format(out, "%s %d %d", stream->name, stream->cols, stream->entries);
     herd_write_ints(out, stream->times, stream->frames);
     if (stream->chain) {
@@ -61,8 +61,8 @@ static void write_stream(herd_out *out, const herd_batch *batch, int s) {
 /* All that a trainer would get, as text. */
 static const char *transcript(herd_ctx *cx, const char *rspecifier) {
     herd_out *out = herd_out_memory(cx, false);
-    herd_feed *feed = herd_feed_open(cx, rspecifier);
-    for (const herd_batch *batch; (batch = herd_feed_next(feed));) {
+    herd_loader *loader = herd_loader_open(cx, rspecifier);
+    for (const herd_batch *batch; (batch = herd_loader_next(loader));) {
         herd_write_format(out, "%s %d\n", batch->key, batch->sequences);
         for (int s = 0; s < batch->count; s++)
             write_stream(out, batch, s);
@@ -111,7 +111,7 @@ static void rows_come_out_time_major_and_only_as_asked(void **state) {
                 "<I1> 1 -1 0 <I1> 1 2 0 <I1> 1 5 0 [ 5 ; -1 ; 2 ; 9 ; 12 ; 15 ] </NnetIo> "
                 "<NnetIo> out <I1V> 4 <I1> 0 0 0 <I1> 0 1 0 <I1> 1 0 0 <I1> 1 1 0 rows=4 dim=9 "
                 "[ 1 1 ] dim=9 [ ] dim=9 [ 2 0.5 3 0.5 ] dim=9 [ 8 1 ] </NnetIo> </Nnet3Eg>");
-    const herd_batch *batch = herd_feed_next(herd_feed_open(*state, egs));
+    const herd_batch *batch = herd_loader_next(herd_loader_open(*state, egs));
     assert_no_error(*state);
     assert_int_equal(batch->sequences, 2);
     assert_memory_equal(batch->streams[0].times, ((int[]){-1, 2, 5}), 3 * sizeof(int));
@@ -131,18 +131,18 @@ static void rows_come_out_time_major_and_only_as_asked(void **state) {
 static void sequences_must_share_their_times(void **state) {
     const char *egs = text_egs(*state, "k <Nnet3Eg> <NumIo> 1 <NnetIo> in <I1V> 2 <I1> 0 0 0 "
                                        "<I1> 1 1 0 [ 1 ; 2 ] </NnetIo> </Nnet3Eg>");
-    assert_null(herd_feed_next(herd_feed_open(*state, egs)));
+    assert_null(herd_loader_next(herd_loader_open(*state, egs)));
     assert_error_has(*state, "k: 'in' does not have the same times");
     assert_error_has(*state, HERD_USE_KALDI);
 }
 
 static void a_failure_comes_after_the_good_minibatches(void **state) {
-    herd_feed *feed =
-        herd_feed_open(*state, pipe_of(*state, "(cat " EGS_DATA "merged.egs; false) | cat"));
+    herd_loader *loader =
+        herd_loader_open(*state, pipe_of(*state, "(cat " EGS_DATA "merged.egs; false) | cat"));
     for (int i = 0; i < 3; i++)
-        assert_non_null(herd_feed_next(feed));
+        assert_non_null(herd_loader_next(loader));
     assert_no_error(*state);
-    assert_null(herd_feed_next(feed));
+    assert_null(herd_loader_next(loader));
     assert_error_has(*state, "stage 1 of the command");
 }
 
@@ -151,7 +151,7 @@ static void a_feed_stops_whether_it_waits_for_room_or_for_input(void **state) {
                               "cat " EGS_DATA "merged.egs; exec sleep 1000"};
     for (int i = 0; i < HERD_LEN(commands); i++) {
         herd_ctx *cx = herd_ctx_new(*state);
-        assert_non_null(herd_feed_next(herd_feed_open(cx, pipe_of(cx, commands[i]))));
+        assert_non_null(herd_loader_next(herd_loader_open(cx, pipe_of(cx, commands[i]))));
         herd_ctx_free(cx);
     }
     assert_no_error(*state);
@@ -161,12 +161,12 @@ static void count_call(void *calls, int i) {
     ((int *)calls)[i]++;
 }
 
-static void a_crew_does_each_task_once(void **state) {
-    herd_crew *crew = herd_crew_new(*state, 3);
+static void a_thread_pool_does_each_task_once(void **state) {
+    herd_thread_pool *thread_pool = herd_thread_pool_new(*state, 3);
     enum { TASKS = 20000, ROUNDS = 200 };
     int *calls = HERD_NEW(*state, int, TASKS);
     for (int round = 0; round < ROUNDS; round++)
-        herd_crew_run(crew, count_call, calls, TASKS);
+        herd_thread_pool_run(thread_pool, count_call, calls, TASKS);
     for (int i = 0; i < TASKS; i++)
         assert_int_equal(calls[i], ROUNDS);
 }
@@ -176,4 +176,4 @@ RUN_TESTS(TEST(stages_in_the_process_give_the_minibatches_of_the_real_pipe),
           TEST(rows_come_out_time_major_and_only_as_asked), TEST(sequences_must_share_their_times),
           TEST(a_failure_comes_after_the_good_minibatches),
           TEST(a_feed_stops_whether_it_waits_for_room_or_for_input),
-          TEST(a_crew_does_each_task_once))
+          TEST(a_thread_pool_does_each_task_once))

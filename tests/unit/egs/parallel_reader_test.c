@@ -5,16 +5,17 @@
 #include "tests/support/files.h"
 #include "tests/support/unit.h"
 
-/* Copies an archive, through a sweep if `stretch` is set; counts the examples that this gave. */
+/* Copies an archive, through a parallel reader if `stretch` is set; counts the examples that this
+ * gave. */
 static herd_out *copy(herd_ctx *cx, const char *path, int stretch, int *swept) {
     herd_table_reader *table =
         herd_table_open(cx, herd_format(cx, "ark:%s", path), &herd_eg_values);
     herd_eg_pool *pool = herd_eg_pool_new(cx);
     herd_out *out = herd_out_memory(cx, true);
-    herd_sweep *sweep = NULL;
+    herd_parallel_reader *parallel_reader = NULL;
     *swept = 0;
     for (bool first = true;; first = false) {
-        herd_eg *eg = sweep ? herd_sweep_next(sweep) : NULL;
+        herd_eg *eg = parallel_reader ? herd_parallel_reader_next(parallel_reader) : NULL;
         *swept += eg != NULL;
         const char *key = eg ? eg->key : herd_table_next(table, eg = herd_eg_take(pool));
         if (!key)
@@ -23,11 +24,11 @@ static herd_out *copy(herd_ctx *cx, const char *path, int stretch, int *swept) {
         herd_write_eg(out, eg);
         herd_eg_return(eg);
         if (first && stretch)
-            sweep = herd_sweep_open(cx, table, 3, stretch);
+            parallel_reader = herd_parallel_reader_open(cx, table, 3, stretch);
     }
 }
 
-/* Returns how many examples the sweep gave. */
+/* Returns how many examples the parallel reader gave. */
 static int expect_same_as_in_order(const char *path, int stretch) {
     herd_ctx *plain = herd_ctx_new(NULL), *parallel = herd_ctx_new(NULL);
     int swept;

@@ -80,7 +80,7 @@ static herd_view floats(void *values, int rows, int cols) {
     return (herd_view){values, rows, cols, cols, HERD_F32, 0, 0};
 }
 
-static double by_herd(herd_ctx *cx, problem *q, herd_coins coins) {
+static double by_herd(herd_ctx *cx, problem *q, herd_forced_draw forced_draw) {
     float ones[ROWS] = {1, 1, 1, 1, 1, 1};
     herd_dev *dev = herd_cpu_open(cx);
     herd_program *p = herd_program_new(cx, dev);
@@ -93,26 +93,27 @@ static double by_herd(herd_ctx *cx, problem *q, herd_coins coins) {
     herd_numerator_op numerator = herd_emit_numerator(
         p, herd_numerator_grow((herd_numerator_room){0}, &tables), y, SEQUENCES, true);
     herd_denominator_op denominator = herd_emit_denominator(p, &graph, y, SEQUENCES, LEAK, true);
-    HERD_EMIT(p, chain_judge, verdict, numerator.totals, denominator.totals);
+    HERD_EMIT(p, chain_check, verdict, numerator.totals, denominator.totals);
     HERD_EMIT(p, chain_derivative, .dy = floats(q->dy, ROWS, PDFS), .y = y,
               .posteriors = numerator.posteriors, .verdict = verdict, .weight = floats(ones, 1, 1),
               .row_weights = floats(ones, 1, ROWS), .trellis = denominator.trellis,
-              .out_of_range = 0.02F, .dice = herd_program_dice(p, 0));
+              .out_of_range = 0.02F, .rng_key = herd_program_rng_key(p, 0));
     herd_program_finish(p, true);
-    herd_queue *queue = herd_queue_new(cx, dev, HERD_RUN_IN_ORDER);
-    herd_loaded *loaded = herd_queue_load(queue, p);
-    void *inbox = herd_queue_begin(queue, loaded);
+    herd_executor *queue = herd_executor_new(cx, dev, HERD_RUN_IN_ORDER);
+    herd_loaded *loaded = herd_executor_load(queue, p);
+    void *inbox = herd_executor_begin(queue, loaded);
     assert_no_error(cx);
-    *(herd_control *)herd_program_host(p, inbox, p->control) = (herd_control){.coins = coins};
+    *(herd_control *)herd_program_host(p, inbox, p->control) =
+        (herd_control){.forced_draw = forced_draw};
     herd_numerator_pack(p, inbox, &numerator, &tables);
-    herd_queue_submit(queue, loaded, NULL, NULL, 0);
+    herd_executor_submit(queue, loaded, NULL, NULL, 0);
     return q->verdict[HERD_CHAIN_NUMERATOR] - q->verdict[HERD_CHAIN_DENOMINATOR];
 }
 
 static void objective_and_derivative_are_sums_over_paths(void **state) {
     for (int seed = 0; seed < 20; seed++) {
         problem *q = problem_of(*state, seed, seed % 2);
-        assert_float_equal(by_herd(*state, q, HERD_COINS_WIN), by_brute_force(q), 1e-5);
+        assert_float_equal(by_herd(*state, q, HERD_DRAW_TRUE), by_brute_force(q), 1e-5);
         for (int i = 0; i < ROWS * PDFS; i++) {
             problem ahead = *q, behind = *q;
             double rise = (ahead.y[i / PDFS][i % PDFS] += 1e-3F);
@@ -126,16 +127,16 @@ static void objective_and_derivative_are_sums_over_paths(void **state) {
 static void an_output_out_of_range_is_penalised_on_a_won_toss(void **state) {
     problem *q = problem_of(*state, 1, true);
     q->y[2][1] = -40;
-    by_herd(*state, q, HERD_COINS_LOSE);
+    by_herd(*state, q, HERD_DRAW_FALSE);
     float plain = q->dy[2][1];
-    by_herd(*state, q, HERD_COINS_WIN);
+    by_herd(*state, q, HERD_DRAW_TRUE);
     assert_float_equal(q->dy[2][1] - plain, 0.02 * 10, 1e-6);
 }
 
 static void a_minibatch_that_fails_has_no_derivative(void **state) {
     problem *q = problem_of(*state, 1, true);
     q->fsts[1].finals = (float[]){INFINITY, INFINITY, INFINITY};
-    by_herd(*state, q, HERD_COINS_WIN);
+    by_herd(*state, q, HERD_DRAW_TRUE);
     assert_true(q->verdict[HERD_CHAIN_FAILED] != 0);
     for (int i = 0; i < ROWS * PDFS; i++)
         assert_true(q->dy[i / PDFS][i % PDFS] == 0);

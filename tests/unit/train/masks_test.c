@@ -13,7 +13,7 @@ static herd_mat mask_of(herd_ctx *cx, const char *kind, const char *settings) {
                                  (herd_engine_settings){.purpose = HERD_FOR_OUTPUTS});
     for (int i = 0; i < toy->input.rows * toy->input.stride; i++)
         toy->input.v[i] = 1;
-    herd_toy_step(toy, herd_toy_control(HERD_COINS_FAIR, 3));
+    herd_toy_step(toy, herd_toy_control(HERD_DRAW_RANDOM, 3));
     assert_no_error(cx);
     return toy->output;
 }
@@ -82,8 +82,8 @@ static void time_masks_zero_short_runs_of_whole_frames(void **state) {
 }
 
 /* One step from a matrix whose only elements are a diagonal of 1.2 and `second`. */
-static void expect_step(herd_ctx *cx, const char *settings, herd_coins coins, float second,
-                        const float expected[2]) {
+static void expect_step(herd_ctx *cx, const char *settings, herd_forced_draw forced_draw,
+                        float second, const float expected[2]) {
     herd_toy *toy = herd_toy_new(
         cx,
         herd_format(
@@ -94,7 +94,7 @@ static void expect_step(herd_ctx *cx, const char *settings, herd_coins coins, fl
     memset(toy->targets.v, 0, toy->targets.cols * sizeof(float));
     *herd_at(w, 0, 0) = 1.2F;
     *herd_at(w, 1, 1) = second;
-    herd_toy_step(toy, herd_toy_control(coins, 0));
+    herd_toy_step(toy, herd_toy_control(forced_draw, 0));
     assert_no_error(cx);
     for (int i = 0; i < 2; i++)
         assert_float_equal(*herd_at(w, i, i), expected[i], 1e-5);
@@ -103,12 +103,12 @@ static void expect_step(herd_ctx *cx, const char *settings, herd_coins coins, fl
 /* A singular value m becomes m - 4 speed m (m^2 / s^2 - 1). */
 static void the_orthonormal_step_follows_its_formula(void **state) {
     const char *wide = "output-dim=2 orthonormal-constraint=1";
-    expect_step(*state, wide, HERD_COINS_LOSE, 0.5F, (float[]){1.2F, 0.5F});
-    expect_step(*state, wide, HERD_COINS_WIN, 0.5F, (float[]){0.936F, 0.6875F});
-    expect_step(*state, "output-dim=9 orthonormal-constraint=2", HERD_COINS_WIN, 0.5F,
+    expect_step(*state, wide, HERD_DRAW_FALSE, 0.5F, (float[]){1.2F, 0.5F});
+    expect_step(*state, wide, HERD_DRAW_TRUE, 0.5F, (float[]){0.936F, 0.6875F});
+    expect_step(*state, "output-dim=9 orthonormal-constraint=2", HERD_DRAW_TRUE, 0.5F,
                 (float[]){1.584F, 0.734375F});
     /* s^2 = 3.0736 / 2.44, and the unevenness of 1.0325 halves the speed. */
-    expect_step(*state, "output-dim=2 orthonormal-constraint=-1", HERD_COINS_WIN, 1,
+    expect_step(*state, "output-dim=2 orthonormal-constraint=-1", HERD_DRAW_TRUE, 1,
                 (float[]){1.157054F, 1.051536F});
 }
 

@@ -6,7 +6,7 @@ static herd_toy *run(herd_ctx *cx, const char *config, herd_toy_shape shape,
                      herd_engine_settings settings) {
     herd_toy *toy = herd_toy_new(cx, config, shape, settings);
     assert_no_error(cx);
-    herd_toy_step(toy, herd_toy_control(HERD_COINS_FAIR, 0));
+    herd_toy_step(toy, herd_toy_control(HERD_DRAW_RANDOM, 0));
     return toy;
 }
 
@@ -60,7 +60,7 @@ static void any_order_that_the_hazards_allow_gives_the_same_model(void **state) 
                                          .mode = i ? HERD_RUN_SHUFFLED : HERD_RUN_IN_ORDER};
         toys[i] = herd_toy_new(*state, RECURRENT, (herd_toy_shape){4, 9, 2}, settings);
         for (int step = 0; step < 20; step++)
-            herd_toy_step(toys[i], herd_toy_control(HERD_COINS_FAIR, step));
+            herd_toy_step(toys[i], herd_toy_control(HERD_DRAW_RANDOM, step));
     }
     assert_no_error(*state);
     assert_memory_equal(toys[0]->output.v, toys[1]->output.v, sizeof(float) * 36 * 4);
@@ -71,7 +71,7 @@ static void derivative_times_drop_frames_from_the_gradient(void **state) {
                                      .max_deriv_time_relative = -2};
     herd_toy *toy = run(*state, INPUT AFFINE("a", 5, 1, "input") OUTPUT("a"),
                         (herd_toy_shape){1, 6, 0}, settings);
-    herd_layers_download_delta(herd_engine_layers(toy->engine));
+    herd_device_net_download_delta(herd_engine_device_net(toy->engine));
     const float *dy = toy->targets.v;
     assert_float_equal(herd_toy_floats(toy, "a", "<BiasParams>").v[0], dy[1] + dy[2] + dy[3], 1e-6);
 }
@@ -82,7 +82,7 @@ static void more_shapes_than_the_cache_holds_are_all_right(void **state) {
                      (herd_engine_settings){.purpose = HERD_FOR_OUTPUTS});
     for (int i = 0; i < 300; i++) {
         toy->shape.context = i % 150;
-        herd_toy_step(toy, herd_toy_control(HERD_COINS_FAIR, 0));
+        herd_toy_step(toy, herd_toy_control(HERD_DRAW_RANDOM, 0));
         assert_float_equal(toy->output.v[0], *herd_at(toy->input, i % 150, 0), 0);
     }
 }

@@ -21,8 +21,8 @@ static herd_toy *stuck_units(herd_ctx *cx, const char *kind, const float biases[
     return toy;
 }
 
-static void expect_biases(herd_toy *toy, herd_coins coins, const float expected[3]) {
-    herd_toy_step(toy, herd_toy_control(coins, 0));
+static void expect_biases(herd_toy *toy, herd_forced_draw forced_draw, const float expected[3]) {
+    herd_toy_step(toy, herd_toy_control(forced_draw, 0));
     assert_no_error(toy->cx);
     for (int i = 0; i < 3; i++)
         assert_float_equal(herd_toy_floats(toy, "a", "<BiasParams>").v[i], expected[i], 1e-5);
@@ -31,27 +31,27 @@ static void expect_biases(herd_toy *toy, herd_coins coins, const float expected[
 static void dead_and_always_on_relus_are_pushed_only_on_a_won_toss(void **state) {
     const float start[] = {-0.5F, -5, 3};
     herd_toy *toy = stuck_units(*state, "RectifiedLinear", start);
-    expect_biases(toy, HERD_COINS_LOSE, start);
-    expect_biases(toy, HERD_COINS_WIN, (float[]){-0.3F, -4.8F, 2.8F});
-    expect_biases(toy, HERD_COINS_WIN, (float[]){-0.1F, -4.6F, 2.6F});
-    expect_biases(toy, HERD_COINS_WIN, (float[]){0.1F, -4.4F, 2.4F});
+    expect_biases(toy, HERD_DRAW_FALSE, start);
+    expect_biases(toy, HERD_DRAW_TRUE, (float[]){-0.3F, -4.8F, 2.8F});
+    expect_biases(toy, HERD_DRAW_TRUE, (float[]){-0.1F, -4.6F, 2.6F});
+    expect_biases(toy, HERD_DRAW_TRUE, (float[]){0.1F, -4.4F, 2.4F});
     /* The first has revived: it was on for one of the five minibatches that were counted. */
-    expect_biases(toy, HERD_COINS_WIN, (float[]){0.1F, -4.2F, 2.2F});
+    expect_biases(toy, HERD_DRAW_TRUE, (float[]){0.1F, -4.2F, 2.2F});
     assert_float_equal(herd_toy_doubles(toy, "f", "<NumDimsProcessed>").v[0], 12, 1e-9);
     assert_float_equal(herd_toy_doubles(toy, "f", "<NumDimsSelfRepaired>").v[0], 11, 1e-9);
 }
 
 static void saturated_sigmoids_and_tanhs_are_drawn_back(void **state) {
     /* 1 - 2 sigmoid(4) = -tanh(2) = -0.964028. */
-    expect_biases(stuck_units(*state, "Sigmoid", (float[]){4, 1, -4}), HERD_COINS_WIN,
+    expect_biases(stuck_units(*state, "Sigmoid", (float[]){4, 1, -4}), HERD_DRAW_TRUE,
                   (float[]){4 - 0.1928055F, 1, -4 + 0.1928055F});
-    expect_biases(stuck_units(*state, "Tanh", (float[]){2, 1, -2}), HERD_COINS_WIN,
+    expect_biases(stuck_units(*state, "Tanh", (float[]){2, 1, -2}), HERD_DRAW_TRUE,
                   (float[]){2 - 0.1928055F, 1, -2 + 0.1928055F});
 }
 
 static void statistics_are_taken_when_empty_and_on_a_won_toss(void **state) {
     herd_toy *toy = stuck_units(*state, "Tanh", (float[]){0, 0, 0});
-    const herd_coins tosses[] = {HERD_COINS_LOSE, HERD_COINS_LOSE, HERD_COINS_WIN};
+    const herd_forced_draw tosses[] = {HERD_DRAW_FALSE, HERD_DRAW_FALSE, HERD_DRAW_TRUE};
     const double counts[] = {ROWS, ROWS, 2 * ROWS};
     for (int i = 0; i < HERD_LEN(tosses); i++) {
         herd_toy_step(toy, herd_toy_control(tosses[i], 0));
@@ -65,7 +65,7 @@ static void fair_coins_sample_a_half_and_three_quarters(void **state) {
     enum { STEPS = 1000 };
     herd_toy *toy = stuck_units(*state, "Tanh", (float[]){0, 0, 0});
     for (int i = 0; i < STEPS; i++)
-        herd_toy_step(toy, herd_toy_control(HERD_COINS_FAIR, i));
+        herd_toy_step(toy, herd_toy_control(HERD_DRAW_RANDOM, i));
     assert_float_equal(herd_toy_doubles(toy, "f", "<Count>").v[0] / ROWS / STEPS, 0.5, 0.05);
     assert_float_equal(herd_toy_doubles(toy, "f", "<OderivCount>").v[0] / ROWS / STEPS, 0.75, 0.05);
 }
@@ -84,7 +84,7 @@ static void a_new_lstm_is_repaired_whatever_the_toss(void **state) {
     float *bias = herd_toy_floats(toy, "a", "<BiasParams>").v;
     bias[2] = 1;
     toy->targets.v[0] = toy->targets.v[1] = 0;
-    herd_toy_step(toy, herd_toy_control(HERD_COINS_LOSE, 0));
+    herd_toy_step(toy, herd_toy_control(HERD_DRAW_FALSE, 0));
     assert_float_equal(bias[2], 1 - 0.01 * 0.761594 - 0.5 * 0.419974 * 0.01 * 0.363399, 1e-6);
 }
 
@@ -93,7 +93,7 @@ static double dropped_share(herd_ctx *cx, const char *settings, int *whole_rows)
         herd_format(cx, INPUT LAYER("d", "Dropout", "dim=5 %s", "input") OUTPUT("d"), settings);
     herd_toy *toy = herd_toy_new(cx, config, (herd_toy_shape){40, 50, 0},
                                  (herd_engine_settings){.purpose = HERD_FOR_OUTPUTS});
-    herd_toy_step(toy, herd_toy_control(HERD_COINS_FAIR, 7));
+    herd_toy_step(toy, herd_toy_control(HERD_DRAW_RANDOM, 7));
     int dropped = *whole_rows = 0;
     for (int r = 0; r < toy->output.rows; r++) {
         int zeros = 0;
