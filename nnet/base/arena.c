@@ -26,7 +26,8 @@ static bool add_block(herd_arena *arena, size_t size) {
     if (!fresh)
         return false;
     fresh->older = arena->newest;
-    *arena = (herd_arena){fresh, fresh->bytes, fresh->bytes + size, arena->used};
+    *arena = (herd_arena){
+        .newest = fresh, .at = fresh->bytes, .end = fresh->bytes + size, .used = arena->used};
     return true;
 }
 

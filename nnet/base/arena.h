@@ -1,5 +1,5 @@
-/* Memory for many small pieces that die together, and that is used again without the allocator.
- * It belongs to no context, so it can pass from thread to thread. {0} is empty. */
+/* An arena holds many small allocations that are freed together, and reuses its memory without
+ * calling malloc. It belongs to no context, so it can pass from thread to thread. {0} is empty. */
 #ifndef HERD_BASE_ARENA_H
 #define HERD_BASE_ARENA_H
 
@@ -13,11 +13,11 @@ typedef struct {
 
 /* An arena that is freed with cx. */
 herd_arena *herd_arena_new(herd_ctx *cx);
-/* Unset bytes, aligned to 8, with at least 8 readable ones after them. NULL if cx fails here for
- * want of memory. */
+/* Returns uninitialised bytes, aligned to 8, with at least 8 readable bytes after them. Fails cx
+ * and returns NULL if there is not enough memory. */
 void *herd_arena_alloc(herd_ctx *cx, herd_arena *arena, size_t count, size_t size);
 void *herd_arena_copy(herd_ctx *cx, herd_arena *arena, const void *bytes, size_t size);
-/* Ends all pieces, and keeps the room. */
+/* Invalidates every allocation, and keeps the memory for reuse. */
 void herd_arena_clear(herd_arena *arena);
 void herd_arena_free(herd_arena *arena);
 
@@ -27,7 +27,7 @@ static inline void herd_prefetch(const void *bytes, size_t size) {
         __builtin_prefetch((const char *)bytes + i, 0, 2);
 }
 
-/* The same for the newest pieces. */
+/* Prefetches the start of the arena's newest block. */
 void herd_arena_prefetch(const herd_arena *arena);
 
 #define HERD_ARENA_NEW(cx, arena, type, count) \

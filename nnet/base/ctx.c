@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A ring. As the header of an allocation it keeps malloc's alignment. */
+/* A node of a circular list. As the header of an allocation it keeps malloc's alignment. */
 typedef struct ring {
     alignas(max_align_t) struct ring *prev;
     struct ring *next;
@@ -22,7 +22,7 @@ struct herd_ctx {
     herd_ctx *root;
     ring blocks, calls;
     deferred *in_parent;
-    char *error; /* This and the status are kept in the root. */
+    char *error; /* The error and the status are kept in the root context. */
     int status;
     bool status_set;
 };

@@ -18,8 +18,8 @@
 
 typedef struct herd_ctx herd_ctx;
 
-/* Never NULL. A child shares its parent's outcome and is freed with it at the latest. Give each
- * thread a context without a parent. */
+/* Makes a context, and never returns NULL. A child shares its parent's outcome and is freed with it
+ * at the latest. Give each thread a context without a parent. */
 herd_ctx *herd_ctx_new(herd_ctx *parent);
 /* A context with an outcome of its own, for another thread or an attempt. It ends with `owner`. */
 herd_ctx *herd_ctx_apart(herd_ctx *owner);
@@ -38,16 +38,16 @@ const char *herd_error(const herd_ctx *cx);
 int herd_status(const herd_ctx *cx);
 void herd_set_status(herd_ctx *cx, int status);
 
-/* Zeroed and never NULL, even after a failure. For sizes that the program chose or has checked:
- * the process aborts if the system refuses. */
+/* Returns zeroed memory, never NULL, even after a failure. It is for sizes that the program chose
+ * or has checked: the process aborts if the system refuses. */
 void *herd_alloc(herd_ctx *cx, size_t count, size_t size) __attribute__((returns_nonnull));
-/* Zeroed. For sizes that come from input: NULL if cx has failed, or fails here for want of memory.
- */
+/* Returns zeroed memory, for sizes that come from input. The result is NULL if cx has failed, or
+ * fails here for want of memory. */
 void *herd_try_alloc(herd_ctx *cx, size_t count, size_t size);
-/* Resizes a block of cx (or NULL), leaving new bytes unset. On failure NULL, and the block stays.
- */
+/* Resizes a block of cx (or NULL), leaving new bytes uninitialised. On failure it returns NULL, and
+ * the old block stays valid. */
 void *herd_try_resize(herd_ctx *cx, void *block, size_t count, size_t size);
-/* Returns a block early. NULL is allowed. */
+/* Frees a block before its context is freed. NULL is allowed. */
 void herd_release(void *block);
 
 #define HERD_NEW(cx, type, count) ((type *)herd_alloc(cx, count, sizeof(type)))

@@ -24,7 +24,7 @@ typedef struct {
  * before starting threads. */
 #define herd_logging (*herd_log_settings_here())
 herd_log_settings *herd_log_settings_here(void);
-/* NULL goes back to the process's. */
+/* Makes this thread log with `settings`. NULL restores the process's settings. */
 void herd_log_borrow(herd_log_settings *settings);
 
 /* Writes one line with one write(). Call it directly where scripts match Kaldi's function and file

@@ -8,7 +8,7 @@ static void *elements(herd_ctx *cx, int rows, int cols, size_t size) {
 
 herd_mat herd_mat_new(herd_ctx *cx, int rows, int cols) {
     float *v = elements(cx, rows, cols, sizeof *v);
-    return v ? (herd_mat){v, rows, cols, cols} : (herd_mat){0};
+    return v ? (herd_mat){.v = v, .rows = rows, .cols = cols, .stride = cols} : (herd_mat){0};
 }
 
 herd_vec herd_vec_new(herd_ctx *cx, int n) {

@@ -27,7 +27,8 @@ typedef struct {
     int rows, cols; /* Rows are contiguous. */
 } herd_dmat;
 
-/* Zeroed and owned by cx. Empty if cx has failed, or fails here because the size is too big. */
+/* Each of these returns zeroed elements that cx owns. The result is empty if cx has failed, or
+ * fails here because the size is too big. */
 herd_mat herd_mat_new(herd_ctx *cx, int rows, int cols);
 herd_vec herd_vec_new(herd_ctx *cx, int n);
 herd_dvec herd_dvec_new(herd_ctx *cx, int n);
@@ -38,11 +39,11 @@ static inline float *herd_at(herd_mat m, int row, int col) {
 }
 
 static inline herd_mat herd_mat_block(herd_mat m, int row, int rows, int col, int cols) {
-    return (herd_mat){herd_at(m, row, col), rows, cols, m.stride};
+    return (herd_mat){.v = herd_at(m, row, col), .rows = rows, .cols = cols, .stride = m.stride};
 }
 
 static inline herd_mat herd_vec_as_row(herd_vec v) {
-    return (herd_mat){v.v, 1, v.n, v.n};
+    return (herd_mat){.v = v.v, .rows = 1, .cols = v.n, .stride = v.n};
 }
 
 #endif

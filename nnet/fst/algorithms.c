@@ -1,4 +1,4 @@
-/* Algorithms on FSTs. */
+/* Algorithms on acceptors: OpenFst's property bits, and concatenation with epsilon removal. */
 #include <math.h>
 #include <string.h>
 
@@ -50,14 +50,18 @@ typedef struct {
     const herd_fst *fst;
     int *root; /* For each state, 1 + the root that reached it first; 0 while none has. */
     int *next_arc, *path, *finished;
-    int count; /* Of finished states. */
+    int count; /* The number of finished states. */
 } search;
 
 static search new_search(herd_ctx *cx, const herd_fst *fst) {
     size_t n = fst->states;
     int *room = HERD_NEW(cx, int, 4 * n);
     memcpy(room + n, fst->first, n * sizeof *room);
-    return (search){fst, room, room + n, room + 2 * n, room + 3 * n, 0};
+    return (search){.fst = fst,
+                    .root = room,
+                    .next_arc = room + n,
+                    .path = room + 2 * n,
+                    .finished = room + 3 * n};
 }
 
 static void search_from(search *walk, int root) {
@@ -146,7 +150,7 @@ bool herd_fst_has_epsilons(const herd_fst *fst) {
 /* A state of one of the FSTs that are being joined. */
 typedef struct {
     int part, state;
-    float cost; /* Of the epsilons that led to it. */
+    float cost; /* The cost of the epsilons that led to the state. */
 } origin;
 
 typedef struct {
@@ -161,8 +165,8 @@ typedef struct {
     const herd_fst *parts;
     int count;
     int *offsets;            /* Where each part's states start in one list of all. */
-    mark *marks;             /* For that list. */
-    HERD_LIST(origin) queue; /* By new number. */
+    mark *marks;             /* One for each state of that list. */
+    HERD_LIST(origin) queue; /* The states, indexed by their number in the joined FST. */
     HERD_LIST(origin) stack;
     HERD_LIST(herd_arc) arcs;
 } joiner;
@@ -252,5 +256,10 @@ herd_fst herd_fst_concat(herd_ctx *cx, herd_arena *arena, const herd_fst *fsts, 
     }
     herd_arc *arcs = herd_arena_copy(cx, arena, j.arcs.v, j.arcs.n * sizeof *arcs);
     herd_ctx_free(j.cx);
-    return arcs ? (herd_fst){j.queue.n, 0, first, arcs, finals, 0} : (herd_fst){0};
+    return arcs ? (herd_fst){.states = j.queue.n,
+                             .start = 0,
+                             .first = first,
+                             .arcs = arcs,
+                             .finals = finals}
+                : (herd_fst){0};
 }

@@ -1,4 +1,4 @@
-/* OpenFst's file formats. */
+/* Reads and writes acceptors in OpenFst's file formats: vector, compact and text. */
 #include "fst/fst.h"
 
 #include <limits.h>
@@ -70,10 +70,14 @@ static herd_fst read_vector(herd_in *in, herd_arena *arena, const header *h) {
         }
     }
     HERD_ARENA_ADD(in->cx, arena, first, arcs.n);
-    return (herd_fst){finals.n, (int)h->start, first.v, arcs.v, finals.v, 0};
+    return (herd_fst){.states = finals.n,
+                      .start = (int)h->start,
+                      .first = first.v,
+                      .arcs = arcs.v,
+                      .finals = finals.v};
 }
 
-/* Each state has a stretch of one array, which starts with a false arc if the state is final. */
+/* Each state has a stretch of one array, which starts with a dummy arc if the state is final. */
 static herd_fst read_compact(herd_in *in, herd_arena *arena, const header *h) {
     int states = (int)h->states, count = 0;
     size_t size = ((size_t)states + 1) * sizeof(int);
@@ -103,7 +107,12 @@ static herd_fst read_compact(herd_in *in, herd_arena *arena, const header *h) {
         }
     }
     first[states] = count;
-    return (herd_fst){states, (int)h->start, first, arcs, finals, h->properties};
+    return (herd_fst){.states = states,
+                      .start = (int)h->start,
+                      .first = first,
+                      .arcs = arcs,
+                      .finals = finals,
+                      .properties = h->properties};
 }
 
 static herd_fst read_binary(herd_in *in, herd_arena *arena) {
@@ -180,7 +189,8 @@ static herd_fst from_lines(herd_ctx *cx, herd_arena *arena, text_lines lines, in
         else
             arcs[first[line->from + 1]++] = line->arc;
     }
-    return (herd_fst){states, lines.v->from, first, arcs, finals, 0};
+    return (herd_fst){
+        .states = states, .start = lines.v->from, .first = first, .arcs = arcs, .finals = finals};
 }
 
 static herd_fst read_text(herd_in *in, herd_arena *arena) {
@@ -239,7 +249,11 @@ static void write_int32(herd_out *out, int32_t value) {
 
 static void write_compact(herd_out *out, const herd_fst *fst) {
     uint64_t properties = fst->properties ? fst->properties : herd_fst_properties(out->cx, fst);
-    header h = {COMPACT_VERSION, 0, properties, fst->start, fst->states, herd_fst_arcs(fst)};
+    header h = {.version = COMPACT_VERSION,
+                .properties = properties,
+                .start = fst->start,
+                .states = fst->states,
+                .arcs = herd_fst_arcs(fst)};
     write_int32(out, MAGIC);
     write_int32(out, sizeof compact_type - 1);
     herd_write_text(out, compact_type);

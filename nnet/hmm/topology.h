@@ -13,7 +13,7 @@ typedef struct {
 } herd_hmm_arc;
 
 typedef struct {
-    int forward_class, loop_class; /* Of its pdfs; -1 in a state that emits nothing. */
+    int forward_class, loop_class; /* Pdf classes; -1 in a state that emits nothing. */
     HERD_LIST(herd_hmm_arc) arcs;
 } herd_hmm_state;
 
@@ -27,7 +27,7 @@ typedef struct {
 herd_topology herd_read_topology(herd_in *in);
 void herd_write_topology(herd_out *out, const herd_topology *topology);
 
-/* NULL if there is no such phone. */
+/* Returns the phone's HMM, or NULL if there is no such phone. */
 const herd_hmm *herd_topology_hmm(const herd_topology *topology, int phone);
 /* Whether any state's self-loop has a pdf class of its own, as in chain models. */
 bool herd_topology_has_loop_classes(const herd_topology *topology);

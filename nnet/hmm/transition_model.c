@@ -4,7 +4,7 @@
 
 #include "io/matrix.h"
 
-/* Returns the number of its arcs. */
+/* Reads one transition state, and returns the number of its arcs. */
 static int read_state(herd_in *in, herd_transition_model *model, bool loop_pdfs) {
     herd_tied_state *s = HERD_PUSH(in->cx, model->states);
     s->phone = herd_read_int(in);

@@ -5,7 +5,8 @@
 #include "base/mat.h"
 #include "hmm/topology.h"
 
-/* One state of a phone's HMM, with the pdfs that it has in some contexts. */
+/* Kaldi's transition state: one state of a phone's HMM, with the pdfs that it has in some
+ * contexts. */
 typedef struct {
     int phone, state, forward_pdf, loop_pdf;
 } herd_tied_state;
@@ -13,12 +14,12 @@ typedef struct {
 typedef struct {
     herd_topology topology;
     HERD_LIST(herd_tied_state) states;
-    herd_vec log_probs; /* Of every arc of every state, in order, from element 1. */
+    herd_vec log_probs; /* One for each arc of each state, in order, from element 1. */
 } herd_transition_model;
 
 herd_transition_model herd_read_transition_model(herd_in *in);
 void herd_write_transition_model(herd_out *out, const herd_transition_model *model);
-/* From the front of a file, which may be a GMM or nnet3 model. */
+/* Reads the transition model at the front of a file, which may be a GMM or nnet3 model. */
 herd_transition_model herd_transition_model_load(herd_ctx *cx, const char *rxfilename);
 /* A new model with every state that the tree allows, and the topology's probabilities. */
 herd_transition_model herd_transition_model_from_tree(herd_ctx *cx, const char *tree_rxfilename,

@@ -1,4 +1,4 @@
-/* Makes a transition model from a phonetic decision tree. */
+/* Reads a phonetic decision tree, and makes a transition model from it and a topology. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -83,7 +83,8 @@ static bool contains(herd_ints set, int value) {
 }
 
 /* Adds each pdf that the window allows, and notes an unknown position that makes a difference. */
-static void collect(const tree *t, const branch *b, int pdf_class, herd_ints *pdfs, int *open) {
+static void collect_pdfs(const tree *t, const branch *b, int pdf_class, herd_ints *pdfs,
+                         int *open) {
     if (b->type == LEAF && !contains(*pdfs, b->pdf))
         *HERD_PUSH(t->cx, *pdfs) = b->pdf;
     bool in_window = b->key >= 0 && b->key < t->width;
@@ -93,34 +94,37 @@ static void collect(const tree *t, const branch *b, int pdf_class, herd_ints *pd
     int chosen = b->type == TABLE ? value : !contains(b->yes, value);
     for (int i = 0; i < b->children.n; i++)
         if (value == UNKNOWN || i == chosen)
-            collect(t, &b->children.v[i], pdf_class, pdfs, open);
+            collect_pdfs(t, &b->children.v[i], pdf_class, pdfs, open);
 }
 
 /* Adds the pairs of pdfs that a state has in the contexts that fit the window. */
-static void tie(tree *t, int state, const herd_hmm_state *s) {
+static void add_tied_states(tree *t, int state, const herd_hmm_state *s) {
     herd_ints forward = {0}, loop = {0};
     int open = -1;
     bool same = s->forward_class == s->loop_class;
-    collect(t, &t->root, s->forward_class, &forward, &open);
-    collect(t, &t->root, s->loop_class, &loop, &open);
+    collect_pdfs(t, &t->root, s->forward_class, &forward, &open);
+    collect_pdfs(t, &t->root, s->loop_class, &loop, &open);
     if (same || forward.n < 2 || loop.n < 2 || open < 0) {
         HERD_EACH (f, forward)
             HERD_EACH (l, loop)
                 if (!same || *f == *l)
                     *HERD_PUSH(t->cx, t->model->states) =
-                        (herd_tied_state){t->window[t->centre], state, *f, *l};
+                        (herd_tied_state){.phone = t->window[t->centre],
+                                          .state = state,
+                                          .forward_pdf = *f,
+                                          .loop_pdf = *l};
     } else {
         const herd_topology *topology = &t->model->topology;
         for (t->window[open] = 0; t->window[open] < topology->hmm_of_phone.n; t->window[open]++)
             if (!t->window[open] || herd_topology_hmm(topology, t->window[open]))
-                tie(t, state, s);
+                add_tied_states(t, state, s);
         t->window[open] = UNKNOWN;
     }
     herd_release(forward.v);
     herd_release(loop.v);
 }
 
-static int in_order(const void *left, const void *right) {
+static int compare_states(const void *left, const void *right) {
     const herd_tied_state *a = left, *b = right;
     return a->phone != b->phone               ? a->phone - b->phone
            : a->state != b->state             ? a->state - b->state
@@ -130,12 +134,12 @@ static int in_order(const void *left, const void *right) {
 
 /* Sorts the states, drops repeats and gives each arc its probability. */
 static void finish(herd_ctx *cx, herd_transition_model *model) {
-    qsort(model->states.v, (size_t)model->states.n, sizeof(herd_tied_state), in_order);
+    qsort(model->states.v, (size_t)model->states.n, sizeof(herd_tied_state), compare_states);
     HERD_LIST(float) log_probs = {0};
     *HERD_PUSH(cx, log_probs) = 0;
     int kept = 0;
     HERD_EACH (s, model->states) {
-        if (kept && !in_order(s, &model->states.v[kept - 1]))
+        if (kept && !compare_states(s, &model->states.v[kept - 1]))
             continue;
         model->states.v[kept++] = *s;
         HERD_EACH (arc, herd_topology_hmm(&model->topology, s->phone)->v[s->state].arcs)
@@ -160,7 +164,7 @@ herd_transition_model herd_transition_model_from_tree(herd_ctx *cx, const char *
         t.window[t.centre] = phone;
         for (int state = 0; hmm && state < hmm->n; state++)
             if (hmm->v[state].forward_class >= 0)
-                tie(&t, state, &hmm->v[state]);
+                add_tied_states(&t, state, &hmm->v[state]);
     }
     if (model.states.n)
         finish(cx, &model);

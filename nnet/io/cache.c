@@ -45,7 +45,7 @@ static herd_cached *open_cached(herd_ctx *cx, const char *path, int fd, bool adm
     return c->copy.fd >= 0 ? c : NULL;
 }
 
-static off_t measure(herd_cached *c) {
+static off_t update_copied(herd_cached *c) {
     struct stat copy;
     c->copied = fstat(c->copy.fd, &copy) == 0 ? HERD_MIN(copy.st_size, c->version.st_size) : 0;
     return c->copied;
@@ -55,12 +55,12 @@ herd_cached *herd_cache_open(herd_ctx *cx, const char *path, int fd) {
     herd_cached *c = open_cached(cx, path, fd, true);
     if (c)
         HERD_LOG("Reading %s through the cache, which has %.0f%% of it", path,
-                 100.0 * (double)measure(c) / (double)c->version.st_size);
+                 100.0 * (double)update_copied(c) / (double)c->version.st_size);
     return c;
 }
 
-/* Call it with the lock. Bytes go in only while the original is unchanged, and in order, so a copy
- * is always a true beginning of its version. */
+/* Appends the next piece to the copy, whose lock the caller holds. Bytes go in only while the
+ * original is unchanged, and in order, so a copy is always a true prefix of its version. */
 static bool append_piece(herd_cached *c) {
     if (!c->piece) {
         c->piece = herd_alloc(c->cx, PIECE, 1);
@@ -78,13 +78,14 @@ static bool append_piece(herd_cached *c) {
     return false;
 }
 
-/* Makes the copy reach past `position`, or waits while another process does. If neither works it
- * gives the copy up. */
-static bool computable(herd_cached *c, off_t position) {
-    for (int waited = 0; c->copy.fd >= 0 && c->copied <= position && measure(c) <= position;) {
+/* Extends the copy past `position`, or waits while another process does. If neither works it closes
+ * the copy and returns false. */
+static bool extend_copy(herd_cached *c, off_t position) {
+    for (int waited = 0;
+         c->copy.fd >= 0 && c->copied <= position && update_copied(c) <= position;) {
         bool going;
         if (flock(c->copy.fd, LOCK_EX | LOCK_NB) == 0) {
-            going = measure(c) > position || append_piece(c);
+            going = update_copied(c) > position || append_piece(c);
             flock(c->copy.fd, LOCK_UN);
         } else {
             going = errno == EWOULDBLOCK && waited++ < HERD_CACHE_LOCK_TIMEOUT_MS;
@@ -98,7 +99,7 @@ static bool computable(herd_cached *c, off_t position) {
 
 ssize_t herd_cache_read(herd_cached *c, void *bytes, size_t size, off_t position) {
     ssize_t got = 0;
-    if (position < c->version.st_size && computable(c, position)) {
+    if (position < c->version.st_size && extend_copy(c, position)) {
         got = pread(c->copy.fd, bytes, HERD_MIN(size, (size_t)(c->copied - position)), position);
         if (got <= 0)
             close_copy(c);
@@ -112,13 +113,13 @@ int herd_cache_whole_copy(const herd_cached *c) {
     return c->copied == c->version.st_size ? c->copy.fd : -1;
 }
 
-static bool complete(const char *path, bool fetch, const atomic_bool *stop) {
+static bool check_or_fetch(const char *path, bool fetch, const atomic_bool *stop) {
     herd_ctx *cx = herd_ctx_new(NULL);
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     herd_cached *c = open_cached(cx, path, fd, fetch);
     bool whole = false;
-    while (c && !(whole = measure(c) == c->version.st_size) && fetch && !(stop && *stop) &&
-           computable(c, c->copied)) {
+    while (c && !(whole = update_copied(c) == c->version.st_size) && fetch && !(stop && *stop) &&
+           extend_copy(c, c->copied)) {
     }
     herd_ctx_free(cx);
     if (fd >= 0)
@@ -127,9 +128,9 @@ static bool complete(const char *path, bool fetch, const atomic_bool *stop) {
 }
 
 bool herd_cache_holds(const char *path) {
-    return complete(path, false, NULL);
+    return check_or_fetch(path, false, NULL);
 }
 
 bool herd_cache_fetch(const char *path, const atomic_bool *stop) {
-    return complete(path, true, stop);
+    return check_or_fetch(path, true, stop);
 }

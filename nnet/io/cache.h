@@ -22,7 +22,7 @@ typedef struct herd_cached herd_cached;
 /* Starts reading through the cache the regular file that fd has open; NULL if it is not to be
  * cached. Belongs to cx, and borrows fd. */
 herd_cached *herd_cache_open(herd_ctx *cx, const char *path, int fd);
-/* As pread(2). */
+/* Reads as pread(2) does, from the copy where it can and otherwise from the original. */
 ssize_t herd_cache_read(herd_cached *cached, void *bytes, size_t size, off_t position);
 /* The copy's descriptor, borrowed, if it is complete; otherwise -1. */
 int herd_cache_whole_copy(const herd_cached *cached);

@@ -26,7 +26,7 @@ static const double default_gb = 100, largest_reserve = 10e9;
 
 typedef struct {
     unsigned long long path, size, time;
-} label;
+} copy_id;
 
 static const char *setting(const char *name, const char *otherwise) {
     const char *value = getenv(name);
@@ -54,20 +54,20 @@ static double cap(void) {
     return gb * 1e9;
 }
 
-static label label_of(const char *real_path, const struct stat *version) {
+static copy_id copy_id_of(const char *real_path, const struct stat *version) {
     unsigned long long hash = 0xcbf29ce484222325U; /* FNV-1a */
     for (const char *c = real_path; *c; c++)
         hash = (hash ^ (unsigned char)*c) * 0x100000001b3U;
-    return (label){hash, version->st_size,
-                   version->st_mtim.tv_sec * 1000000000ULL + version->st_mtim.tv_nsec};
+    return (copy_id){hash, version->st_size,
+                     version->st_mtim.tv_sec * 1000000000ULL + version->st_mtim.tv_nsec};
 }
 
-static bool parse_name(const char *name, label *l) {
+static bool parse_name(const char *name, copy_id *l) {
     if (strlen(name) != NAME_LENGTH)
         return false;
     const char *field = name + strlen("v1-");
-    *l = (label){strtoull(field, NULL, 16), strtoull(field + FIELD, NULL, 16),
-                 strtoull(field + FIELD + FIELD, NULL, 16)};
+    *l = (copy_id){strtoull(field, NULL, 16), strtoull(field + FIELD, NULL, 16),
+                   strtoull(field + FIELD + FIELD, NULL, 16)};
     char again[NAME_LENGTH + 1];
     (void)snprintf(again, sizeof again, NAME_FORMAT, l->path, l->size, l->time);
     return !strcmp(name, again);
@@ -92,8 +92,8 @@ static int open_folder(const char *path, bool make) {
 typedef struct {
     herd_ctx *cx;
     int folder;
-    label newcomer;
-    double promised; /* The whole size of all copies. */
+    copy_id incoming;
+    double reserved; /* The whole size of all copies. */
     double missing;  /* What they have yet to fetch. */
 } inventory;
 
@@ -102,32 +102,33 @@ static const char *link_name(herd_ctx *cx, const char *name) {
 }
 
 /* Whether the archive is gone or changed, or nobody has read the copy for a long time. */
-static bool is_dead(const inventory *in, const char *name, label l, const struct stat *copy) {
+static bool is_stale(const inventory *in, const char *name, copy_id l, const struct stat *copy) {
     if (time(NULL) - copy->st_mtime > IDLE_SECONDS)
         return true;
     struct stat archive;
     if (fstatat(in->folder, link_name(in->cx, name), &archive, 0) != 0)
         return errno == ENOENT || errno == ENOTDIR;
-    label now = label_of("", &archive);
+    copy_id now = copy_id_of("", &archive);
     return now.size != l.size || now.time != l.time;
 }
 
-/* Adds up the copies, after removing the newcomer's older versions and, if `sweep`, dead ones. */
-static void take_stock(inventory *in, bool parallel_reader) {
-    in->promised = in->missing = 0;
+/* Adds up the copies' sizes. It first removes older versions of the incoming archive and, if
+ * `remove_stale`, every stale copy. */
+static void scan_copies(inventory *in, bool remove_stale) {
+    in->reserved = in->missing = 0;
     struct dirent **entries;
     int count = scandirat(in->folder, ".", &entries, NULL, NULL);
     for (int i = 0; i < count; free(entries[i++])) {
         const char *name = entries[i]->d_name;
-        label l;
+        copy_id l;
         struct stat copy;
         if (!parse_name(name, &l) || fstatat(in->folder, name, &copy, 0) != 0)
             continue;
-        if (l.path == in->newcomer.path || (parallel_reader && is_dead(in, name, l, &copy))) {
+        if (l.path == in->incoming.path || (remove_stale && is_stale(in, name, l, &copy))) {
             unlinkat(in->folder, name, 0);
             unlinkat(in->folder, link_name(in->cx, name), 0);
         } else {
-            in->promised += (double)l.size;
+            in->reserved += (double)l.size;
             in->missing += (double)l.size - (double)copy.st_size;
         }
     }
@@ -140,9 +141,9 @@ static bool has_room(const inventory *in, double limit) {
     struct statvfs disk;
     if (fstatvfs(in->folder, &disk) != 0)
         return false;
-    double size = (double)in->newcomer.size, block = (double)disk.f_frsize;
+    double size = (double)in->incoming.size, block = (double)disk.f_frsize;
     double reserve = HERD_MIN((double)disk.f_blocks * block / 20, largest_reserve);
-    return in->promised + size <= limit &&
+    return in->reserved + size <= limit &&
            in->missing + size + reserve <= (double)disk.f_bavail * block;
 }
 
@@ -156,7 +157,7 @@ static bool lock_folder(int folder) {
 }
 
 /* A recipe reads its archives in a cycle, so making room by dropping live copies would leave a
- * slightly small cache with no hits at all. A newcomer that does not fit stays out instead. */
+ * slightly small cache with no hits at all. An archive that does not fit stays uncached instead. */
 static int admit_copy(inventory *in, const char *name, const char *archive) {
     if (!lock_folder(in->folder))
         return -1;
@@ -164,9 +165,9 @@ static int admit_copy(inventory *in, const char *name, const char *archive) {
     if (fd >= 0)
         return fd;
     double limit = cap();
-    take_stock(in, false);
+    scan_copies(in, false);
     if (!has_room(in, limit))
-        take_stock(in, true);
+        scan_copies(in, true);
     if (!has_room(in, limit)) {
         HERD_VLOG(1, "The cache has no room for %s", archive);
         return -1;
@@ -183,11 +184,12 @@ herd_cache_file herd_cache_dir_find(herd_ctx *cx, const char *archive, const str
     if (!S_ISREG(version->st_mode) || !is_wanted(archive) || !realpath(archive, real_path))
         return copy;
     const char *folder = herd_cache_dir_path(cx);
-    inventory in = {cx, open_folder(folder, admit), label_of(real_path, version), 0, 0};
+    inventory in = {
+        .cx = cx, .folder = open_folder(folder, admit), .incoming = copy_id_of(real_path, version)};
     if (in.folder < 0)
         return copy;
     const char *name =
-        herd_format(cx, NAME_FORMAT, in.newcomer.path, in.newcomer.size, in.newcomer.time);
+        herd_format(cx, NAME_FORMAT, in.incoming.path, in.incoming.size, in.incoming.time);
     copy = (herd_cache_file){openat(in.folder, name, O_RDWR | O_CLOEXEC),
                              herd_format(cx, "%s/%s", folder, name)};
     if (copy.fd < 0 && admit)

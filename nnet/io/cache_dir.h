@@ -17,7 +17,7 @@ typedef struct {
 herd_cache_file herd_cache_dir_find(herd_ctx *cx, const char *archive, const struct stat *version,
                                     bool admit);
 
-/* It may not exist yet. */
+/* Returns the path of the cache's folder, which may not exist yet. */
 const char *herd_cache_dir_path(herd_ctx *cx);
 
 /* How long to wait for another process's lock. */

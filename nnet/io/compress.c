@@ -1,4 +1,4 @@
-/* From floats to compressed matrices, with Kaldi's bytes. */
+/* Compresses matrices of floats to the same bytes as Kaldi's CompressedMatrix. */
 #include <math.h>
 #include <string.h>
 
@@ -72,66 +72,67 @@ static uint8_t encode(const float p[4], float value) {
     return (uint8_t)(first + (fabsf(place) < 2e9f ? clamp((int)(place + 0.5), 0, steps) : 0));
 }
 
-static void compress_columns(const herd_general_matrix *packed, herd_mat m, float *scratch) {
+static void compress_columns(const herd_general_matrix *compressed, herd_mat m, float *scratch) {
     for (int c = 0; c < m.cols; c++) {
         for (int r = 0; r < m.rows; r++)
             scratch[r] = *herd_at(m, r, c);
-        herd_quartiles q = ((herd_quartiles *)packed->data)[c] = find_quartiles(packed, scratch);
+        herd_quartiles q = ((herd_quartiles *)compressed->data)[c] =
+            find_quartiles(compressed, scratch);
         float p[4];
         for (int i = 0; i < 4; i++)
-            p[i] = herd_quartile_value(packed, q.at[i]);
-        uint8_t *bytes = (uint8_t *)herd_quartile_column(packed, c);
+            p[i] = herd_quartile_value(compressed, q.at[i]);
+        uint8_t *bytes = (uint8_t *)herd_quartile_column(compressed, c);
         for (int r = 0; r < m.rows; r++)
             bytes[r] = encode(p, *herd_at(m, r, c));
     }
 }
 
-static void compress_steps(const herd_general_matrix *packed, herd_mat m) {
-    uint16_t *words = (uint16_t *)packed->data;
-    uint8_t *bytes = (uint8_t *)packed->data;
+static void compress_steps(const herd_general_matrix *compressed, herd_mat m) {
+    uint16_t *words = (uint16_t *)compressed->data;
+    uint8_t *bytes = (uint8_t *)compressed->data;
     for (int r = 0; r < m.rows; r++)
         for (int c = 0; c < m.cols; c++)
-            if (packed->format == HERD_16_BIT)
-                *words++ = (uint16_t)quantize(packed, *herd_at(m, r, c), UINT16_MAX);
+            if (compressed->format == HERD_16_BIT)
+                *words++ = (uint16_t)quantize(compressed, *herd_at(m, r, c), UINT16_MAX);
             else
-                *bytes++ = (uint8_t)quantize(packed, *herd_at(m, r, c), UINT8_MAX);
+                *bytes++ = (uint8_t)quantize(compressed, *herd_at(m, r, c), UINT8_MAX);
 }
 
-static bool find_range(herd_general_matrix *packed, herd_mat m) {
-    float min = *m.v, max = *m.v, poison = 0;
+static bool find_range(herd_general_matrix *compressed, herd_mat m) {
+    float min = *m.v, max = *m.v, nan_check = 0;
     for (int r = 0; r < m.rows; r++) {
         const float *row = herd_at(m, r, 0);
-#pragma omp simd reduction(min : min) reduction(max : max) reduction(+ : poison)
+#pragma omp simd reduction(min : min) reduction(max : max) reduction(+ : nan_check)
         for (int c = 0; c < m.cols; c++) {
             min = HERD_MIN(row[c], min);
             max = HERD_MAX(row[c], max);
-            poison += row[c] * 0;
+            nan_check += row[c] * 0;
         }
     }
     if (max == min)
         max = (float)(min + (1.0 + fabsf(min)));
-    packed->min = min;
-    packed->range = max - min;
-    return poison == 0 && isfinite(packed->range);
+    compressed->min = min;
+    compressed->range = max - min;
+    return nan_check == 0 && isfinite(compressed->range);
 }
 
 herd_general_matrix herd_compress_as(herd_ctx *cx, herd_arena *arena, herd_mat m,
                                      herd_matrix_format format) {
-    herd_general_matrix packed = {.format = format, .rows = m.rows, .cols = m.cols};
+    herd_general_matrix compressed = {.format = format, .rows = m.rows, .cols = m.cols};
     if (!m.rows || !m.cols)
         return (herd_general_matrix){0};
-    if (!find_range(&packed, m))
+    if (!find_range(&compressed, m))
         herd_fail(cx, "cannot compress a matrix that holds NaN or infinity");
-    packed.data = herd_arena_alloc(cx, arena, herd_general_matrix_size(&packed), 1);
+    compressed.data = herd_arena_alloc(cx, arena, herd_general_matrix_size(&compressed), 1);
     float *scratch = herd_try_resize(cx, NULL, m.rows, sizeof *scratch);
-    if (!packed.data || !scratch)
+    if (!compressed.data || !scratch)
         return (herd_general_matrix){0};
     if (format == HERD_QUARTILES)
-        compress_columns(&packed, m, scratch);
+        compress_columns(&compressed, m, scratch);
     else
-        compress_steps(&packed, m);
+        compress_steps(&compressed, m);
     herd_release(scratch);
-    return packed;
+    return compressed;
 }
 
 herd_general_matrix herd_compress(herd_ctx *cx, herd_arena *arena, herd_mat m) {

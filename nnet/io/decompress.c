@@ -1,5 +1,5 @@
-/* From packed matrices to floats. Each product and sum is rounded where Kaldi rounds it, in a
- * statement of its own so that no compiler fuses them. */
+/* Expands compressed and sparse matrices to floats. Each product and sum is rounded where Kaldi
+ * rounds it, in a statement of its own so that no compiler fuses them. */
 #include <string.h>
 
 #include "io/quartiles.h"

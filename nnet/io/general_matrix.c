@@ -1,4 +1,4 @@
-/* Reading and writing packed matrices and posteriors. */
+/* Reads and writes general matrices (plain, compressed or sparse) and posteriors. */
 #include "io/general_matrix.h"
 
 #include <stdio.h>
@@ -45,8 +45,10 @@ static herd_general_matrix read_compressed(herd_in *in, herd_arena *arena) {
     }
     compressed_header h;
     herd_read_bytes(in, &h, sizeof h);
-    return read_data(in, arena,
-                     (herd_general_matrix){format, h.rows, h.cols, h.min, h.range, NULL, NULL});
+    return read_data(
+        in, arena,
+        (herd_general_matrix){
+            .format = format, .rows = h.rows, .cols = h.cols, .min = h.min, .range = h.range});
 }
 
 typedef struct {
@@ -64,7 +66,11 @@ static herd_general_matrix finish_sparse(sparse_reader *r, int cols) {
     if (herd_error(r->in->cx))
         return (herd_general_matrix){0};
     const void *entries = r->entries.v ? (void *)r->entries.v : r->starts.v;
-    return (herd_general_matrix){HERD_SPARSE, r->starts.n - 1, cols, 0, 0, entries, r->starts.v};
+    return (herd_general_matrix){.format = HERD_SPARSE,
+                                 .rows = r->starts.n - 1,
+                                 .cols = cols,
+                                 .data = entries,
+                                 .starts = r->starts.v};
 }
 
 static void add_entry(sparse_reader *r, herd_entry entry, int cols) {
@@ -78,7 +84,7 @@ static void read_entry(sparse_reader *r, int cols) {
     add_entry(r, (herd_entry){col, herd_read_float(r->in)}, cols);
 }
 
-/* `cols` is -1 where any column will do. */
+/* Reads one sparse row. `cols` is -1 where any column is allowed. */
 static void read_row(sparse_reader *r, int cols) {
     herd_in *in = r->in;
     if (in->binary) {
@@ -105,8 +111,8 @@ static int read_labelled(herd_in *in, const char *token, const char *prefix, con
     return herd_read_count(in, what);
 }
 
-/* Nearly all rows of an archive hold one label; taking those whole makes reading egs twice as fast.
- */
+/* Nearly all rows of an archive hold one label; taking those whole makes reading egs twice as
+ * fast. */
 static bool accept_single_label(sparse_reader *r, int cols) {
     struct __attribute__((packed)) {
         char token[4];
@@ -202,11 +208,14 @@ void herd_write_general_matrix(herd_out *out, const herd_general_matrix *m) {
     if (!m->rows) {
         herd_write_mat(out, (herd_mat){0});
     } else if (m->format == HERD_PLAIN) {
-        herd_write_mat(out, (herd_mat){(float *)m->data, m->rows, m->cols, m->cols});
+        herd_write_mat(
+            out,
+            (herd_mat){.v = (float *)m->data, .rows = m->rows, .cols = m->cols, .stride = m->cols});
     } else if (m->format == HERD_SPARSE) {
         write_sparse(out, m);
     } else if (out->binary) {
-        compressed_header header = {m->min, m->range, m->rows, m->cols};
+        compressed_header header = {
+            .min = m->min, .range = m->range, .rows = m->rows, .cols = m->cols};
         herd_write_token(out, tokens[m->format]);
         herd_write_bytes(out, &header, sizeof header);
         herd_write_bytes(out, m->data, herd_general_matrix_size(m));

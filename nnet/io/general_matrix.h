@@ -39,7 +39,7 @@ static inline bool herd_is_compressed(const herd_general_matrix *m) {
 /* The size of .data. */
 size_t herd_general_matrix_size(const herd_general_matrix *m);
 
-/* Every column of a sparse result is in range. */
+/* Reads a matrix in any format. Every column index of a sparse result is in range. */
 herd_general_matrix herd_read_general_matrix(herd_in *in, herd_arena *arena);
 void herd_write_general_matrix(herd_out *out, const herd_general_matrix *m);
 herd_posterior herd_read_posterior(herd_in *in, herd_arena *arena);
@@ -50,8 +50,8 @@ herd_general_matrix herd_plain(herd_mat m);
 herd_general_matrix herd_compress(herd_ctx *cx, herd_arena *arena, herd_mat m);
 herd_general_matrix herd_compress_as(herd_ctx *cx, herd_arena *arena, herd_mat m,
                                      herd_matrix_format format);
-/* Rows first .. first + count - 1 in the same packing; the edge rows stand in for those outside.
- * As in Kaldi, fewer than 8 rows of quartiles are compressed again to 16 bits. */
+/* Rows first .. first + count - 1 in the same format; the edge rows stand in for those outside. As
+ * in Kaldi, fewer than 8 rows of quartiles are compressed again to 16 bits. */
 herd_general_matrix herd_general_matrix_rows(herd_ctx *cx, herd_arena *arena,
                                              const herd_general_matrix *m, int first, int count);
 /* The listed rows. As in Kaldi, a compressed matrix gives a plain one. */
@@ -64,7 +64,8 @@ herd_general_matrix herd_general_matrix_stack(herd_ctx *cx, herd_arena *arena,
 /* Multiplies the values in place. */
 void herd_general_matrix_scale(herd_general_matrix *m, float scale);
 
-/* Writes row rows[i] of m to row i of `out`, with exactly Kaldi's values. NULL means 0, 1, 2... */
+/* Writes row rows[i] of m to row i of `out`, with exactly Kaldi's values. If `rows` is NULL, the
+ * rows are taken in order. */
 void herd_decompress_rows(const herd_general_matrix *m, const int *rows, herd_mat out);
 /* The whole matrix, owned by cx. */
 herd_mat herd_decompress(herd_ctx *cx, const herd_general_matrix *m);

@@ -1,4 +1,4 @@
-/* Where input comes from, and its buffer. */
+/* The sources of input (files, pipes and memory), and the buffer that they fill. */
 #include "io/in.h"
 
 #include <errno.h>
@@ -23,14 +23,14 @@ typedef struct {
     int fd; /* -1 in memory, and when closed. */
     bool standard, regular, ended;
     bool shared;        /* The fd is another input's, which also checks the file at its end. */
-    struct stat opened; /* Of a regular file. */
+    struct stat opened; /* The status of a regular file when it was opened. */
     herd_pipe command;
     herd_cached *cached;
     char *buffer;
     size_t capacity, read_size;
-    int64_t end_offset; /* Of in.end. */
-    int64_t position;   /* Of the next read from a regular file. */
-    const char *start;  /* Of the bytes in memory. */
+    int64_t end_offset; /* The offset of in.end in the input. */
+    int64_t position;   /* The offset of the next read from a regular file. */
+    const char *start;  /* The first of the bytes in memory. */
     int64_t lines;      /* Line breaks before `start`; -1 where they mean nothing. */
 } source;
 
@@ -57,7 +57,7 @@ static source *new_source(herd_ctx *cx, const char *name) {
     source *s = HERD_NEW(cx, source, 1);
     *s = (source){.owner = cx, .fd = -1, .ended = true, .read_size = FIRST_READ};
     s->start = "";
-    s->in = (herd_in){cx, name, false, s->start, s->start};
+    s->in = (herd_in){.cx = cx, .name = name, .binary = false, .at = s->start, .end = s->start};
     return s;
 }
 
@@ -130,7 +130,8 @@ herd_in *herd_in_memory(herd_ctx *cx, const char *name, const void *bytes, size_
     source *s = new_source(cx, herd_strdup(cx, name));
     s->start = size ? bytes : "";
     s->end_offset = (int64_t)size;
-    s->in = (herd_in){cx, s->in.name, true, s->start, s->start + size};
+    s->in = (herd_in){
+        .cx = cx, .name = s->in.name, .binary = true, .at = s->start, .end = s->start + size};
     return &s->in;
 }
 

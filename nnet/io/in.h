@@ -1,7 +1,9 @@
 /* Reading Kaldi's streams, binary or text.
  *
  * A failure goes to in->cx as "name: byte N: cause" and sticks: later reads yield zero or empty
- * values. No size in the input is trusted before its data has arrived. */
+ * values. No size in the input is trusted before its data has arrived.
+ *
+ * Call order: herd_in_open, herd_in_use_cache if wanted, any reads, then herd_in_close. */
 #ifndef HERD_IO_IN_H
 #define HERD_IO_IN_H
 
@@ -19,9 +21,9 @@ typedef struct {
 /* Opens an rxfilename (a path, `-`, `command |` or `path:offset`) and reads Kaldi's binary mark, if
  * it is there. Never NULL. Freeing cx closes it, without the checks of herd_in_close. */
 herd_in *herd_in_open(herd_ctx *cx, const char *rxfilename);
-/* The same for input that does not start with the mark; .binary is false. */
+/* herd_in_open for input that does not start with the binary mark; .binary is false. */
 herd_in *herd_in_open_raw(herd_ctx *cx, const char *rxfilename);
-/* Borrows the bytes. Looks for no mark, and .binary is true. */
+/* Opens bytes in memory, which it borrows. It looks for no mark, and .binary is true. */
 herd_in *herd_in_memory(herd_ctx *cx, const char *name, const void *bytes, size_t size);
 /* Closes the input and waits for its command, whose failure in any stage is a failure of in->cx. */
 void herd_in_close(herd_in *in);
@@ -48,11 +50,11 @@ void herd_in_fail(herd_in *in, const char *format, ...) HERD_PRINTF(2, 3);
 
 /* Tries to have `size` bytes at in->at, and says whether they are there. */
 bool herd_in_has(herd_in *in, size_t size);
-/* The same, but a shortage is a failure. */
+/* herd_in_has, except that too few bytes are a failure. */
 bool herd_in_need(herd_in *in, size_t size);
 /* Consumes `size` bytes and points at them; NULL on failure. */
 const char *herd_in_take(herd_in *in, size_t size);
-/* Zeroes `bytes` on failure. */
+/* Copies the next `size` bytes to `bytes`, or zeroes them on failure. */
 void herd_read_bytes(herd_in *in, void *bytes, size_t size);
 /* A new block of in->cx with the next count * size bytes; NULL on failure. */
 void *herd_read_block(herd_in *in, size_t count, size_t size);
@@ -72,9 +74,11 @@ int herd_peek_in_line(herd_in *in);
 /* The rest of the line, without LF or CRLF, owned by in->cx. NULL at the end or on failure. */
 char *herd_read_line(herd_in *in);
 
-/* Both skip white space first. The text is valid until this thread reads or peeks at another. */
+/* Reads a token, after any white space. Its text is valid until this thread reads or peeks at
+ * another token. */
 const char *herd_read_token(herd_in *in);
-/* "" at the end of the input, which is no failure here. */
+/* Returns the token that herd_read_token would, without consuming it. At the end of the input it
+ * returns "" and does not fail. */
 const char *herd_peek_token(herd_in *in);
 /* Consumes `token` if it comes next. */
 bool herd_accept(herd_in *in, const char *token);
@@ -84,7 +88,7 @@ bool herd_read_bool(herd_in *in);
 int herd_read_int(herd_in *in);
 /* An int that must not be negative; `what` is its name in the message. */
 int herd_read_count(herd_in *in, const char *what);
-/* Each accepts the other's width. */
+/* The readers of floats and doubles each accept a value of either width. */
 float herd_read_float(herd_in *in);
 double herd_read_double(herd_in *in);
 /* A number in text, rounded to float unless `wide`. */
@@ -95,7 +99,7 @@ bool herd_accept_byte(herd_in *in, char byte);
 void herd_in_unexpected(herd_in *in, const char *what);
 /* Kaldi's integer vector, `[ 1 2 3 ]` in text. */
 herd_ints herd_read_ints(herd_in *in);
-/* Its vector of pairs, `[ 1,2 3,4 ]` in text, as twice as many ints. */
+/* Kaldi's vector of pairs, `[ 1,2 3,4 ]` in text, as twice as many ints. */
 herd_ints herd_read_int_pairs(herd_in *in);
 
 #endif

@@ -53,10 +53,10 @@ static array convert(herd_ctx *cx, array a, layout shape, bool wide) {
 static array read_binary(herd_in *in, layout shape) {
     if (shape == MATRIX && herd_peek(in) == 'C') {
         herd_arena arena = {0};
-        herd_general_matrix packed = herd_read_general_matrix(in, &arena);
-        herd_mat m = herd_decompress(in->cx, &packed);
+        herd_general_matrix compressed = herd_read_general_matrix(in, &arena);
+        herd_mat m = herd_decompress(in->cx, &compressed);
         herd_arena_free(&arena);
-        return (array){m.v, false, m.rows, m.cols, m.cols};
+        return (array){.v = m.v, .wide = false, .rows = m.rows, .cols = m.cols, .stride = m.cols};
     }
     array a = {.wide = herd_accept(in, tokens[shape][true])};
     if (!a.wide && !herd_accept(in, tokens[shape][false]))
@@ -123,7 +123,7 @@ herd_dvec herd_read_dvec(herd_in *in) {
 
 herd_mat herd_read_mat(herd_in *in) {
     array a = read_array(in, MATRIX, false);
-    return (herd_mat){a.v, a.rows, a.cols, a.cols};
+    return (herd_mat){.v = a.v, .rows = a.rows, .cols = a.cols, .stride = a.cols};
 }
 
 herd_dmat herd_read_dmat(herd_in *in) {
@@ -187,19 +187,21 @@ static void write_matrix(herd_out *out, array a) {
 }
 
 void herd_write_vec(herd_out *out, herd_vec v) {
-    write_vector(out, (array){v.v, false, 1, v.n, v.n});
+    write_vector(out, (array){.v = v.v, .wide = false, .rows = 1, .cols = v.n, .stride = v.n});
 }
 
 void herd_write_dvec(herd_out *out, herd_dvec v) {
-    write_vector(out, (array){v.v, true, 1, v.n, v.n});
+    write_vector(out, (array){.v = v.v, .wide = true, .rows = 1, .cols = v.n, .stride = v.n});
 }
 
 void herd_write_mat(herd_out *out, herd_mat m) {
-    write_matrix(out, (array){m.v, false, m.rows, m.cols, m.stride});
+    write_matrix(
+        out, (array){.v = m.v, .wide = false, .rows = m.rows, .cols = m.cols, .stride = m.stride});
 }
 
 void herd_write_dmat(herd_out *out, herd_dmat m) {
-    write_matrix(out, (array){m.v, true, m.rows, m.cols, m.cols});
+    write_matrix(out,
+                 (array){.v = m.v, .wide = true, .rows = m.rows, .cols = m.cols, .stride = m.cols});
 }
 
 void herd_write_symmetric(herd_out *out, herd_dmat m, bool wide) {

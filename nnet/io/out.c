@@ -18,8 +18,8 @@ enum { FIRST_BUFFER = 4096, FULL_BUFFER = 128 << 10, WRITE_BACK = 4 << 20 };
 typedef struct {
     herd_out out;
     herd_ctx *owner;
-    enum { MEMORY, STANDARD, COMMAND, DRAFT, FINISHED } state;
-    herd_atomic_file atomic_file; /* Its fd serves every kind. */
+    enum { MEMORY, STANDARD, COMMAND, ATOMIC_FILE, FINISHED } state;
+    herd_atomic_file atomic_file; /* Its fd is also used for standard output and for commands. */
     herd_pipe command;
     char *buffer;
     int64_t sent, written_back;
@@ -35,7 +35,11 @@ static void abandon(void *self) {
 static sink *new_sink(herd_ctx *cx, const char *name, bool binary) {
     sink *s = HERD_NEW(cx, sink, 1);
     *s = (sink){.owner = cx, .atomic_file.fd = -1, .buffer = herd_alloc(cx, FIRST_BUFFER + 1, 1)};
-    s->out = (herd_out){cx, herd_strdup(cx, name), binary, s->buffer, s->buffer + FIRST_BUFFER};
+    s->out = (herd_out){.cx = cx,
+                        .name = herd_strdup(cx, name),
+                        .binary = binary,
+                        .at = s->buffer,
+                        .end = s->buffer + FIRST_BUFFER};
     return s;
 }
 
@@ -61,7 +65,7 @@ herd_out *herd_out_open_raw(herd_ctx *cx, const char *wxfilename) {
         s->out.name = herd_format(cx, "the input of '%s'", text);
         s->atomic_file.fd = herd_pipe_start(cx, &s->command, text, true);
     } else {
-        s->state = DRAFT;
+        s->state = ATOMIC_FILE;
         if (!herd_atomic_file_open(cx, &s->atomic_file, s->out.name))
             herd_fail(cx, "%s: cannot create: %m", wxfilename);
     }
@@ -157,7 +161,7 @@ void herd_out_finish(herd_out *out) {
         return;
     if (s->state == COMMAND)
         end_command(s);
-    else if (s->state == DRAFT && !herd_atomic_file_finish(&s->atomic_file))
+    else if (s->state == ATOMIC_FILE && !herd_atomic_file_finish(&s->atomic_file))
         fail_to_write(s);
     s->state = FINISHED;
 }

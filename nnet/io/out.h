@@ -2,7 +2,10 @@
  *
  * A file appears whole when it is closed, or not at all: until then it has a temporary name, which
  * is removed on failure, when its context is freed, and on a fatal signal. Symbolic links are
- * followed, and what is not a regular file is written in place. */
+ * followed, and what is not a regular file is written in place.
+ *
+ * Call order: herd_out_open, any writes, herd_out_finish if several outputs belong together, then
+ * herd_out_close. */
 #ifndef HERD_IO_OUT_H
 #define HERD_IO_OUT_H
 
@@ -15,10 +18,10 @@ typedef struct {
     char *at, *end; /* Free room in the buffer. */
 } herd_out;
 
-/* Opens a wxfilename (a path, `-` or `| command`) and, if binary, writes Kaldi's mark. Never NULL.
- */
+/* Opens a wxfilename (a path, `-` or `| command`) and, if binary, writes Kaldi's mark. Never
+ * NULL. */
 herd_out *herd_out_open(herd_ctx *cx, const char *wxfilename, bool binary);
-/* The same without the mark; .binary is false. */
+/* herd_out_open without the binary mark; .binary is false. */
 herd_out *herd_out_open_raw(herd_ctx *cx, const char *wxfilename);
 /* Collects bytes in memory, without the mark. */
 herd_out *herd_out_memory(herd_ctx *cx, bool binary);

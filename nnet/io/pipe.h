@@ -1,4 +1,7 @@
-/* A shell command at the other end of a pipe. */
+/* A shell command at the other end of a pipe, as in the names `command |` and `| command`.
+ *
+ * Call order: herd_pipe_start, close the descriptor that it returned, then herd_pipe_wait or
+ * herd_pipe_abandon. */
 #ifndef HERD_IO_PIPE_H
 #define HERD_IO_PIPE_H
 
@@ -12,11 +15,11 @@ typedef struct {
     int report; /* Where the shell lists the status of each stage. */
 } herd_pipe;
 
-/* Returns our end of the command's standard input if `feeding`, else of its standard output; -1 on
+/* Returns our end of the command's standard input if `writing`, else of its standard output; -1 on
  * failure. `text` is borrowed. */
-int herd_pipe_start(herd_ctx *cx, herd_pipe *command, const char *text, bool feeding);
-/* Call these after closing that end. A failed stage fails cx, but death by SIGPIPE is forgiven
- * where a later stage succeeded; `unwanted` says that we were that later stage. */
+int herd_pipe_start(herd_ctx *cx, herd_pipe *command, const char *text, bool writing);
+/* Waits for the command. A failed stage fails cx, but death by SIGPIPE is forgiven where a later
+ * stage succeeded; `unwanted` says that the caller was that later stage. */
 void herd_pipe_wait(herd_ctx *cx, herd_pipe *command, bool unwanted);
 void herd_pipe_abandon(herd_pipe *command);
 

@@ -1,5 +1,5 @@
-/* The code of HERD_QUARTILES. A column's bytes 0, 64, 192 and 255 stand for its minimum, lower and
- * upper quartile and maximum, and the bytes between them for equal steps. */
+/* The encoding of HERD_QUARTILES, Kaldi's CM format. A column's bytes 0, 64, 192 and 255 stand for
+ * its minimum, lower and upper quartile and maximum, and the bytes between them for equal steps. */
 #ifndef HERD_IO_QUARTILES_H
 #define HERD_IO_QUARTILES_H
 

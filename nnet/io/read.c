@@ -1,4 +1,4 @@
-/* Kaldi's basic types, on top of the input buffer. */
+/* Reads Kaldi's basic types (tokens, numbers and integer vectors) from the input buffer. */
 #include <errno.h>
 #include <limits.h>
 #include <math.h>

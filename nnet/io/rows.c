@@ -1,4 +1,4 @@
-/* Making packed matrices from the rows of others. */
+/* Makes general matrices from the rows of others: ranges, selections and stacks. */
 #include <limits.h>
 #include <string.h>
 
@@ -38,7 +38,8 @@ static herd_general_matrix sparse_rows(herd_ctx *cx, herd_arena *arena,
                (const herd_entry *)m->data +
                    m->starts[rows ? rows[i] : nearest(first + i, m->rows)],
                (starts[i + 1] - starts[i]) * sizeof *entries);
-    return (herd_general_matrix){HERD_SPARSE, count, m->cols, 0, 0, entries, starts};
+    return (herd_general_matrix){
+        .format = HERD_SPARSE, .rows = count, .cols = m->cols, .data = entries, .starts = starts};
 }
 
 herd_general_matrix herd_general_matrix_rows(herd_ctx *cx, herd_arena *arena,
@@ -70,7 +71,7 @@ herd_general_matrix herd_general_matrix_rows(herd_ctx *cx, herd_arena *arena,
 
 static herd_mat new_plain(herd_ctx *cx, herd_arena *arena, int rows, int cols) {
     float *v = HERD_ARENA_NEW(cx, arena, float, (size_t)rows *cols);
-    return v ? (herd_mat){v, rows, cols, cols} : (herd_mat){0};
+    return v ? (herd_mat){.v = v, .rows = rows, .cols = cols, .stride = cols} : (herd_mat){0};
 }
 
 herd_general_matrix herd_general_matrix_pick(herd_ctx *cx, herd_arena *arena,
@@ -96,7 +97,8 @@ static herd_general_matrix stack_sparse(herd_ctx *cx, herd_arena *arena,
         for (int r = 1; r <= m->rows; r++)
             starts[row + r] = starts[row] + m->starts[r];
     }
-    return (herd_general_matrix){HERD_SPARSE, row, parts->cols, 0, 0, entries, starts};
+    return (herd_general_matrix){
+        .format = HERD_SPARSE, .rows = row, .cols = parts->cols, .data = entries, .starts = starts};
 }
 
 herd_general_matrix herd_general_matrix_stack(herd_ctx *cx, herd_arena *arena,

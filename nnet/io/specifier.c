@@ -40,7 +40,7 @@ bool herd_parse_specifier(const char *text, herd_specifier *specifier) {
 }
 
 static herd_name invalid(const char *why) {
-    return (herd_name){HERD_NAME_INVALID, why, 0, -1};
+    return (herd_name){.kind = HERD_NAME_INVALID, .text = why, .offset = -1};
 }
 
 static herd_name trimmed_command(const char *text, int length) {
@@ -48,14 +48,18 @@ static herd_name trimmed_command(const char *text, int length) {
         text++;
     while (length && isspace((unsigned char)text[length - 1]))
         length--;
-    return length ? (herd_name){HERD_NAME_COMMAND, text, length, -1}
+    return length ? (herd_name){.kind = HERD_NAME_COMMAND,
+                                .text = text,
+                                .length = length,
+                                .offset = -1}
                   : invalid("the command is empty");
 }
 
 herd_name herd_parse_name(const char *name, bool writing) {
     int length = (int)strlen(name), last = length - 1;
     if (!length || !strcmp(name, "-"))
-        return (herd_name){HERD_NAME_STANDARD, name, length, -1};
+        return (herd_name){
+            .kind = HERD_NAME_STANDARD, .text = name, .length = length, .offset = -1};
     herd_specifier specifier;
     if (herd_parse_specifier(name, &specifier))
         return invalid("this names a table, where one file is expected");
@@ -70,8 +74,11 @@ herd_name herd_parse_name(const char *name, bool writing) {
         return invalid("a file name cannot start or end with white space");
     const char *colon = strrchr(name, ':');
     if (!colon || !colon[1] || colon[1 + strspn(colon + 1, "0123456789")])
-        return (herd_name){HERD_NAME_FILE, name, length, -1};
+        return (herd_name){.kind = HERD_NAME_FILE, .text = name, .length = length, .offset = -1};
     if (writing)
         return invalid("an offset cannot be written to");
-    return (herd_name){HERD_NAME_FILE, name, (int)(colon - name), strtoll(colon + 1, NULL, 10)};
+    return (herd_name){.kind = HERD_NAME_FILE,
+                       .text = name,
+                       .length = (int)(colon - name),
+                       .offset = strtoll(colon + 1, NULL, 10)};
 }

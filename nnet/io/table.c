@@ -1,4 +1,4 @@
-/* Reading tables, in order and by key. */
+/* Reads Kaldi's tables, in order and by key. */
 #include "io/table.h"
 
 #include <search.h>
@@ -17,7 +17,7 @@ struct herd_table_reader {
      * a failure. It owns .data and the contexts of the values. */
     herd_ctx *work;
     herd_in *data, *list;
-    herd_ctx *value, *line; /* Own the last value, and its line of the list. */
+    herd_ctx *value, *line; /* These own the last value and its line of the scp file. */
     bool ended;
     char key[HERD_MAX_TOKEN + 1], good_key[HERD_MAX_TOKEN + 1];
 };
@@ -98,7 +98,7 @@ static bool read_from_place(herd_table_reader *t, const char *key, const char *p
            check_work(t, herd_format(t->work, " (for the key %s of %s)", key, t->spec.target));
 }
 
-static const char *next_in_list(herd_table_reader *t, void *value) {
+static const char *next_in_scp(herd_table_reader *t, void *value) {
     for (;;) {
         herd_ctx_free(t->line);
         t->list->cx = t->line = herd_ctx_new(t->cx);
@@ -136,7 +136,7 @@ static const char *next_in_archive(herd_table_reader *t, void *value) {
 const char *herd_table_next(herd_table_reader *t, void *value) {
     if (t->ended || herd_error(t->cx))
         return NULL;
-    const char *key = t->list ? next_in_list(t, value) : next_in_archive(t, value);
+    const char *key = t->list ? next_in_scp(t, value) : next_in_archive(t, value);
     t->ended = !key;
     return key;
 }
@@ -168,7 +168,7 @@ typedef struct {
 struct herd_lookup {
     herd_table_reader *table;
     herd_scp scp;
-    entry last;        /* The last one read. */
+    entry last;        /* The last entry that was read. */
     void *earlier;     /* A search tree of all entries read, unless they cannot be wanted again. */
     const char *asked; /* The key of the last call. */
 };
@@ -222,7 +222,7 @@ static void remember_last(herd_lookup *lookup) {
                   found ? "the key occurs twice" : "not enough memory");
 }
 
-static void read_on(herd_lookup *lookup) {
+static void read_next_entry(herd_lookup *lookup) {
     herd_table_reader *t = lookup->table;
     if (!(lookup->last.key = herd_table_next(t, lookup->last.value)))
         return;
@@ -246,7 +246,7 @@ static const void *find_in_archive(herd_lookup *lookup, const char *key) {
     entry **known = tfind(&(entry){key, NULL}, &lookup->earlier, by_key);
     if (known)
         return (*known)->value;
-    for (; !herd_error(t->cx) && !t->ended; read_on(lookup)) {
+    for (; !herd_error(t->cx) && !t->ended; read_next_entry(lookup)) {
         int order = lookup->last.key ? strcmp(lookup->last.key, key) : -1;
         if (order == 0 || (order > 0 && t->spec.sorted))
             return order == 0 ? lookup->last.value : NULL;

@@ -1,4 +1,4 @@
-/* The kinds of value that tables hold. */
+/* The types of value that tables hold, as declared in table.h. */
 #include <stdio.h>
 #include <string.h>
 

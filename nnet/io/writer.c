@@ -1,4 +1,4 @@
-/* Writing tables. */
+/* Writes Kaldi's tables: an archive, an archive with its scp, or the files that an scp names. */
 #include <string.h>
 
 #include "io/scp.h"
