@@ -43,15 +43,18 @@ static bool parse(herd_ctx *cx, char **argv, settings *s) {
         HERD_OPT("num-frames-overlap", &s->overlap, "frames that usual chunks should share"),
         HERD_OPT("left-context", &f->left, "input frames before each chunk"),
         HERD_OPT("right-context", &f->right, "input frames after each chunk"),
-        HERD_OPT("left-context-initial", &f->left_initial, "the same for a first chunk, if >= 0"),
-        HERD_OPT("right-context-final", &f->right_final, "the same for a last chunk, if >= 0"),
+        HERD_OPT("left-context-initial", &f->left_initial,
+                 "input frames before an utterance's first chunk, unless negative"),
+        HERD_OPT("right-context-final", &f->right_final,
+                 "input frames after an utterance's last chunk, unless negative"),
         HERD_OPT("frame-subsampling-factor", &f->subsampling, "input frames for each target"),
         HERD_OPT("compress", &f->compress, "compress the matrices, with loss"),
         HERD_OPT("online-ivectors", &s->ivectors, "table of i-vector matrices"),
-        HERD_OPT("ivectors", &s->ivectors, "the same as --online-ivectors"),
+        HERD_OPT("ivectors", &s->ivectors, "another name for --online-ivectors"),
         HERD_OPT("online-ivector-period", &f->ivector_period, "frames for each i-vector"),
         HERD_OPT("length-tolerance", &s->ivector_tolerance, "frames by which i-vectors may be off"),
-        HERD_OPT("targets-length-tolerance", &s->target_tolerance, "the same for the targets"),
+        HERD_OPT("targets-length-tolerance", &s->target_tolerance,
+                 "frames by which the targets may be off"),
         HERD_OPT("srand", &s->seed, "seed for the random choices"),
         HERD_ARG("features", &s->features, "rspecifier of the feature matrices"),
         HERD_ARG("targets", &s->targets,
@@ -119,8 +122,11 @@ static void get_egs(herd_ctx *cx, char **argv, bool dense) {
         const char *flaw = find_flaw(scratch, &s, &u);
         herd_chunks chunks =
             flaw ? (herd_chunks){0} : herd_cut(scratch, chunker, u.features.rows, &rng);
-        if (!chunks.n && !herd_error(cx))
-            HERD_WARN("Skipping the utterance %s: %s", u.key, flaw ? flaw : "it is too short");
+        if (!chunks.n && !flaw)
+            flaw = herd_format(scratch, "it is too short, with %d frames, for --num-frames=%s",
+                               u.features.rows, s.sizes);
+        if (flaw && !herd_error(cx))
+            HERD_WARN("Skipping the utterance %s: %s", u.key, flaw);
         herd_write_chunks(scratch, writer, &s.format, &u, chunks, &rng);
         total.utterances++;
         total.skipped += !chunks.n;

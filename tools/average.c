@@ -38,7 +38,7 @@ void herd_main_average(herd_ctx *cx, char **argv) {
         HERD_OPT("weights", &weights_text, "a weight for each model, separated by colons"),
         HERD_IGNORED("num-threads", int),
         HERD_ARG_LIST("nnet-in", &models, "models of one shape"),
-        HERD_ARG("nnet-out", &dst, "where to write their average"),
+        HERD_ARG("nnet-out", &dst, "where to write the average"),
     };
     if (!herd_parse_args(cx, argv, opts, HERD_LEN(opts)))
         return;

@@ -104,6 +104,17 @@ static herd_forwarder *start(job *j, herd_device_options device_options) {
         HERD_EACH (prior, j->log_priors)
             *prior = logf(*prior);
     }
+    int ivector_dim = herd_nnet_dim(am.net, HERD_NODE_INPUT, "ivector");
+    if (ivector_dim > 0 && !j->ivector_table)
+        herd_fail(cx,
+                  "%s takes i-vectors of dimension %d: give --online-ivectors and "
+                  "--online-ivector-period, or --ivectors",
+                  j->model, ivector_dim);
+    if (ivector_dim <= 0 && j->ivector_table)
+        herd_fail(cx, "%s takes no i-vectors: leave out --%sivectors", j->model,
+                  *j->ivectors ? "" : "online-");
+    if (herd_error(cx))
+        return NULL;
     herd_nnet_prepare_for_test(am.net);
     herd_forwarder *forwarder = herd_forwarder_new(cx, dev, am.net, j->chunking);
     herd_blame(cx, "%s", j->model);
@@ -148,21 +159,23 @@ void herd_main_compute(herd_ctx *cx, char **argv) {
     const herd_opt opts[] = {
         HERD_ABOUT("Writes a network's output for each utterance, with every test mode on."),
         HERD_OPT("use-priors", &j.use_priors, "subtract the logarithms of a .mdl's priors"),
-        HERD_OPT("acoustic-scale", &j.scale, "then multiply by this"),
-        HERD_OPT("apply-exp", &j.apply_exp, "then take the exponential"),
+        HERD_OPT("acoustic-scale", &j.scale, "multiply the output by this, after any priors"),
+        HERD_OPT("apply-exp", &j.apply_exp, "write the exponential of the scaled output"),
         HERD_OPT("frames-per-chunk", &k->frames, "input frames that are computed as one sequence"),
         HERD_OPT("frame-subsampling-factor", &k->subsampling, "input frames for each output frame"),
         HERD_OPT("extra-left-context", &k->extra_left, "more frames before each chunk"),
         HERD_OPT("extra-right-context", &k->extra_right, "more frames after each chunk"),
         HERD_OPT("extra-left-context-initial", &k->extra_left_initial,
-                 "unless negative, the value for an utterance's first chunk"),
+                 "more frames before an utterance's first chunk, unless negative"),
         HERD_OPT("extra-right-context-final", &k->extra_right_final,
-                 "unless negative, the value for an utterance's last chunk"),
-        HERD_OPT("ivectors", &j.ivectors, "rspecifier of a vector for each utterance or speaker"),
+                 "more frames after an utterance's last chunk, unless negative"),
+        HERD_OPT("ivectors", &j.ivectors,
+                 "rspecifier of an i-vector for each utterance or speaker"),
         HERD_OPT("utt2spk", &j.utt2spk, "rspecifier of the speakers, if --ivectors is by speaker"),
         HERD_OPT("online-ivectors", &j.online_ivectors,
-                 "rspecifier of a matrix for each utterance"),
-        HERD_OPT("online-ivector-period", &k->ivector_period, "frames for each row of those"),
+                 "rspecifier of a matrix of i-vectors for each utterance"),
+        HERD_OPT("online-ivector-period", &k->ivector_period,
+                 "frames for each row of --online-ivectors"),
         HERD_IGNORED("debug-computation", bool),
         herd_device_flags(cx, &device_options),
         HERD_ARG("nnet-in", &j.model, "network or acoustic model"),

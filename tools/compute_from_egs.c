@@ -40,7 +40,7 @@ void herd_main_compute_from_egs(herd_ctx *cx, char **argv) {
         herd_device_flags(cx, &device_options),
         HERD_ARG("raw-nnet-in", &model, "network to compute"),
         HERD_ARG("examples", &examples, "rspecifier of the examples, merged or not"),
-        HERD_ARG("matrices-out", &dst, "wspecifier of a matrix for each"),
+        HERD_ARG("matrices-out", &dst, "wspecifier of a matrix for each example"),
     };
     if (!herd_parse_args(cx, argv, opts, HERD_LEN(opts)))
         return;

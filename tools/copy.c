@@ -20,15 +20,16 @@ static bool parse(herd_ctx *cx, char **argv, changes *c, const herd_opt *own, in
         HERD_GROUP(own, count),
         HERD_OPT("binary", &c->binary, "write binary rather than text"),
         HERD_OPT("nnet-config", &c->config, "config whose nodes and components to add or replace"),
-        HERD_OPT("learning-rate", &c->learning_rate,
-                 "unless negative, the rate of each component before its own factor"),
+        HERD_OPT(
+            "learning-rate", &c->learning_rate,
+            "set each component's learning rate to this times its own factor, unless negative"),
         HERD_OPT("scale", &c->scale, "multiply the parameters and statistics by this"),
         HERD_OPT("edits-config", &c->edits_file, "file of edit directives, one a line"),
         HERD_OPT("edits", &c->edits, "edit directives, separated by ;"),
         HERD_OPT("prepare-for-test", &c->for_test,
                  "set every test mode, and merge neighbouring affine components"),
         HERD_ARG("nnet-in", &c->src, "model to read"),
-        HERD_ARG("nnet-out", &c->dst, "where to write it"),
+        HERD_ARG("nnet-out", &c->dst, "where to write the model"),
     };
     return herd_parse_args(cx, argv, opts, HERD_LEN(opts));
 }
@@ -73,7 +74,8 @@ void herd_main_am_copy(herd_ctx *cx, char **argv) {
     const herd_opt opts[] = {
         HERD_ABOUT("Copies an acoustic model, and may change or replace its network."),
         HERD_OPT("raw", &raw, "write the network alone"),
-        HERD_OPT("set-raw-nnet", &new_net, "first replace the network by this one"),
+        HERD_OPT("set-raw-nnet", &new_net,
+                 "replace the model's network by this one, before any other change"),
         HERD_IGNORED("convert-repeated-to-block", bool),
     };
     changes c;

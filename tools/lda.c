@@ -13,7 +13,7 @@ void herd_main_acc_lda_stats(herd_ctx *cx, char **argv) {
         HERD_OPT("binary", &binary, "write binary rather than text"),
         HERD_OPT("rand-prune", &settings.prune,
                  "raise smaller weights to this or drop them, at random, to save time"),
-        HERD_OPT("srand", &settings.seed, "seed of that pruning"),
+        HERD_OPT("srand", &settings.seed, "seed for --rand-prune"),
         HERD_ARG("raw-nnet-in", &settings.model, "network whose output is to be transformed"),
         HERD_ARG("examples", &settings.examples, "rspecifier of the examples"),
         HERD_ARG("lda-stats-out", &dst, "where to write the statistics, for sum-lda-accs"),

@@ -66,9 +66,10 @@ void herd_main_show_progress(herd_ctx *cx, char **argv) {
     const herd_opt opts[] = {
         HERD_ABOUT("Shows how far each component moved between two networks and, given examples, "
                    "how much of the change in objective is due to it."),
-        HERD_OPT("num-segments", &p.segments, "points between the two at which to take gradients"),
-        HERD_OPT("compute-accuracy", &p.accuracy, "log the accuracy at each point"),
-        HERD_OPT("compute-per-dim-accuracy", &p.per_class, "log that for each class too"),
+        HERD_OPT("num-segments", &p.segments,
+                 "points between the two models at which to take gradients"),
+        HERD_OPT("compute-accuracy", &p.accuracy, "log the accuracy wherever a gradient is taken"),
+        HERD_OPT("compute-per-dim-accuracy", &p.per_class, "log the accuracy of each class"),
         HERD_IGNORED("debug-computation", bool),
         herd_device_flags(cx, &device_options),
         HERD_ARG("old-nnet-in", &p.old_name, "the earlier model"),

@@ -31,7 +31,7 @@ void herd_main_compute_prob(herd_ctx *cx, char **argv) {
         HERD_ABOUT("Logs a network's objective and accuracy on merged examples."),
         HERD_OPT("compute-accuracy", &accuracy,
                  "log the share of frames whose best class is right"),
-        HERD_OPT("compute-per-dim-accuracy", &per_class, "log that for each class too"),
+        HERD_OPT("compute-per-dim-accuracy", &per_class, "log the accuracy of each class"),
         herd_scoring_options(cx, &scoring),
         HERD_ARG("raw-model-in", &scoring.model, "network to score"),
         HERD_ARG("examples", &scoring.egs, "rspecifier of the minibatches"),

@@ -1,5 +1,7 @@
 #include "base/options.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -154,12 +156,23 @@ const char *herd_opt_text(herd_ctx *cx, const herd_opt *row) {
     return herd_format(cx, "--%s=%s", row->name, show_value(cx, row));
 }
 
+/* As in Kaldi, -1 and the ends of an int's range stand for an option that was not given. */
+static const char *show_default(herd_ctx *cx, const herd_opt *row) {
+    const char *text = show_value(cx, row);
+    int number;
+    bool unset =
+        herd_parse_int(text, &number) && (number == -1 || number == INT_MIN || number == INT_MAX);
+    return unset ? "none" : text;
+}
+
 static const char *usage(parser *p) {
     herd_text text = herd_text_new(p->cx);
     HERD_EACH (row, p->rows)
         if (row->type == HERD_OPT_ABOUT)
             herd_text_printf(&text, "%s\n\n", row->help);
-    herd_text_printf(&text, "Usage: %s [options]", herd_logging.program);
+    bool subcommand = strcmp(program_invocation_short_name, herd_logging.program) != 0;
+    herd_text_printf(&text, "Usage: %s%s [options]", subcommand ? "herd " : "",
+                     herd_logging.program);
     HERD_EACH (row, p->rows) {
         if (row->type == HERD_OPT_OPTIONAL_ARG)
             herd_text_printf(&text, " [<%s>]", row->name);
@@ -174,7 +187,7 @@ static const char *usage(parser *p) {
     HERD_EACH (row, p->rows)
         if (is_option(row) && row->value)
             herd_text_printf(&text, "  --%-26s : %s (%s, default = %s)\n", row->name, row->help,
-                             type_names[row->type], show_value(p->cx, row));
+                             type_names[row->type], show_default(p->cx, row));
     const char *heading = "\nKaldi's options that have no effect on results:\n";
     HERD_EACH (row, p->rows)
         if (is_option(row) && !row->value) {

@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
     herd_filter filter;
+    const char *sizes;
     herd_size_rules rules;
     bool compress, multilingual;
     HERD_LIST(queue) queues;
@@ -155,12 +156,27 @@ static herd_eg *next(herd_filter *filter) {
     return NULL;
 }
 
+static void fail_for_too_few(merger *m) {
+    const queue *fullest = m->queues.v;
+    HERD_EACH (q, m->queues)
+        fullest = q->waiting.n > fullest->waiting.n ? q : fullest;
+    const herd_filter *first = &m->filter;
+    while (first->source && first->source->input)
+        first = first->source;
+    herd_fail(m->filter.cx,
+              "%s: too few examples for a minibatch: --minibatch-size=%s allows none as small as "
+              "%d, which is the most that have one shape. Give a range of sizes, such as 1:%d",
+              first->input, m->sizes, fullest->waiting.n, fullest->full_size);
+}
+
 static bool report(herd_filter *filter) {
     merger *m = (merger *)filter;
     HERD_LOG("Merged %lld examples of %d structure%s into %lld minibatches, and dropped %lld that "
              "filled none",
              m->merged, m->queues.n, m->queues.n == 1 ? "" : "s", filter->given,
              filter->taken - m->merged);
+    if (!filter->given && m->queues.n)
+        fail_for_too_few(m);
     return filter->given > 0;
 }
 
@@ -189,6 +205,7 @@ herd_filter *herd_merge_filter(herd_ctx *cx, char **argv, herd_egs_kind kind,
     };
     if (!parse(cx, argv, opts, HERD_LEN(opts)))
         return NULL;
+    m->sizes = sizes;
     m->rules = herd_parse_sizes(cx, sizes);
     return &m->filter;
 }

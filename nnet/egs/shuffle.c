@@ -119,7 +119,7 @@ herd_filter *herd_shuffle_filter(herd_ctx *cx, char **argv, herd_egs_kind kind,
     *s = (sampler){.filter.report = report_shuffle, .random_order = true};
     const herd_opt opts[] = {
         HERD_ABOUT("Copies examples in random order."),
-        HERD_OPT("buffer-size", &s->size, "hold only this many at a time; 0 holds all"),
+        HERD_OPT("buffer-size", &s->size, "examples to hold at a time; 0 holds all"),
     };
     if (!parse_sampler(cx, s, argv, parse, opts, HERD_LEN(opts)))
         return NULL;
@@ -137,8 +137,8 @@ herd_filter *herd_subset_filter(herd_ctx *cx, char **argv, herd_egs_kind kind,
                    .random_order = true};
     const herd_opt opts[] = {
         HERD_ABOUT("Copies a random subset of the examples."),
-        HERD_OPT("n", &s->size, "how many to keep"),
-        HERD_OPT("randomize-order", &s->random_order, "shuffle them too"),
+        HERD_OPT("n", &s->size, "the number of examples to keep"),
+        HERD_OPT("randomize-order", &s->random_order, "shuffle the examples that are kept"),
     };
     return parse_sampler(cx, s, argv, parse, opts, HERD_LEN(opts)) ? &s->filter : NULL;
 }

@@ -30,8 +30,13 @@ const herd_component_type *herd_component_type_find(herd_ctx *cx, const char *ty
     for (int i = 0; i < HERD_LEN(kinds); i++)
         if (!strcmp(kinds[i]->type, type))
             return kinds[i];
-    herd_fail(cx, "Herd has no component type '%.60s'. If it is spelt right, " HERD_USE_KALDI,
-              type);
+    static const char *const only_in_kaldi[] = {"CompositeComponent", "DistributeComponent",
+                                                "NaturalGradientRepeatedAffineComponent",
+                                                "RepeatedAffineComponent"};
+    for (int i = 0; i < HERD_LEN(only_in_kaldi); i++)
+        if (!strcmp(only_in_kaldi[i], type))
+            herd_fail(cx, "Herd has no component type '%s'. " HERD_USE_KALDI, type);
+    herd_fail(cx, "nnet3 has no component type '%.60s'", type);
     return NULL;
 }
 

@@ -62,9 +62,41 @@ static void read_component(herd_in *in, herd_nnet *net, herd_ctx *scratch) {
     }
 }
 
+/* Says what comes next, if it is one of the things that are mistaken for a network; or NULL. */
+static const char *other_kind(herd_in *in) {
+    static const struct {
+        const char *token, *kind;
+    } kinds[] = {
+        {"<DIMENSION>", "a GMM model"},
+        {"<DiagGMM>", "a GMM"},
+        {"<FullGMM>", "a GMM"},
+        {"<SGMM>", "an SGMM model"},
+        {"<IvectorExtractor>", "an i-vector extractor"},
+        {"ContextDependency", "a decision tree"},
+        {"<Topology>", "an HMM topology"},
+        {"input-node", "a config for nnet3-init"},
+        {"component", "a config for nnet3-init"},
+    };
+    for (int i = 0; i < HERD_LEN(kinds); i++)
+        if (!strcmp(herd_peek_token(in), kinds[i].token))
+            return kinds[i].kind;
+    if (herd_accept(in, "<Nnet>"))
+        return strcmp(herd_peek_token(in), "<NumComponents>") ? "an nnet1 model" : "an nnet2 model";
+    return NULL;
+}
+
+static void refuse_other_kinds(herd_in *in) {
+    const char *kind = other_kind(in);
+    if (kind)
+        herd_fail(in->cx, "%s is %s, and not an nnet3 model", in->name, kind);
+    if (!herd_in_has(in, 1) && !herd_in_offset(in))
+        herd_fail(in->cx, "%s is empty, where an nnet3 model was expected", in->name);
+}
+
 herd_nnet *herd_read_nnet(herd_in *in) {
     herd_nnet *net = herd_nnet_new(in->cx);
     herd_ctx *scratch = herd_ctx_new(in->cx);
+    refuse_other_kinds(in);
     herd_expect(in, "<Nnet3>");
     const char *nodes = read_node_lines(in, scratch);
     herd_expect(in, "<NumComponents>");
@@ -109,7 +141,10 @@ void herd_check_priors(herd_ctx *cx, const herd_nnet *net, herd_vec priors) {
 }
 
 herd_am herd_read_am(herd_in *in) {
+    refuse_other_kinds(in);
     herd_am am = {.transitions = herd_read_transition_model(in)};
+    if (!*herd_peek_token(in) && !herd_in_has(in, 1))
+        herd_fail(in->cx, "%s is a transition model alone, without a network", in->name);
     am.net = herd_read_nnet(in);
     herd_expect(in, "<LeftContext>");
     herd_read_int(in);

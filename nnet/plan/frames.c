@@ -30,9 +30,29 @@ static const herd_port *port_of(const herd_graph *g, int node) {
     return NULL;
 }
 
+/* Adds the network's context to a message, and the remedy if the examples have less. */
+static void add_context(herd_text *text, const herd_graph *g, const herd_port *output) {
+    herd_ctx *apart = herd_ctx_new(NULL);
+    int left, right, modulus;
+    bool known = herd_nnet_context(apart, g->net, &left, &right, &modulus);
+    herd_ctx_free(apart);
+    const herd_port *input = port_of(g, herd_nnet_find_node(g->net, "input"));
+    if (!known || !input || !input->frames)
+        return;
+    herd_text_printf(text, "; the network's context is %d frames to the left and %d to the right",
+                     left, right);
+    if (output->times[0] - input->times[0] < left ||
+        input->times[input->frames - 1] - output->times[output->frames - 1] < right)
+        herd_text_printf(text,
+                         ". The chunks are too short for this network: make the examples again, "
+                         "with at least --left-context=%d --right-context=%d",
+                         left, right);
+}
+
+/* Fails with the reason why frame t of an output cannot be computed. */
 static void explain_gap(const herd_graph *g, const herd_port *output, int t) {
     herd_text text = herd_text_new(g->cx);
-    bool absent = false;
+    bool absent = false, no_ivectors = false;
     for (int node = 0; node < g->net->nodes.n; node++) {
         const herd_port *port = port_of(g, node);
         if (g->net->nodes.v[node].type != HERD_NODE_INPUT)
@@ -44,14 +64,12 @@ static void explain_gap(const herd_graph *g, const herd_port *output, int t) {
         else
             herd_text_printf(&text, "is missing");
         absent |= !port;
+        no_ivectors |= !port && !strcmp(g->net->nodes.v[node].name, "ivector");
     }
-    herd_ctx *apart = herd_ctx_new(NULL);
-    int left, right, modulus;
-    if (herd_nnet_context(apart, g->net, &left, &right, &modulus))
-        herd_text_printf(&text,
-                         "; the network's context is %d frames to the left and %d to the right",
-                         left, right);
-    herd_ctx_free(apart);
+    add_context(&text, g, output);
+    if (no_ivectors)
+        herd_text_printf(&text, ". The network takes i-vectors: make the examples with "
+                                "--online-ivectors, or in a recipe --feat.online-ivector-dir");
     herd_fail(g->cx, "too little %s for frame %d of '%s': %s", absent ? "input" : "context", t,
               g->net->nodes.v[output->node].name, text.v);
 }

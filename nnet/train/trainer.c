@@ -50,7 +50,7 @@ herd_opt herd_trainer_flags(herd_ctx *cx, herd_train_settings *s) {
         HERD_OPT("optimization.max-deriv-time", &s->max_deriv_time,
                  "drop derivatives after this frame"),
         HERD_OPT("optimization.max-deriv-time-relative", &s->max_deriv_time_relative,
-                 "the same, counted from the last output frame"),
+                 "drop derivatives this many frames after the last output frame"),
         HERD_OPT("print-interval", &s->print_interval, "minibatches between lines of progress"),
         HERD_OPT("srand", &s->seed, "seed for dropout, self-repair and sampling"),
         HERD_IGNORED("read-cache", const char *),

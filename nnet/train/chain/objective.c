@@ -53,7 +53,8 @@ herd_opt herd_chain_options(herd_ctx *cx, herd_chain_settings *s) {
         HERD_OPT("out-of-range-regularize", &s->out_of_range,
                  "the weight of a penalty on outputs beyond 30 either way"),
         HERD_OPT("lwf-scale", &s->lwf_scale, "learning without forgetting, which must be 0"),
-        HERD_OPT("lwf-den-scale", &s->lwf_den_scale, "its variant, which must be 0"),
+        HERD_OPT("lwf-den-scale", &s->lwf_den_scale,
+                 "learning without forgetting on the denominator, which must be 0"),
         HERD_IGNORED("numerator-graph-threads", int),
     };
     return HERD_GROUP_OF(cx, opts);

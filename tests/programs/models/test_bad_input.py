@@ -52,9 +52,7 @@ CONFIGS = {
         "TanhComponent dim=3\ncomponent-node name=n component=c input=input"
     ),
     "line 2: there is no component 'c'": "component-node name=n component=c input=input",
-    "no component type 'CompositeComponent'. If it is spelt right, Kaldi can do this": component(
-        "CompositeComponent"
-    ),
+    "no component type 'CompositeComponent'. Kaldi can do this": component("CompositeComponent"),
     "line 2: component c: dims=3 has no meaning here": component("TanhComponent dim=3 dims=3"),
     "line 2: component c: output-dim= is missing": component("AffineComponent input-dim=2"),
     "scale=0,5: expected a number": component("BackpropTruncationComponent dim=2 scale=0,5"),
@@ -145,9 +143,7 @@ COMPUTE = "nnet3-compute --use-gpu=no"
 ONLINE = "--online-ivectors=ark:$M/ivectors.ark --online-ivector-period"
 FEATURES = "$M/2.raw ark:$M/feats.ark ark:out"
 COMPUTATIONS = {
-    "utterance long: the i-vectors have dimension 0, but the network takes 2": (
-        f"{COMPUTE} {FEATURES}"
-    ),
+    "2.raw takes i-vectors of dimension 2: give --online-ivectors": f"{COMPUTE} {FEATURES}",
     "utterance long: the features have dimension 2, but the network takes 3": (
         f"{COMPUTE} {ONLINE}=10 $M/2.raw ark:$M/ivectors.ark ark:out"
     ),
