@@ -12,10 +12,10 @@
 #include <unistd.h>
 
 #include "cmd/protocol.h"
+#include "cmd/serve.h"
 #include "cmd/shepherd.h"
 #include "os/channel.h"
 #include "os/gpu_lock.h"
-#include "os/process.h"
 
 #define FIRST_LEASE 60.0 /* Seconds. No job starts under it. */
 #define CARD_PERIOD 2    /* Seconds between questions to nvidia-smi. */
@@ -42,23 +42,16 @@ typedef struct {
     double next_beat;
 } agent;
 
-/* Forks. The child's only descriptor above 2 is REPLY_FD, which the parent reads through *channel.
- */
-static pid_t fork_helper(herd_ctx *cx, const char *name, int death_signal, herd_channel **channel) {
+/* The helper's only descriptor above 2 is REPLY_FD, which the agent reads through *channel. */
+static pid_t start_helper(herd_ctx *cx, herd_spawn_options options, herd_channel **channel) {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return -1;
-    pid_t parent = getpid(), pid = fork();
-    if (pid == 0) {
-        prctl(PR_SET_NAME, name);
-        prctl(PR_SET_PDEATHSIG, death_signal);
-        if (getppid() != parent)
-            _exit(1);
-        setpgid(0, 0);
-        dup3(ends[1], REPLY_FD, O_CLOEXEC);
-        herd_close_from(REPLY_FD + 1);
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        herd_fail(cx, "cannot start a process: %m");
         return 0;
     }
+    options.fds[0] = (herd_redirect)HERD_REDIRECT(REPLY_FD, ends[1]);
+    options.close_others = options.new_group = true;
+    pid_t pid = herd_spawn(cx, &options);
     close(ends[1]);
     *channel = herd_channel_new(cx, ends[0], ends[0]);
     return pid;
@@ -79,8 +72,8 @@ static void describe_pc(herd_msg *hello, herd_cards cards) {
 }
 
 /* nvidia-smi can take seconds, so a process of its own asks it. */
-static _Noreturn void watch_cards(herd_ctx *cx) {
-    herd_reset_signals();
+static int watch_cards(void *cx) {
+    fcntl(REPLY_FD, F_SETFD, FD_CLOEXEC);
     double asked = herd_now();
     herd_cards cards = herd_cards_find(cx);
     for (bool first = true;; first = false) {
@@ -93,7 +86,7 @@ static _Noreturn void watch_cards(herd_ctx *cx) {
                 herd_msg_put(m, "busy", card->id);
         herd_msg_put_number(m, "age", herd_now() - asked);
         if (!herd_msg_write(m, REPLY_FD) || !cards.n)
-            _exit(0);
+            return 0;
         herd_ctx_free(round);
         sleep(CARD_PERIOD);
         asked = herd_now();
@@ -121,17 +114,30 @@ static herd_msg *failure(herd_ctx *cx, const char *problem) {
     return reply;
 }
 
+typedef struct {
+    const herd_msg *order;
+    const _Atomic double *lease;
+} shepherd_args;
+
+static int run_shepherd(void *arg) {
+    const shepherd_args *args = arg;
+    fcntl(REPLY_FD, F_SETFD, FD_CLOEXEC);
+    return !herd_msg_write(herd_shepherd_run(herd_ctx_new(NULL), args->order, args->lease),
+                           REPLY_FD);
+}
+
 static void start(agent *a, const herd_msg *order) {
-    shepherd k = {.cx = herd_ctx_new(a->cx), .id = herd_msg_int(order, "id"), .kill_at = INFINITY};
+    shepherd k = {.cx = herd_ctx_new(NULL), .id = herd_msg_int(order, "id"), .kill_at = INFINITY};
     /* Its name lacks "herd" so that killing every herd process by name leaves it to end the job. */
-    k.pid = fork_helper(k.cx, "job-keeper", SIGTERM, &k.channel);
-    if (k.pid == 0)
-        _exit(!herd_msg_write(herd_shepherd_run(k.cx, order, a->lease), REPLY_FD));
-    if (k.pid > 0) {
+    herd_spawn_options options = {.function = run_shepherd,
+                                  .arg = &(shepherd_args){order, a->lease},
+                                  .name = "job-keeper",
+                                  .death_signal = SIGTERM};
+    if ((k.pid = start_helper(k.cx, options, &k.channel))) {
         *HERD_PUSH(a->cx, a->shepherds) = k;
         return;
     }
-    report(a, k.id, failure(k.cx, herd_format(k.cx, "cannot start a process: %m")));
+    report(a, k.id, failure(k.cx, herd_error(k.cx)));
     herd_ctx_free(k.cx);
 }
 
@@ -162,7 +168,7 @@ static shepherd *shepherd_of(agent *a, pid_t pid) {
 static void kill_orphans(agent *a, herd_ctx *cx) {
     double deadline = herd_now() + HERD_BEAT_PERIOD;
     for (bool found = true; found && herd_now() < deadline; usleep(2000)) {
-        herd_ints children = herd_children(cx);
+        herd_ints children = herd_children(cx, HERD_BROKER_NAME);
         found = false;
         HERD_EACH (child, children)
             if (*child != a->card_watcher && !shepherd_of(a, *child)) {
@@ -261,13 +267,13 @@ void herd_serve_agent(herd_ctx *cx, bool remote) {
     int nothing = open("/dev/null", O_RDWR | O_CLOEXEC); /* What jobs get as their input. */
     dup2(nothing, STDIN_FILENO);
     dup2(nothing, STDOUT_FILENO);
-    a.card_watcher = fork_helper(cx, "herd-cards", SIGKILL, &a.cards);
-    if (a.card_watcher == 0)
-        watch_cards(cx);
-    if (a.card_watcher < 0) {
-        herd_fail(cx, "cannot start a process: %m");
+    herd_spawn_options watcher = {.function = watch_cards,
+                                  .arg = cx,
+                                  .name = "herd-cards",
+                                  .death_signal = SIGKILL,
+                                  .default_signals = true};
+    if (!(a.card_watcher = start_helper(cx, watcher, &a.cards)))
         return;
-    }
     while (!a.leaving || a.shepherds.n) {
         herd_ctx *scratch = herd_ctx_new(cx);
         turn(&a, scratch);

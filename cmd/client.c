@@ -9,12 +9,11 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "cmd/machines.h"
 #include "cmd/protocol.h"
-#include "os/process.h"
+#include "cmd/serve.h"
 
 /* Each version has a broker of its own. The locks on the cards keep them apart. */
 #define SOCKET_NAME "broker-" HERD_RUNNER_VERSION ".socket"
@@ -69,23 +68,18 @@ static int open_socket(int folder, bool listening) {
 }
 
 /* The broker keeps none of the caller's files open, or a `| tee` after the caller would hang. */
-static void start_broker(int folder, int listener) {
-    pid_t child = fork();
-    if (child == 0) {
-        int log = openat(folder, LOG_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0600);
-        if (log < 0)
-            log = open("/dev/null", O_WRONLY);
-        if (fork() == 0)
-            herd_become_server((int[]){listener, log, log}, (const char *[]){"broker", NULL},
-                               environ);
-        _exit(0);
-    }
-    if (child > 0)
-        waitpid(child, NULL, 0);
+static void start_broker(herd_ctx *cx, int folder, int listener) {
+    int log = openat(folder, LOG_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
+    const char *argv[] = {"herd", "serve", "broker", NULL};
+    herd_spawn_options options = herd_server_options(argv, listener, log, log);
+    options.detach = true;
+    herd_spawn(cx, &options);
+    if (log >= 0)
+        close(log);
 }
 
 /* Callers take turns here, and the socket listens before the turn ends, so one broker starts. */
-static int connect_or_start(int folder) {
+static int connect_or_start(herd_ctx *cx, int folder) {
     flock(folder, LOCK_EX);
     int fd = open_socket(folder, false);
     if (fd < 0 && (errno == ENOENT || errno == ECONNREFUSED)) {
@@ -93,7 +87,7 @@ static int connect_or_start(int folder) {
         int listener = open_socket(folder, true);
         if (listener >= 0) {
             fd = open_socket(folder, false);
-            start_broker(folder, listener);
+            start_broker(cx, folder, listener);
             close(listener);
         }
     }
@@ -123,7 +117,7 @@ herd_channel *herd_client_send(herd_ctx *cx, const herd_msg *request, bool start
         int fd = open_socket(folder, false);
         if (fd < 0 && !start)
             break;
-        if (fd < 0 && (fd = connect_or_start(folder)) < 0)
+        if (fd < 0 && (fd = connect_or_start(cx, folder)) < 0)
             herd_fail(cx, "%s/" SOCKET_NAME ": %m", path);
         else if (!(channel = hand_over(cx, fd, request)) && tries == MAX_TRIES)
             herd_fail(cx, "the broker does not start; see %s/" LOG_NAME, path);

@@ -4,23 +4,22 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cmd/protocol.h"
+#include "cmd/refresh.h"
 #include "cmd/request.h"
+#include "cmd/serve.h"
 #include "os/channel.h"
 #include "os/gpu_lock.h"
 #include "os/job_log.h"
 #include "os/netfs.h"
-#include "os/process.h"
 
 /* Seconds that a job's background processes, such as `>(gzip >out)`, get after its shell ends. */
 #define STRAGGLER_GRACE 5.0
@@ -106,21 +105,20 @@ static const char *script(job *j) {
     return herd_format(j->cx, ". /dev/fd/%d", fd);
 }
 
-static _Noreturn void become_shell(job *j) {
-    setsid();
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    herd_reset_signals();
-    setpriority(PRIO_PROCESS, 0, herd_msg_int(j->start, "nice"));
-    dup2(j->log.fd, STDOUT_FILENO);
-    dup2(j->log.fd, STDERR_FILENO);
+static pid_t start_shell(job *j) {
     setenv(HERD_JOB_LOG, j->log_path, 1);
     setenv(HERD_GRANTED_GPUS, herd_format(j->cx, "%d", j->card_count), 1);
-    /* Without --norc, bash reads ~/.bashrc whenever it finds itself under sshd. */
-    const char *argv[] = {"bash", "--norc", "-c", script(j), NULL};
-    execvp("bash", (char *const *)argv);
-    execv("/bin/bash", (char *const *)argv);
-    fprintf(stderr, "herd run: cannot run bash: %m\n");
-    _exit(127);
+    int nice = herd_msg_int(j->start, "nice");
+    return herd_spawn(j->cx, &(herd_spawn_options){
+                                 .script = script(j),
+                                 .nice = &nice,
+                                 .fds = {HERD_REDIRECT(STDOUT_FILENO, j->log.fd),
+                                         HERD_REDIRECT(STDERR_FILENO, j->log.fd)},
+                                 .new_session = true,
+                                 .death_signal = SIGKILL,
+                                 .default_signals = true,
+                                 .no_wait = true,
+                             });
 }
 
 /* Reaps what has ended, and tells whether any process of the job is left. */
@@ -129,10 +127,10 @@ static bool any_left(job *j) {
     pid_t pid;
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
         if (pid == j->shell)
-            j->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+            j->status = herd_shell_status(status);
     if (pid < 0 || j->status < 0)
         return pid == 0;
-    herd_ints children = herd_children(j->cx);
+    herd_ints children = herd_children(j->cx, HERD_BROKER_NAME);
     herd_release(children.v);
     return children.n > 0;
 }
@@ -141,7 +139,7 @@ static bool any_left(job *j) {
 static void signal_job(job *j, int number) {
     if (j->status < 0)
         kill(-j->shell, number);
-    herd_ints children = herd_children(j->cx);
+    herd_ints children = herd_children(j->cx, HERD_BROKER_NAME);
     HERD_EACH (child, children)
         herd_signal_child(*child, number);
     herd_release(children.v);
@@ -210,20 +208,15 @@ static void run(job *j) {
     if (herd_error(j->cx))
         return;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    j->shell = fork();
-    if (j->shell == 0)
-        become_shell(j);
-    if (j->shell < 0) {
-        herd_fail(j->cx, "cannot start a process: %m");
+    if (!(j->shell = start_shell(j)))
         return;
-    }
     bool killed = watch(j);
     leave_if_late(j);
     if (killed)
         herd_job_log_note(&j->log, j->cancelled ? "Cancelled"
                                                 : "Killed what the job had left in the background");
     if (killed && j->cancelled && j->status == 0)
-        j->status = 128 + SIGTERM;
+        j->status = HERD_BY_SIGNAL + SIGTERM;
     herd_job_log_close(&j->log, herd_msg_int(j->start, "threads"), j->status);
 }
 
@@ -258,9 +251,9 @@ static herd_msg *run_in_folder(job *j) {
 herd_msg *herd_shepherd_run(herd_ctx *cx, const herd_msg *start, const _Atomic double *lease) {
     const char *name = herd_msg_text(start, "name");
     int number = herd_msg_int(start, "job");
-    job j = {cx,
-             start,
-             lease,
+    job j = {.cx = cx,
+             .start = start,
+             .lease = lease,
              .status = -1,
              .command = herd_for_job(cx, herd_msg_text(start, "command"), name, number),
              .log_path = herd_for_job(cx, herd_msg_text(start, "log"), name, number)};

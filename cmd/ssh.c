@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "os/process.h"
 
 enum { CONNECT_SECONDS = 8 }; /* Unless ~/.ssh/config has a ConnectTimeout. */
 
@@ -81,21 +82,21 @@ static void set_user_and_port(herd_ssh *s) {
  * look that up. Returns the name of a config file that has its answer. */
 static const char *config_for_alias(herd_ssh *s, const char *folder) {
     const char *config = folder ? herd_format(s->cx, "%s/config", folder) : "";
-    FILE *answer = popen(
+    const char *script =
         herd_format(s->cx,
-                    "ssh -G %s%s %s </dev/null | grep -E '^(hostname|user|port|identity(file|agent)"
+                    "ssh -G %s%s %s | grep -E '^(hostname|user|port|identity(file|agent)"
                     "|proxy(command|jump)|userknownhostsfile) '",
                     access(config, R_OK) ? "" : "-F ",
-                    access(config, R_OK) ? "" : herd_shell_quote(s->cx, config), s->spec->host),
-        "re");
-    int fd = memfd_create("config", MFD_CLOEXEC);
-    for (char line[4096]; answer && fgets(line, sizeof line, answer);)
-        if (strncmp(line, "hostname ", 9) || !strchr(line, '_'))
-            dprintf(fd, "%s", line);
+                    access(config, R_OK) ? "" : herd_shell_quote(s->cx, config), s->spec->host);
+    int status, fd = memfd_create("config", MFD_CLOEXEC);
+    herd_strings lines = herd_split(s->cx, herd_output_of(s->cx, script, &status), "\n");
+    HERD_EACH (line, lines)
+        if (strncmp(*line, "hostname ", 9) || !strchr(*line, '_'))
+            dprintf(fd, "%s\n", *line);
         else
             herd_fail(s->cx,
                       "has an underscore in its name, which libssh refuses; list its address");
-    if (!answer || pclose(answer) != 0)
+    if (status != 0)
         herd_fail(s->cx, "is not a name that libssh takes, and `ssh -G` cannot look it up");
     return herd_format(s->cx, "/proc/self/fd/%d", fd);
 }
@@ -103,8 +104,7 @@ static const char *config_for_alias(herd_ssh *s, const char *folder) {
 static void configure(herd_ssh *s) {
     const long timeout = CONNECT_SECONDS;
     const int yes = 1;
-    const char *host_cache = getenv("HOME"),
-               *folder = host_cache ? herd_format(s->cx, "%s/.ssh", host_cache) : NULL;
+    const char *home = getenv("HOME"), *folder = home ? herd_format(s->cx, "%s/.ssh", home) : NULL;
     const char *config = NULL;
     if (folder && access(folder, X_OK) == 0)
         set(s, SSH_OPTIONS_SSH_DIR, folder);

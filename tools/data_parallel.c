@@ -7,6 +7,7 @@
 #include "distributed/local.h"
 #include "egs/filter.h"
 #include "egs/pipeline.h"
+#include "os/file.h"
 #include "os/gpu_lock.h"
 #include "tools/training.h"
 

@@ -7,7 +7,7 @@
 
 #include "cmd/broker/broker.h"
 #include "cmd/protocol.h"
-#include "os/process.h"
+#include "cmd/serve.h"
 
 /* Seconds. */
 #define LOGIN_LIMIT 45.0 /* With the first answers of nvidia-smi. */
@@ -72,7 +72,8 @@ void herd_pc_connect(herd_broker *b, const herd_call *call, const herd_call_host
     herd_pc *pc = call_host->pc;
     const char *herd =
         call_host->line->herd ? call_host->line->herd : herd_msg_text(call->request, "herd");
-    const char *agent[] = {"agent", NULL}, *relay[] = {"link", pc->name, herd, NULL};
+    const char *agent[] = {"herd", "serve", "agent", NULL};
+    const char *relay[] = {"herd", "serve", "link", pc->name, herd, NULL};
     herd_strings env = herd_msg_all(b->turn, call->request, "env");
     *HERD_PUSH(b->turn, env) = NULL;
     pc->tried_at = b->now;
@@ -82,10 +83,10 @@ void herd_pc_connect(herd_broker *b, const herd_call *call, const herd_call_host
         give_up(b, pc, herd_format(b->turn, "cannot be called for want of a socket: %m"), false);
         return;
     }
-    pc->relay = fork();
-    if (pc->relay == 0)
-        herd_become_server((int[]){ends[1], ends[1], STDERR_FILENO}, pc->local ? agent : relay,
-                           (char *const *)env.v);
+    herd_spawn_options options =
+        herd_server_options(pc->local ? agent : relay, ends[1], ends[1], STDERR_FILENO);
+    options.env = env.v;
+    pc->relay = herd_spawn(herd_ctx_apart(b->turn), &options);
     close(ends[1]); /* If there is no child, the channel is closed from the start. */
     pc->relay_cx = herd_ctx_new(pc->cx);
     pc->channel = herd_channel_new(pc->relay_cx, ends[0], ends[0]);

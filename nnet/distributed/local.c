@@ -1,6 +1,5 @@
 #include "distributed/local.h"
 
-#include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +12,7 @@
 
 #include "base/log.h"
 #include "distributed/coordinator.h"
+#include "os/file.h"
 #include "os/gpu_lock.h"
 
 typedef struct {
@@ -22,25 +22,6 @@ typedef struct {
     herd_local_task *task;
     void *arg;
 } plan;
-
-static void remove_folder(void *path) {
-    DIR *folder = opendir(path);
-    for (struct dirent *entry; folder && (entry = readdir(folder));)
-        unlinkat(dirfd(folder), entry->d_name, 0);
-    if (folder)
-        closedir(folder);
-    rmdir(path);
-}
-
-const char *herd_temporary_folder(herd_ctx *cx) {
-    const char *top = getenv("TMPDIR");
-    char *path = herd_format(cx, "%s/herd-XXXXXX", top && *top ? top : "/tmp");
-    if (mkdtemp(path))
-        herd_defer(cx, remove_folder, path);
-    else
-        herd_fail(cx, "cannot make the folder %s: %m", path);
-    return path;
-}
 
 static herd_strings claim_cards(herd_ctx *cx, herd_local_group group) {
     if (!group.gpus)

@@ -20,9 +20,6 @@ typedef void herd_local_task(herd_ctx *cx, herd_rank_info rank_info, void *arg);
 /* The first failure of a member, and its exit status, become the parent's. */
 void herd_local_run(herd_ctx *parent, herd_local_group group, herd_local_task *task, void *arg);
 
-/* A new folder for temporary files. It is removed with them when cx is freed. */
-const char *herd_temporary_folder(herd_ctx *cx);
-
 typedef struct {
     const char *transport; /* As herd_averager_describe gives it, after any fallback. */
     double seconds;        /* For one average. */

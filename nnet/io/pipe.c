@@ -3,46 +3,31 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-enum { REPORT_FD = 63, MAX_STAGES = 64, BY_SIGNAL = 128, NOT_FOUND = 127 };
+#include "os/process.h"
+
+enum { REPORT_FD = 63, MAX_STAGES = 64, NOT_FOUND = 127 };
 
 void herd_widen_pipe(int fd) {
     (void)fcntl(fd, F_SETPIPE_SZ, 1 << 20);
 }
 
 static int spawn_shell(herd_ctx *cx, herd_pipe *command, int theirs, int as, int report) {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, theirs, as);
-    posix_spawn_file_actions_adddup2(&actions, report, REPORT_FD);
-
-    sigset_t none, restored;
-    sigemptyset(&none);
-    sigemptyset(&restored);
-    sigaddset(&restored, SIGPIPE);
-    sigaddset(&restored, SIGXFSZ);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &restored);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
     /* Not pipefail: it changes what && does, and cannot tell SIGPIPE from other failures. */
     char *script =
         herd_format(cx, "{ :; %s\nherd_stages=${PIPESTATUS[*]}; } %d>&-; echo $herd_stages >&%d",
                     command->text, REPORT_FD, REPORT_FD);
-    char *argv[] = {"bash", "--norc", "-c", script, NULL};
-    int error = posix_spawn(&command->pid, "/bin/bash", &actions, &attributes, argv, environ);
-    if (error == ENOENT)
-        error = posix_spawnp(&command->pid, "bash", &actions, &attributes, argv, environ);
+    herd_ctx *attempt = herd_ctx_new(NULL);
+    command->pid =
+        herd_spawn(attempt, &(herd_spawn_options){.script = script,
+                                                  .fds = {HERD_REDIRECT(as, theirs),
+                                                          HERD_REDIRECT(REPORT_FD, report)}});
+    int error = command->pid ? 0 : errno;
+    herd_ctx_free(attempt);
     herd_release(script);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
     return error;
 }
 
@@ -75,24 +60,22 @@ int herd_pipe_start(herd_ctx *cx, herd_pipe *command, const char *text, bool fee
 
 /* Returns the number of stages, and gives each one's status as the shell numbers it. */
 static int reap(herd_pipe *command, int statuses[MAX_STAGES]) {
-    int status = 0, count = 0;
-    while (waitpid(command->pid, &status, 0) < 0 && errno == EINTR) {
-    }
+    int status = herd_wait(command->pid), count = 0;
     char report[4 * MAX_STAGES + 1] = "";
     if (read(command->report, report, sizeof report - 1) > 0)
         for (char *at = report; *at && *at != '\n' && count < MAX_STAGES;)
             statuses[count++] = (int)strtol(at, &at, 10);
     if (!count)
-        statuses[count++] = WIFEXITED(status) ? WEXITSTATUS(status) : BY_SIGNAL + WTERMSIG(status);
+        statuses[count++] = status;
     close(command->report);
     command->pid = 0;
     return count;
 }
 
 static const char *describe(herd_ctx *cx, int status) {
-    if (status > BY_SIGNAL && status < BY_SIGNAL + SIGRTMIN)
-        return herd_format(cx, "was killed by signal %d (%s)", status - BY_SIGNAL,
-                           strsignal(status - BY_SIGNAL));
+    if (status > HERD_BY_SIGNAL && status < HERD_BY_SIGNAL + SIGRTMIN)
+        return herd_format(cx, "was killed by signal %d (%s)", status - HERD_BY_SIGNAL,
+                           strsignal(status - HERD_BY_SIGNAL));
     return herd_format(cx, "exited with status %d%s", status,
                        status == NOT_FOUND ? " (command not found)" : "");
 }
@@ -102,7 +85,7 @@ void herd_pipe_wait(herd_ctx *cx, herd_pipe *command, bool unwanted) {
         return;
     int statuses[MAX_STAGES], count = reap(command, statuses), culprit = -1;
     for (int i = count - 1; i >= 0; i--) {
-        bool cut_off = statuses[i] == BY_SIGNAL + SIGPIPE;
+        bool cut_off = statuses[i] == HERD_BY_SIGNAL + SIGPIPE;
         if (statuses[i] && !(cut_off && (unwanted || i < count - 1)))
             culprit = i;
     }

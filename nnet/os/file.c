@@ -1,8 +1,8 @@
 #include "os/file.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
@@ -11,76 +11,55 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/vfs.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/random.h"
 
-enum { MAX_LINKS = 40, RETRY_SECONDS = 6 };
+enum { MAX_LINKS = 40, OPEN_FOLDERS = 16 };
 
-static void folder_of(const char *path, char folder[PATH_MAX]) {
-    const char *slash = strrchr(path, '/');
-    int length = slash ? (int)HERD_MAX(slash - path, 1) : 1;
-    memmove(folder, slash ? path : ".", HERD_MIN(length, PATH_MAX - 1));
-    folder[HERD_MIN(length, PATH_MAX - 1)] = '\0';
+bool herd_exists(const char *path) {
+    if (access(path, F_OK) == 0)
+        return true;
+    if (herd_on_network(path))
+        herd_refresh_path(path);
+    return access(path, F_OK) == 0;
 }
 
-static bool is_top(const char *folder) {
-    return !strcmp(folder, ".") || !strcmp(folder, "/");
-}
-
-bool herd_on_network(const char *path) {
-    static const uint32_t kinds[] = {
-        0x6969,     /* NFS */
-        0x65735546, /* FUSE */
-        0xff534d42, /* CIFS */
-        0xfe534d42, /* SMB2 */
-        0x00c36400, /* Ceph */
-        0x0bd00bd0, /* Lustre */
-        0x47504653, /* GPFS */
-        0x19830326, /* BeeGFS */
-    };
-    char folder[PATH_MAX];
-    struct statfs system;
-    for (; statfs(path, &system) != 0; path = folder) {
-        if (errno == ESTALE || is_top(path))
-            return errno == ESTALE;
-        folder_of(path, folder);
-    }
-    for (int i = 0; i < HERD_LEN(kinds); i++)
-        if ((uint32_t)system.f_type == kinds[i])
-            return true;
-    return false;
-}
-
-/* Opening a folder makes an NFS client ask the server whether it has changed. */
-void herd_refresh_folder_of(const char *path) {
-    char folder[PATH_MAX];
-    folder_of(path, folder);
-    DIR *listing;
-    while (!(listing = opendir(folder)) && !is_top(folder))
-        folder_of(folder, folder);
-    if (listing) {
-        (void)readdir(listing);
-        closedir(listing);
+void herd_make_folder(herd_ctx *cx, const char *path) {
+    for (const char *slash = path; slash && *slash && !herd_error(cx);) {
+        slash = strchr(slash + 1, '/');
+        const char *folder = slash ? herd_strndup(cx, path, slash - path) : path;
+        int error = mkdir(folder, 0777) == 0 ? 0 : errno;
+        if (error && !herd_exists(folder))
+            herd_fail(cx, "cannot make the folder %s: %s", folder, strerror(error));
     }
 }
 
-int herd_open_to_read(const char *path) {
-    double deadline = herd_now() + RETRY_SECONDS;
-    for (long pause = 0;; pause = HERD_MIN(2 * pause + 10000000, 250000000)) {
-        int fd = open(path, O_RDONLY | O_CLOEXEC), error = errno;
-        if (fd >= 0)
-            return fd;
-        if ((error != ENOENT && error != ESTALE) || herd_now() > deadline ||
-            !herd_on_network(path)) {
-            errno = error;
-            return -1;
-        }
-        nanosleep(&(struct timespec){.tv_nsec = pause}, NULL);
-        herd_refresh_folder_of(path);
-    }
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
+    (void)status;
+    (void)type;
+    (void)place;
+    (void)remove(path);
+    return 0;
+}
+
+void herd_remove_folder(const char *path) {
+    nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+}
+
+static void remove_deferred(void *path) {
+    herd_remove_folder(path);
+}
+
+const char *herd_temporary_folder(herd_ctx *cx) {
+    const char *top = getenv("TMPDIR");
+    char *path = herd_format(cx, "%s/herd-XXXXXX", top && *top ? top : "/tmp");
+    if (mkdtemp(path))
+        herd_defer(cx, remove_deferred, path);
+    else
+        herd_fail(cx, "cannot make the folder %s: %m", path);
+    return path;
 }
 
 bool herd_same_version(const struct stat *a, const struct stat *b) {
@@ -158,7 +137,7 @@ static const char *follow_links(herd_ctx *cx, const char *path) {
         if (length <= 0)
             return path;
         struct statfs system;
-        folder_of(path, folder);
+        herd_folder_of(path, folder);
         if (statfs(folder, &system) == 0 && system.f_type == PROC_MAGIC)
             break;
         path = *link == '/' ? herd_strndup(cx, link, length)
@@ -174,7 +153,7 @@ static bool open_temporary(herd_atomic_file *atomic_file) {
     if (!t)
         return false;
     char folder[PATH_MAX];
-    folder_of(atomic_file->target, folder);
+    herd_folder_of(atomic_file->target, folder);
     herd_rng rng = herd_rng_new((int64_t)(herd_now() * 1e9) ^ (int64_t)getpid() << 40);
     (void)snprintf(t->path, sizeof t->path, "%s/.herd-%016llx.tmp", folder,
                    (unsigned long long)herd_random(&rng));

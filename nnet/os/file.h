@@ -1,26 +1,30 @@
-/* Opening and publishing files, with network file systems in mind. */
+/* Folders, and files that appear whole or not at all. */
 #ifndef HERD_OS_FILE_H
 #define HERD_OS_FILE_H
 
 #include <sys/stat.h>
 
 #include "base/ctx.h"
+#include "os/netfs.h"
 
-/* Whether the path, or the nearest folder above it that exists, is on NFS, SMB, FUSE or the like.
- */
-bool herd_on_network(const char *path);
-/* Makes a network file system forget what it has cached about the names in the path's folder. */
-void herd_refresh_folder_of(const char *path);
-/* open(2) for reading. On a network file system a file that seems absent or stale is looked for
- * again for a few seconds, since another PC may have only just written it. */
-int herd_open_to_read(const char *path);
+/* Whether the file exists. A network file system's server is asked before the answer is no. */
+bool herd_exists(const char *path);
+/* Makes the folder and those above it, as `mkdir -p` does. */
+void herd_make_folder(herd_ctx *cx, const char *path);
+/* Removes the folder and all that is in it, without following links. A failure is ignored, so this
+ * suits clean-ups. */
+void herd_remove_folder(const char *path);
+/* Makes a private folder under $TMPDIR, which is removed when cx is freed. */
+const char *herd_temporary_folder(herd_ctx *cx);
+
 /* Whether two looks at a file gave the same size and time of change. */
 bool herd_same_version(const struct stat *a, const struct stat *b);
 
 /* Makes a write past `ulimit -f` fail, where it would kill the process. */
 void herd_survive_size_limit(void);
 
-/* A file that is being written. */
+/* A file that is written under a temporary name and then renamed. Call open, write to `fd`, call
+ * finish and publish, and always end with drop. */
 typedef struct {
     int fd;
     const char *target;               /* The path with its symbolic links followed. */

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -12,27 +11,24 @@
 
 #include "base/text.h"
 #include "os/channel.h"
+#include "os/process.h"
 
 typedef HERD_LIST(herd_strings) table;
 
 /* The rows of an nvidia-smi query that have at least `columns` cells. */
 static table query(herd_ctx *cx, const char *what, int columns) {
     table rows = {0};
-    FILE *pipe = popen(herd_format(cx,
-                                   "timeout -s KILL 20 nvidia-smi --query-%s "
-                                   "--format=csv,noheader,nounits 2>/dev/null </dev/null",
-                                   what),
-                       "re");
-    if (!pipe)
-        return rows;
-    for (char line[4096]; fgets(line, sizeof line, pipe);) {
-        herd_strings cells = herd_split(cx, line, ",");
+    const char *script = herd_format(
+        cx, "timeout -s KILL 20 nvidia-smi --query-%s --format=csv,noheader,nounits 2>/dev/null",
+        what);
+    herd_strings lines = herd_split(cx, herd_output_of(cx, script, NULL), "\n");
+    HERD_EACH (line, lines) {
+        herd_strings cells = herd_split(cx, *line, ",");
         HERD_EACH (cell, cells)
             *cell = herd_trim((char *)*cell);
         if (cells.n >= columns)
             *HERD_PUSH(cx, rows) = cells;
     }
-    pclose(pipe);
     return rows;
 }
 

@@ -5,11 +5,11 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "os/channel.h"
+#include "os/file.h"
 #include "os/netfs.h"
 
 static const char *date(herd_ctx *cx, time_t when) {
@@ -17,16 +17,6 @@ static const char *date(herd_ctx *cx, time_t when) {
     struct tm parts;
     strftime(text, sizeof text, "%a %b %e %H:%M:%S %Z %Y", localtime_r(&when, &parts));
     return herd_strdup(cx, text);
-}
-
-/* Opening the file tells whether this worked. */
-static void make_parents(herd_ctx *cx, const char *path) {
-    char *folder = herd_strdup(cx, path);
-    for (char *slash = folder; *slash && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(folder, 0777);
-        *slash = '/';
-    }
 }
 
 void herd_job_log_note(herd_job_log *log, const char *format, ...) {
@@ -42,9 +32,13 @@ void herd_job_log_note(herd_job_log *log, const char *format, ...) {
 
 herd_job_log herd_job_log_open(herd_ctx *cx, const char *path, const char *command) {
     const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NOCTTY | O_CLOEXEC;
-    herd_job_log log = {cx, path, open(path, flags, 0666), time(NULL)};
+    herd_job_log log = {
+        .cx = cx, .path = path, .fd = open(path, flags, 0666), .started = time(NULL)};
     if (log.fd < 0 && errno == ENOENT) {
-        make_parents(cx, path);
+        char folder[PATH_MAX];
+        herd_folder_of(path, folder);
+        herd_ctx *attempt = herd_ctx_apart(cx); /* The message should name the log. */
+        herd_make_folder(attempt, folder);
         log.fd = open(path, flags, 0666);
     }
     if (log.fd < 0)
@@ -61,7 +55,7 @@ void herd_job_log_close(herd_job_log *log, int threads, int status) {
     herd_job_log_note(log, "Accounting: time=%ld threads=%d\n# Finished at %s with status %d",
                       (long)(now - log->started), threads, date(log->cx, now), status);
     /* A server may report a full disk only now. */
-    if ((herd_is_on_server(log->fd) && fsync(log->fd) != 0 && errno != EINVAL) ||
+    if ((herd_fd_on_network(log->fd) && fsync(log->fd) != 0 && errno != EINVAL) ||
         close(log->fd) != 0)
         herd_fail(log->cx, "cannot write %s: %m", log->path);
 }

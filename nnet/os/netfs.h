@@ -1,26 +1,34 @@
-/* Making this PC see what other PCs have written to a shared folder.
+/* Network file systems: recognising them, and seeing what other PCs have written to them.
  *
  * An NFS or FUSE client remembers a file's size, and that a name does not exist, for up to a
- * minute. Only root can drop those caches whole, so the runner renews what a command names and the
- * folders around it. */
+ * minute. To refresh a name is to make the client ask the server again. Nothing here changes what
+ * is on the disk. */
 #ifndef HERD_OS_NETFS_H
 #define HERD_OS_NETFS_H
 
+#include <limits.h>
+#include <sys/stat.h>
+
 #include "base/ctx.h"
 
-/* What may be a file's name in a job: its log, the folder above the log's, and the pieces of its
- * command. A pure function. */
-herd_strings herd_paths_named(herd_ctx *cx, const char *log, const char *command);
+/* Whether the path, or the nearest existing folder above it, is on NFS, SMB, FUSE or the like. */
+bool herd_on_network(const char *path);
+bool herd_fd_on_network(int fd);
+bool herd_fd_on_nfs(int fd);
 
-/* The full names of the paths that are folders and of the folders that hold the others. */
-herd_strings herd_folders_of(herd_ctx *cx, herd_strings paths);
-
-/* Renews one path, from its first component on. It changes nothing on the disk. */
+/* Refreshes one name in an open folder, and returns whether it exists. NFS also drops what it knew
+ * of the entries of a folder that has changed. */
+bool herd_refresh_name(int folder, const char *name, struct statx *status);
+/* Refreshes each component of a path. */
 void herd_refresh_path(const char *path);
-/* Renews the paths, their folders, and the folders below those that have changed lately. */
-void herd_refresh(herd_strings paths);
+/* The same, for a path whose first `done` characters have just been refreshed. */
+void herd_refresh_path_after(const char *path, size_t done);
 
-/* Whether the open file is on NFS, SMB or FUSE. */
-bool herd_is_on_server(int fd);
+/* open(2) for reading. On a network file system a file that seems absent or stale is looked for
+ * again for a few seconds, since another PC may have only just written it. */
+int herd_open_to_read(const char *path);
+
+/* Copies the part of the path before its last slash, or ".". `folder` may be `path` itself. */
+void herd_folder_of(const char *path, char folder[PATH_MAX]);
 
 #endif

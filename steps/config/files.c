@@ -6,14 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "io/out.h"
-#include "os/file.h"
-#include "os/netfs.h"
+#include "os/process.h"
 
 const char *herd_take_path(herd_ctx *cx) {
     char *self = realpath("/proc/self/exe", NULL);
@@ -34,20 +31,18 @@ pid_t herd_shell_start(herd_ctx *cx, const char *text, const char *log) {
     if (herd_error(cx))
         return 0;
     fflush(NULL);
-    pid_t pid = fork();
-    if (pid < 0)
-        herd_fail(cx, "cannot start a process: %m");
-    if (pid != 0)
-        return HERD_MAX(pid, 0);
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    herd_spawn_options options = {.script = text,
+                                  .fds = {HERD_REDIRECT(STDIN_FILENO, HERD_NO_FILE)},
+                                  .death_signal = SIGTERM};
     int fd = log ? open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : -1;
     if (fd >= 0) {
-        dup2(fd, STDOUT_FILENO);
-        dup2(fd, STDERR_FILENO);
+        options.fds[1] = (herd_redirect)HERD_REDIRECT(STDOUT_FILENO, fd);
+        options.fds[2] = (herd_redirect)HERD_REDIRECT(STDERR_FILENO, fd);
     }
-    execlp("bash", "bash", "-c", text, (char *)NULL);
-    _exit(127);
+    pid_t pid = herd_spawn(cx, &options);
+    if (fd >= 0)
+        close(fd);
+    return pid;
 }
 
 void herd_shell(herd_ctx *cx, const char *format, ...) {
@@ -64,35 +59,8 @@ void herd_shell(herd_ctx *cx, const char *format, ...) {
         else
             herd_text_printf(&text, "%s", herd_shell_quote(cx, va_arg(args, const char *)));
     va_end(args);
-    int status = 0;
-    pid_t pid = herd_shell_start(cx, text.v, NULL);
-    while (pid && waitpid(pid, &status, 0) < 0 && errno == EINTR) {
-    }
-    if (status)
+    if (herd_wait(herd_shell_start(cx, text.v, NULL)))
         herd_fail(cx, "this command failed: %s", text.v);
-}
-
-bool herd_exists(const char *path) {
-    if (access(path, F_OK) == 0)
-        return true;
-    if (herd_on_network(path))
-        herd_refresh_path(path);
-    return access(path, F_OK) == 0;
-}
-
-void herd_make_folder(herd_ctx *cx, const char *path) {
-    for (const char *slash = path; slash && *slash && !herd_error(cx);) {
-        slash = strchr(slash + 1, '/');
-        const char *folder = slash ? herd_strndup(cx, path, slash - path) : path;
-        if (mkdir(folder, 0777) != 0 && !herd_exists(folder))
-            herd_fail(cx, "cannot make the folder %s: %m", folder);
-    }
-}
-
-void herd_remove_folder(const char *path) {
-    herd_ctx *cx = herd_ctx_new(NULL);
-    herd_shell(cx, "rm -rf %s", path);
-    herd_ctx_free(cx);
 }
 
 const char *herd_first_line(herd_ctx *cx, const char *folder, const char *name) {

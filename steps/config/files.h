@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "base/ctx.h"
+#include "os/file.h"
 
 /* This program's full name. Its folder is put first on PATH, so pipes find Herd's programs. */
 const char *herd_take_path(herd_ctx *cx);
@@ -16,10 +17,6 @@ pid_t herd_shell_start(herd_ctx *cx, const char *text, const char *log);
  * shell text and %d an int. */
 void herd_shell(herd_ctx *cx, const char *format, ...);
 
-bool herd_exists(const char *path);
-void herd_make_folder(herd_ctx *cx, const char *path);
-/* With all that is in it. A failure is ignored, so this suits clean-ups. */
-void herd_remove_folder(const char *path);
 /* The first line of folder/name, trimmed; "" if there is no such file. */
 const char *herd_first_line(herd_ctx *cx, const char *folder, const char *name);
 /* The file appears whole, or not at all. */

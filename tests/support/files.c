@@ -1,28 +1,14 @@
 #include "tests/support/files.h"
 
-#include <ftw.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "io/in.h"
+#include "os/file.h"
 #include "tests/support/unit.h"
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place) {
-    (void)status;
-    (void)type;
-    (void)place;
-    return remove(path);
-}
-
-static void remove_folder(void *path) {
-    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-}
-
 const char *herd_test_folder(herd_ctx *cx) {
-    char *path =
-        herd_format(cx, "%s/herd-test-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
-    assert_non_null(mkdtemp(path));
-    herd_defer(cx, remove_folder, path);
+    const char *path = herd_temporary_folder(cx);
+    assert_no_error(cx);
     return path;
 }
 

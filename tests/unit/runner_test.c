@@ -6,10 +6,10 @@
 #include "cmd/affinity.h"
 #include "cmd/cluster_status.h"
 #include "cmd/machines.h"
+#include "cmd/refresh.h"
 #include "cmd/request.h"
 #include "os/gpu_lock.h"
 #include "os/message.h"
-#include "os/netfs.h"
 
 static void a_machines_line_gives_its_address_and_limits(void **state) {
     herd_ctx *cx = *state;

@@ -11,6 +11,7 @@
 
 #include "cmd/client.h"
 #include "cmd/protocol.h"
+#include "cmd/refresh.h"
 #include "cmd/request.h"
 #include "os/job_log.h"
 #include "os/netfs.h"

@@ -4,7 +4,7 @@
 #include <sys/prctl.h>
 
 #include "cmd/protocol.h"
-#include "os/process.h"
+#include "cmd/serve.h"
 #include "tools/programs.h"
 
 void herd_main_serve(herd_ctx *cx, char **argv) {
