@@ -1,14 +1,16 @@
 """herd.sh, the file that a recipe's path.sh sources."""
 
+import shlex
 import shutil
 
 import pytest
 from conftest import ROOT
 
 
-@pytest.fixture
-def recipe(herd, tmp_path):
-    """Runs a command beside a path.sh. Each side's nnet3-train prints the side's name."""
+@pytest.fixture(params=["bash", "dash"])
+def recipe(herd, tmp_path, request):
+    """Runs a command beside a path.sh. Each side's nnet3-train prints the side's name.
+    Kaldi's Perl scripts source path.sh with /bin/sh, which is dash on Debian and Ubuntu."""
     for side, folder in (("herd", "my herd[1]/bin"), ("kaldi", "kaldi")):
         (tmp_path / folder).mkdir(parents=True)
         for name in ("nnet3-train", side):
@@ -18,7 +20,7 @@ def recipe(herd, tmp_path):
     (tmp_path / "path.sh").write_text("export PATH=$PWD/kaldi:$PATH\n. './my herd[1]/herd.sh'\n")
     herd.env["PATH"] = "/usr/bin:/bin"
     herd.env.pop("HERD", None)
-    return lambda command: herd(f"set -u; {command}")
+    return lambda command: herd(f"{request.param} -euc {shlex.quote(command)}")
 
 
 def test_herd_hides_kaldi_quietly(recipe):
@@ -42,3 +44,8 @@ def test_an_unbuilt_herd_says_so(recipe):
     result = recipe("rm -r my*/bin; . ./path.sh; nnet3-train")
     assert result.stdout == "kaldi\n"
     assert "run make" in result.stderr
+
+
+def test_a_subshell_and_a_pipe_find_herd_too(recipe):
+    result = recipe('(. ./path.sh; nnet3-train); echo "$(. ./path.sh; nnet3-train)" | cat')
+    assert (result.stdout, result.stderr) == ("herd\nherd\n", "")
