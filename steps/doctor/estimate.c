@@ -24,15 +24,16 @@ static int fastest_first(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-/* Takes the PCs in turn, and begins again with copies of them when they run out. Returns the
- * seconds of an average, in which a ring carries the model twice less one part. */
-static double rank_info(herd_timed_pcs pcs, worker *workers, int count, double model_bytes) {
+/* Fills the PCs with `count` workers in order, and reuses the list of PCs if it is too short.
+ * Returns the seconds of one ring all-reduce, in which each worker sends 2 (n - 1) / n of the
+ * model. */
+static double place_workers(herd_timed_pcs pcs, worker *workers, int count, double model_bytes) {
     int used = 0;
     double link = INFINITY;
-    for (int seated = 0; seated < count; used++) {
+    for (int placed = 0; placed < count; used++) {
         const herd_timed_pc *pc = &pcs.v[used % pcs.n];
-        for (int i = 0; i < pc->workers && seated < count; i++)
-            workers[seated++].pc = pc;
+        for (int i = 0; i < pc->workers && placed < count; i++)
+            workers[placed++].pc = pc;
     }
     HERD_EACH (pc, pcs)
         link = pc->link > 0 ? fmin(link, pc->link) : link;
@@ -42,7 +43,7 @@ static double rank_info(herd_timed_pcs pcs, worker *workers, int count, double m
                              : HERD_LINK_SPEED);
 }
 
-/* Adds `repeats` iterations of so many jobs to the workers, and returns their seconds. */
+/* Adds the time of `repeats` iterations of `jobs` jobs to the workers. Returns their wall time. */
 static double simulate(herd_ctx *cx, worker *workers, int count, int jobs, int repeats,
                        double averaging) {
     herd_host_cache host_cache = {HERD_NEW(cx, bool, 1), 0};
@@ -52,8 +53,8 @@ static double simulate(herd_ctx *cx, worker *workers, int count, int jobs, int r
         speeds[i] = (herd_worker_speed){&host_cache, job_seconds(workers[i].pc)};
         workers[i].seconds[HERD_AVERAGING] += repeats * averaging;
     }
-    const int *dealt = herd_assign_jobs(cx, speeds, count, HERD_NEW(cx, int, jobs), jobs, 0);
-    for (const int *to = dealt; to < dealt + jobs; to++) {
+    const int *assigned = herd_assign_jobs(cx, speeds, count, HERD_NEW(cx, int, jobs), jobs, 0);
+    for (const int *to = assigned; to < assigned + jobs; to++) {
         worker *w = &workers[*to];
         w->seconds[HERD_COMPUTING] += repeats * w->pc->compute;
         w->seconds[HERD_READING] += repeats * (job_seconds(w->pc) - w->pc->compute);
@@ -67,7 +68,7 @@ static void print_row(herd_ctx *parent, const herd_train_options *opt, herd_time
     herd_ctx *cx = herd_ctx_new(parent);
     herd_schedule s = herd_schedule_new(cx, opt);
     worker *workers = HERD_NEW(cx, worker, count);
-    double averaging = rank_info(pcs, workers, count, model_bytes), seconds = pcs.v->startup;
+    double averaging = place_workers(pcs, workers, count, model_bytes), seconds = pcs.v->startup;
     for (int first = 0, end = 0; first < s.iterations.n; first = end) {
         while (end < s.iterations.n && s.iterations.v[end].jobs == s.iterations.v[first].jobs)
             end++;
@@ -77,12 +78,9 @@ static void print_row(herd_ctx *parent, const herd_train_options *opt, herd_time
     for (int i = 0; i < count; i++)
         for (herd_activity a = 0; a < HERD_ACTIVITIES; a++)
             *HERD_PUSH(cx, intervals) =
-                (herd_interval){herd_format(cx, "%d", i),
-                                0,
-                                a,
-                                0,
-                                a == HERD_IDLING ? seconds : workers[i].seconds[a],
-                                0};
+                (herd_interval){.worker = herd_format(cx, "%d", i),
+                                .activity = a,
+                                .seconds = a == HERD_IDLING ? seconds : workers[i].seconds[a]};
     printf("  %7d  %10s  %s%s\n", count, herd_show_seconds(cx, seconds),
            herd_find_bottleneck(cx, intervals).cause, remark);
     herd_ctx_free(cx);
@@ -90,7 +88,7 @@ static void print_row(herd_ctx *parent, const herd_train_options *opt, herd_time
 
 void herd_print_estimates(herd_ctx *cx, const herd_train_options *opt, herd_timed_pcs pcs,
                           double model_bytes) {
-    enum { LARGEST = 8 }; /* Times the present cluster. */
+    enum { LARGEST = 8 }; /* The table ends at this multiple of the present workers. */
     int all = 0, most_jobs = HERD_MAX(opt->first_jobs, opt->last_jobs);
     HERD_EACH (pc, pcs)
         all += pc->workers;

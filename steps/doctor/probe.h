@@ -1,18 +1,39 @@
-/* What `herd doctor` and its probe on each PC leave for each other in the shared folder.
+/* A probe measures one PC for herd doctor, and judges nothing. The two exchange files in the shared
+ * folder.
  *
- * The rendezvous file (distributed/rendezvous.h) also has use-gpu, and for a trial the recipe's
- * word*. Beside it: NAME.bulk       bytes to time the shared folder with NAME.N.late     made while
- * probe N is connected, so that it can time the folder's delay NAME.N.result   one message, whose
- * fields depend on the task: setup    link, share: bytes a second; delay; share-room, cache-room:
- * bytes; trainer: the nnet3-train that path.sh gives; foreign: that is not Herd's gpus     driver;
- * no-p2p: pairs of cards; means and seconds of an average trial    see trial.h */
+ * The rendezvous file NAME (distributed/rendezvous.h) also has share-gpus and, for a trial, a field
+ * `word` for each word of herd train's command line. These files lie beside it:
+ *
+ * | File          | Written by | Use                                                        |
+ * |---------------|------------|------------------------------------------------------------|
+ * | NAME.bulk     | the doctor | The probe reads it to time the shared folder               |
+ * | NAME.N.late   | the doctor | Made when probe N connects, which times how late it shows  |
+ * | NAME.N.result | probe N    | One message, with `failure` or with the fields of its task |
+ *
+ * | Task  | Fields                 | Meaning                                             |
+ * |-------|------------------------|-----------------------------------------------------|
+ * | setup | link, share            | Bytes a second from the doctor and from the folder  |
+ * |       | delay                  | Seconds until a new file shows                      |
+ * |       | share-room, cache-room | Free bytes                                          |
+ * |       | trainer                | The nnet3-train that path.sh gives                  |
+ * |       | foreign                | 1 if that trainer is not this Herd's                |
+ * | gpus  | driver                 | The NVIDIA driver's version                         |
+ * |       | no-p2p                 | The number of pairs of cards without P2P            |
+ * |       | ranks, transport       | How many workers averaged, and through what         |
+ * |       | seconds                | The time of that average                            |
+ * | trial | see trial.h            |                                                     |
+ */
 #ifndef HERD_STEPS_DOCTOR_PROBE_H
 #define HERD_STEPS_DOCTOR_PROBE_H
 
 #include "distributed/rendezvous.h"
 
+/* The size of NAME.bulk, and the most seconds that a probe waits for NAME.N.late. */
 enum { HERD_BULK_BYTES = 32 << 20, HERD_LONGEST_DELAY = 6 };
 /* No transfer is timed for longer than this many seconds. */
 #define HERD_TRANSFER_SECONDS 1.0
+
+/* Does the task, and writes the result beside the rendezvous file `path`. */
+void herd_run_probe(herd_ctx *cx, const char *path, const char *number, const char *task);
 
 #endif

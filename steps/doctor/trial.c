@@ -4,7 +4,8 @@
 #include "steps/config/egs_dir.h"
 #include "steps/config/files.h"
 
-/* A job is timed to its end, or until it has had both of the first two, or the last. */
+/* The timing of a job stops early once it has covered both ENOUGH_MINIBATCHES and ENOUGH_SECONDS.
+ * It never lasts longer than MOST_SECONDS. */
 enum { ENOUGH_MINIBATCHES = 40, ENOUGH_SECONDS = 2, MOST_SECONDS = 10 };
 
 typedef struct {
@@ -13,13 +14,14 @@ typedef struct {
     herd_dev *dev;
     herd_nnet *net;
     herd_job_settings settings;
-    int iteration; /* A typical one. */
+    int iteration; /* The middle one of the schedule, whose first job is timed. */
 } trial;
 
 typedef struct {
     int size;
-    double startup, pace; /* Seconds, and those for each frame. */
-    double bytes;
+    double startup; /* Seconds. */
+    double pace;    /* Seconds for each frame. */
+    double bytes;   /* Of the device's memory. */
 } timing;
 
 bool herd_trial_options(herd_ctx *cx, herd_strings words, herd_train_options *options) {
@@ -86,7 +88,8 @@ static herd_job_result run_part(const trial *t, herd_trainer *trainer, const cha
     return job;
 }
 
-/* The first part pays for planning, as a worker's first job does. */
+/* Trains twice at one size of minibatch. The short first pass includes planning, as a worker's
+ * first job does, and gives the start-up time. The second gives the pace. */
 static timing time_size(const trial *t, const char *sizes, double seconds) {
     enum { WARMING = 12 };
     herd_ctx *cx = herd_ctx_new(t->cx);
@@ -118,7 +121,8 @@ static void put_row(herd_msg *result, timing t, const char *remark) {
                              1 / t.pace, t.bytes / 1e6, remark));
 }
 
-/* Memory is taken to grow in line with the size, and no size is tried that would not fit. */
+/* Times half, twice and four times the recipe's minibatch. Memory is assumed to grow linearly with
+ * the size, and a size that would not fit is skipped. */
 static void time_sizes(const trial *t, int size, timing own, herd_msg *result) {
     timing half = time_size(t, herd_format(t->cx, "%d", HERD_MAX(size / 2, 1)), 0), last = own;
     double each = fmax(own.bytes - half.bytes, 1) / HERD_MAX(size - half.size, 1);

@@ -9,10 +9,18 @@
  * out. */
 bool herd_trial_options(herd_ctx *cx, herd_strings words, herd_train_options *options);
 
-/* Adds to `result`:
- *     device; startup: seconds for a worker; input, compute: seconds for one job
- *     frames: of a job; model: bytes; largest: the minibatch that would just fit
- *     row*: a line of text for each size that was timed */
+/* Times a job of that run, and adds these fields to `result`:
+ *
+ * | Field          | Meaning                                                  |
+ * |----------------|----------------------------------------------------------|
+ * | device         | The name of the GPU or CPU                               |
+ * | startup        | Seconds until a new worker trains at full speed          |
+ * | input, compute | Seconds to read one job's examples, and to train on them |
+ * | frames         | The frames of one job                                    |
+ * | model          | The bytes of the parameters                              |
+ * | largest        | The size of the largest minibatch that would fit         |
+ * | row            | A line of text for each size that was timed              |
+ */
 void herd_run_trial(herd_ctx *cx, herd_strings words, herd_msg *result);
 
 #endif
