@@ -1,0 +1,61 @@
+/* What the stages of preparation share. prepare.c calls them in the order of this file. */
+#ifndef HERD_STEPS_TRAIN_PREPARE_PREPARATION_H
+#define HERD_STEPS_TRAIN_PREPARE_PREPARATION_H
+
+#include "steps/config/files.h"
+#include "steps/config/options.h"
+#include "steps/config/paths.h"
+
+typedef struct {
+    herd_ctx *cx;
+    herd_train_options *opt;
+    const char *herd;    /* This program. */
+    const char *ali_dir; /* --ali-dir or --tree-dir, or "". */
+    int ali_parts;       /* Its num_jobs. */
+    const char *final_config;
+    const char *init_config; /* NULL if the run estimates no LDA transform. */
+} herd_preparation;
+
+herd_preparation herd_preparation_new(herd_ctx *cx, herd_train_options *opt, const char *herd);
+
+/* For functions that have a herd_preparation `p`: a file of the run, one of its logs, a file beside
+ * the alignments, and a word for a job of --cmd. */
+#define IN_DIR(name) herd_format(p->cx, "%s/%s", p->opt->dir, name)
+#define LOG_OF(name) herd_format(p->cx, "%s/log/%s.log", p->opt->dir, name)
+#define IN_ALI_DIR(name) herd_format(p->cx, "%s/%s", p->ali_dir, name)
+#define JOB_WORD(word) herd_job_word(p->cx, word)
+
+/* The number in folder/num_jobs. */
+int herd_read_num_jobs(herd_ctx *cx, const char *folder);
+/* The rspecifier of all the alignments. */
+const char *herd_alignments_rspecifier(const herd_preparation *p);
+/* A number that xconfig_to_configs.py left in configs/vars. */
+int herd_config_variable(const herd_preparation *p, const char *name);
+/* Copies folder/name, if it exists, into the run's folder. */
+void herd_copy_into_run(const herd_preparation *p, const char *folder, const char *name);
+
+/* denominator.c */
+void herd_make_phone_lm(const herd_preparation *p);
+void herd_make_denominator(const herd_preparation *p);
+
+/* archives.c */
+
+/* The frames that an example has on each side; the last two are -1 where they are not special. */
+typedef struct {
+    int left, right, left_initial, right_final;
+} herd_egs_context;
+
+herd_egs_context herd_egs_context_of(const herd_preparation *p);
+/* Runs the driver's get_egs.sh. */
+void herd_make_archives(const herd_preparation *p);
+/* Inspects the folder of examples, checks it against the run, and copies what decoding needs. */
+void herd_adopt_archives(const herd_preparation *p);
+
+/* lda.c */
+void herd_estimate_lda(const herd_preparation *p);
+
+/* first_model.c */
+void herd_count_pdfs(const herd_preparation *p);
+void herd_make_first_model(const herd_preparation *p);
+
+#endif

@@ -1,0 +1,99 @@
+#include "steps/train/run.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "steps/config/egs_dir.h"
+#include "steps/config/files.h"
+#include "steps/config/paths.h"
+#include "steps/train/driver.h"
+#include "steps/train/prepare.h"
+#include "steps/train/summary.h"
+
+static void fit_jobs(herd_ctx *cx, herd_train_options *opt, herd_state *state,
+                     herd_capacity capacity) {
+    if (!state->jobs)
+        state->jobs = HERD_MIN(opt->workers ? opt->workers : capacity.most, HERD_MAX_WORKERS);
+    if (!state->jobs)
+        herd_fail(cx, "--fit-jobs needs --workers, since '%s' does not tell its size", opt->cmd);
+    opt->last_jobs = state->jobs = HERD_MIN(state->jobs, opt->archives * herd_archive_views(opt));
+    opt->first_jobs = HERD_MIN(opt->first_jobs, opt->last_jobs);
+}
+
+/* Under Herd's runner a worker is asked for even where no GPU is free: its call waits in the queue,
+ * and so starts on any PC that returns. */
+static void train(herd_ctx *parent, const herd_schedule *s, herd_state *state, char **words,
+                  const char *herd, herd_capacity capacity) {
+    const herd_train_options *opt = s->options;
+    int jobs = HERD_MAX(opt->first_jobs, opt->last_jobs);
+    int count = opt->workers                        ? opt->workers
+                : capacity.runner || !capacity.most ? HERD_MIN(jobs, HERD_MAX_WORKERS)
+                                                    : HERD_MIN(jobs, capacity.most);
+    printf("%s %d iterations, with %d to %d jobs on %d archives\n",
+           state->next > 0 ? herd_format(parent, "Going on from stage %d of", state->next)
+                           : "Training for",
+           s->iterations.n, opt->first_jobs, opt->last_jobs, opt->archives);
+    if (capacity.gpus && capacity.most > jobs && !opt->fit_jobs)
+        printf("%d of the %d GPUs will stand idle; --fit-jobs would use them\n",
+               capacity.most - jobs, capacity.most);
+    herd_ctx *cx = herd_ctx_new(parent);
+    herd_launcher *launcher = herd_launch_workers(cx, opt, words, herd, capacity, count);
+    if (!herd_error(cx))
+        herd_run_driver(cx, s, state, launcher,
+                        capacity.runner ? HERD_MIN(count, capacity.free) : count);
+    herd_ctx_free(cx);
+}
+
+static void clean_up(herd_ctx *cx, const herd_schedule *s) {
+    const herd_train_options *opt = s->options;
+    for (int i = 0; i < s->iterations.n; i++)
+        if (i % opt->preserve_interval != 0)
+            unlink(herd_model_path(cx, opt, i));
+    if (opt->own_egs && opt->remove_egs)
+        herd_shell(cx, "steps/nnet2/remove_egs.sh %s", opt->egs_dir);
+}
+
+static void run(herd_ctx *cx, herd_train_options *opt, char **words, const char *herd) {
+    herd_check_paths(cx, opt);
+    herd_make_folder(cx, herd_format(cx, "%s/log", opt->dir));
+    herd_state state = herd_state_open(cx, opt);
+    if (state.next == HERD_FINISHED || herd_error(cx))
+        return;
+    herd_prepare(cx, opt, &state, herd);
+    herd_capacity capacity = herd_error(cx) ? (herd_capacity){0} : herd_capacity_of(cx, opt);
+    if (opt->fit_jobs && !herd_error(cx))
+        fit_jobs(cx, opt, &state, capacity);
+    herd_schedule s = herd_schedule_new(cx, opt);
+    herd_state_advance(&state, state.next);
+    if (herd_error(cx))
+        return;
+    herd_put_file(cx, herd_format(cx, "%s/num_iters", opt->dir),
+                  herd_format(cx, "%d\n", s.iterations.n));
+    if (state.next < s.iterations.n + 2)
+        train(cx, &s, &state, words, herd, capacity);
+    if (state.next < s.iterations.n + 2) {
+        if (!herd_error(cx))
+            printf("Stopped before iteration %d, as --exit-stage asks\n", state.next);
+        return;
+    }
+    herd_write_summary(cx, opt);
+    herd_state_advance(&state, HERD_FINISHED);
+    if (opt->cleanup && !herd_error(cx))
+        clean_up(cx, &s);
+}
+
+void herd_train_run(herd_ctx *cx, char **words, const char *herd) {
+    herd_train_options opt;
+    if (!herd_train_options_parse(cx, words, &opt))
+        return;
+    if (opt.dry_run) {
+        herd_egs_dir_inspect(cx, &opt);
+        herd_schedule s = herd_schedule_new(cx, &opt);
+        herd_schedule_print(cx, &s);
+        return;
+    }
+    run(cx, &opt, words, herd);
+    const char *model = herd_model_named(cx, &opt, "final");
+    if (!herd_error(cx) && opt.exit_stage == INT32_MAX)
+        printf("The model is %s\n", model);
+}
