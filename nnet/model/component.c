@@ -6,7 +6,7 @@
 #include "model/fields.h"
 #include "model/host_math.h"
 
-static const herd_component_type *const kinds[] = {
+static const herd_component_type *const component_types[] = {
 #define X(name) &herd_type_##name,
 #include "model/components.def"
 #undef X
@@ -27,9 +27,9 @@ static const herd_field updatable_fields[] = {
 };
 
 const herd_component_type *herd_component_type_find(herd_ctx *cx, const char *type) {
-    for (int i = 0; i < HERD_LEN(kinds); i++)
-        if (!strcmp(kinds[i]->type, type))
-            return kinds[i];
+    for (int i = 0; i < HERD_LEN(component_types); i++)
+        if (!strcmp(component_types[i]->type, type))
+            return component_types[i];
     static const char *const only_in_kaldi[] = {"CompositeComponent", "DistributeComponent",
                                                 "NaturalGradientRepeatedAffineComponent",
                                                 "RepeatedAffineComponent"};

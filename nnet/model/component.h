@@ -1,8 +1,8 @@
 /* Components: the functions that nodes apply.
  *
  * A type of component is a struct, a table of its fields and a few hooks, all in one file under
- * kinds/, and one row in types.def. Reading, writing, configuring, describing, copying and
- * averaging are each written once, as a walk over the table. */
+ * components/, and one row in components.def. Reading, writing, configuring, describing, copying
+ * and averaging are each written once, as a walk over the table. */
 #ifndef HERD_MODEL_COMPONENT_H
 #define HERD_MODEL_COMPONENT_H
 
@@ -18,7 +18,7 @@ typedef struct {
     const herd_component_type *kind;
     const char *name;
     int input_dim, output_dim;
-    bool test_mode; /* Of HERD_RANDOM and HERD_BATCH_NORM types. */
+    bool test_mode; /* Only HERD_RANDOM and HERD_BATCH_NORM types have a test mode. */
 } herd_component;
 
 /* The first member of a HERD_UPDATABLE type's struct. */
@@ -44,7 +44,7 @@ typedef enum {
     HERD_FIELD_INTS,
     HERD_FIELD_VEC,
     HERD_FIELD_MAT,
-    HERD_FIELD_DVEC, /* Files hold these two as floats, unless HERD_WIDE. */
+    HERD_FIELD_DVEC, /* Files hold DVEC and DMAT as floats, unless HERD_WIDE. */
     HERD_FIELD_DMAT,
 } herd_field_type;
 
@@ -68,7 +68,7 @@ enum {
     HERD_PAIRS = 1 << 12,    /* A herd_ints that files hold as pairs. */
     HERD_WIDE = 1 << 13,     /* A herd_dvec or herd_dmat that files hold as doubles. */
     HERD_INTEGER = 1 << 14,  /* A double that files hold as an int. */
-    HERD_RMS_ONLY = 1 << 15, /* A herd_vec or herd_mat of which info gives no more than that. */
+    HERD_RMS_ONLY = 1 << 15, /* nnet3-info gives only this array's root mean square. */
     HERD_NO_VALUE = 1 << 16, /* See HERD_TOKEN. */
 };
 
@@ -122,9 +122,9 @@ typedef struct {
 
 /* Every hook may be NULL, but `math` may not. */
 struct herd_component_type {
-    const char *type; /* As in files: "SigmoidComponent". */
+    const char *type; /* The name in files, such as "SigmoidComponent". */
     size_t size;
-    const herd_field *fields; /* Without those of herd_updatable. */
+    const herd_field *fields; /* The type's own fields, without those of herd_updatable. */
     int field_count;
     unsigned flags;
     /* What nnet3-info prints after the type: keys and labels of fields, and input-dim, output-dim,
@@ -133,13 +133,13 @@ struct herd_component_type {
     const char *info;
     const struct herd_math *math;
 
-    /* Makes the arrays of a new component, whose keyed fields are set. Takes other keys from line.
-     */
+    /* Makes the arrays of a new component, whose keyed fields are set. Takes other keys from
+     * line. */
     void (*init)(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng);
     /* Sets whatever follows from the fields, and fails if they disagree. Called after reading,
      * configuring or editing. An output_dim that is still 0 afterwards becomes input_dim. */
     void (*validate)(herd_ctx *cx, herd_component *c);
-    /* Files hold averages and memory holds sums. `unpack` converts what was read, once it has
+    /* Files hold averages and memory holds sums. `unpack` converts what was read, once it has been
      * validated; `pack` converts back, on a copy whose statistics are its own. */
     void (*unpack)(herd_component *c);
     void (*pack)(herd_component *c);
@@ -153,14 +153,17 @@ struct herd_component_type {
 
 /* Defines herd_type_NAME. Further members follow by name: .flags, .info, .math and the hooks. */
 #define HERD_COMPONENT_TYPE(name, self, table, ...) \
-    const herd_component_type herd_type_##name = {#name "Component", sizeof(self), table, \
-                                                  HERD_LEN(table), __VA_ARGS__}
+    const herd_component_type herd_type_##name = {.type = #name "Component", \
+                                                  .size = sizeof(self), \
+                                                  .fields = table, \
+                                                  .field_count = HERD_LEN(table), \
+                                                  __VA_ARGS__}
 
 #define X(name) extern const herd_component_type herd_type_##name;
 #include "model/components.def"
 #undef X
 
-/* The type with this type name. NULL, and a failure that names it, if there is none. */
+/* Returns the type of this name. If there is none it fails cx, naming it, and returns NULL. */
 const herd_component_type *herd_component_type_find(herd_ctx *cx, const char *type);
 
 /* NULL unless the type is HERD_UPDATABLE. */
@@ -187,14 +190,15 @@ herd_dvec herd_field_doubles(const herd_component *c, const herd_field *field);
 herd_component *herd_component_new(herd_ctx *cx, const herd_component_type *kind, const char *name);
 /* Derives the dimensions and checks every field. */
 void herd_component_validate(herd_ctx *cx, herd_component *c);
-/* Shares nothing with c. */
+/* Returns a deep copy of c. */
 herd_component *herd_component_copy(herd_ctx *cx, const herd_component *c);
 
-/* These two act on parameters and statistics. Scaling by 0 clears them, NaN included. */
+/* Scales the parameters and statistics. Scaling by 0 clears them, NaN included. */
 void herd_component_scale(herd_component *c, float scale);
-/* c += alpha * other. Fails unless they have the same type and shape. cx must own c. */
+/* c += alpha * other, for parameters and statistics. Fails unless they have the same type and
+ * shape. cx must own c. */
 void herd_component_add(herd_ctx *cx, herd_component *c, float alpha, const herd_component *other);
-/* Of the parameters of two components of the same type and shape. */
+/* The dot product of the parameters of two components of the same type and shape. */
 double herd_component_dot(const herd_component *a, const herd_component *b);
 int64_t herd_component_parameter_count(const herd_component *c);
 void herd_component_zero_stats(herd_component *c);

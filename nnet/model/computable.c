@@ -1,5 +1,6 @@
-/* A search with three answers. A recurrence can lead back in time for ever before a missing input
- * ends it, so the search stops at a depth with "unknown", and goes deeper only if that matters. */
+/* The search for computable frames has three answers: no, unknown and yes. A recurrence can lead
+ * back in time for ever before a missing input ends it, so the search stops at a depth with
+ * "unknown", and goes deeper only if that matters. */
 #include "model/computable.h"
 
 #include <stdlib.h>
@@ -14,7 +15,7 @@ typedef enum { NO, UNKNOWN, YES } answer;
 /* What is known of one frame of one node. */
 typedef struct {
     int node, t;
-    int depth; /* Of the search that left it unknown. */
+    int depth; /* The depth of the search that left the answer unknown. */
     uint8_t answer;
     bool used, marked;
 } cell;
@@ -44,7 +45,7 @@ static cell *probe(const herd_computable *r, int node, int t) {
     }
 }
 
-/* Valid until the next call. */
+/* Returns the cell of a frame, adding it if need be. It is valid until the next call. */
 static cell *find(herd_computable *r, int node, int t) {
     if (2 * r->count >= r->capacity) {
         cell *old = r->cells, *end = old + r->capacity;
@@ -56,7 +57,7 @@ static cell *find(herd_computable *r, int node, int t) {
     }
     cell *c = probe(r, node, t);
     if (!c->used) {
-        *c = (cell){node, t, .answer = UNKNOWN, .used = true};
+        *c = (cell){.node = node, .t = t, .answer = UNKNOWN, .used = true};
         if (++r->count == MOST_CELLS)
             herd_fail(r->cx, "the network's nodes need more than %d frames in all", MOST_CELLS);
     }
@@ -122,7 +123,7 @@ static answer search_input(herd_computable *r, const herd_node *node, int t, int
     return all;
 }
 
-/* The caller releases *taps. */
+/* Lists the taps of frame t, and returns their number. The caller releases *taps. */
 static int list_taps(herd_computable *r, const herd_component *c, int t, herd_tap **taps) {
     int count = c->kind->taps(c, t, NULL, 0);
     *taps = HERD_NEW(r->cx, herd_tap, HERD_MAX(count, 1));
@@ -214,14 +215,19 @@ static void list_part(herd_computable *r, int node, const herd_desc *d, int t, i
         if (first || d->type == HERD_DESC_FAILOVER)
             list_part(r, node, &d->args[!first], t, col);
     } else if (d->type == HERD_DESC_CONST) {
-        *HERD_PUSH(r->cx, r->summands) = (herd_summand){d, -1, 0, 0, col, d->dim, d->value};
+        *HERD_PUSH(r->cx, r->summands) = (herd_summand){
+            .leaf = d, .node = -1, .t = 0, .col = col, .dim = d->dim, .scale = d->value};
     } else {
         d = follow(r, d, &t);
         const herd_node *read = &r->net->nodes.v[d->node];
         bool range = read->type == HERD_NODE_DIM_RANGE;
-        *HERD_PUSH(r->cx, r->summands) = (herd_summand){
-            d,       range ? read->source : d->node, t, range ? read->offset : 0, col, read->dim,
-            d->value};
+        *HERD_PUSH(r->cx, r->summands) = (herd_summand){.leaf = d,
+                                                        .node = range ? read->source : d->node,
+                                                        .t = t,
+                                                        .from = range ? read->offset : 0,
+                                                        .col = col,
+                                                        .dim = read->dim,
+                                                        .scale = d->value};
     }
 }
 

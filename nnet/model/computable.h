@@ -1,5 +1,8 @@
 /* Which frames of a node can be computed from the input frames given, and what each then reads.
- * All sequences of a minibatch share one time structure, so this is about time alone. */
+ * All sequences of a minibatch share one time structure, so this is about time alone.
+ *
+ * Call order: herd_computable_new, herd_computable_add_input for every input frame, then any
+ * queries. */
 #ifndef HERD_MODEL_COMPUTABLE_H
 #define HERD_MODEL_COMPUTABLE_H
 
@@ -7,7 +10,7 @@
 
 typedef struct herd_computable herd_computable;
 
-/* Failures go to cx, after which nothing is computable. */
+/* Starts with no input frames. Failures go to cx, after which nothing is computable. */
 herd_computable *herd_computable_new(herd_ctx *cx, const herd_nnet *net);
 /* Supplies one frame of an input node. Supply all before asking anything. */
 void herd_computable_give(herd_computable *r, int node, int t);
@@ -18,8 +21,8 @@ bool herd_can_gather(herd_computable *r, int node, int t);
 /* Marks a frame, for the caller's own walks. False if it was marked already. */
 bool herd_computable_mark(herd_computable *r, int node, int t);
 
-/* The frames of its descriptor that frame t of a computable node uses. Valid until the next call.
- */
+/* The frames of its descriptor that frame t of a computable node uses. Valid until the next
+ * call. */
 herd_ints herd_computable_taps(herd_computable *r, int node, int t);
 
 /* One summand of a descriptor's value: `scale` times columns [from, from + dim) of frame t of an
@@ -38,7 +41,7 @@ herd_summands herd_computable_summands(herd_computable *r, int node, int t);
  * structure repeats in time. False, with only *modulus set, unless the network has those two nodes
  * and, if it has more inputs, an `ivector`. */
 bool herd_nnet_context(herd_ctx *cx, const herd_nnet *net, int *left, int *right, int *modulus);
-/* What to tell the user when that is false. */
+/* What to tell the user when herd_nnet_context returns false. */
 #define HERD_NOT_SIMPLE \
     "the network needs an output node `output` and an input node `input`, and `ivector` among " \
     "any other inputs"

@@ -63,7 +63,7 @@ static int node_type(const herd_line *line) {
     return -1;
 }
 
-static void sort_lines(builder *b, const char *text, const char *source, bool components) {
+static void classify_lines(builder *b, const char *text, const char *source, bool components) {
     herd_lines lines = {0};
     herd_lines_parse(b->scratch, &lines, text, source);
     for (int i = 0; i < lines.n && !herd_error(b->scratch); i++) {
@@ -185,7 +185,7 @@ static void make_nodes(builder *b) {
 
 void herd_nnet_configure(herd_nnet *net, const char *text, const char *source, herd_rng *rng) {
     builder b = {.net = net, .scratch = herd_ctx_new(net->cx)};
-    sort_lines(&b, text, source, rng);
+    classify_lines(&b, text, source, rng);
     keep_old_nodes(&b, source);
     add_components(&b, source, rng);
     make_nodes(&b);

@@ -1,4 +1,4 @@
-/* A network's context, found by trying it on a window of frames. */
+/* Finds a network's left and right context, by trying it on a window of frames. */
 #include "model/computable.h"
 
 enum { FIRST_WINDOW = 40, LAST_WINDOW = 40 << 7, MOST_MODULUS = 1 << 16 };
@@ -69,12 +69,10 @@ bool herd_nnet_context(herd_ctx *cx, const herd_nnet *net, int *left, int *right
     if (*modulus > MOST_MODULUS)
         herd_fail(cx, "the network's structure repeats only after more than %d frames",
                   MOST_MODULUS);
-    trial tr = {node_of_type(net, "input", HERD_NODE_INPUT),
-                node_of_type(net, "ivector", HERD_NODE_INPUT),
-                node_of_type(net, "output", HERD_NODE_OUTPUT),
-                *modulus,
-                0,
-                0};
+    trial tr = {.input = node_of_type(net, "input", HERD_NODE_INPUT),
+                .ivector = node_of_type(net, "ivector", HERD_NODE_INPUT),
+                .output = node_of_type(net, "output", HERD_NODE_OUTPUT),
+                .modulus = *modulus};
     if (tr.input < 0 || tr.output < 0 || (inputs > 1 && tr.ivector < 0))
         return false;
     for (int window = FIRST_WINDOW; window <= LAST_WINDOW && !herd_error(cx); window *= 2) {

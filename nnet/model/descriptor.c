@@ -1,5 +1,5 @@
-/* The parser keeps the normal form as it goes: each function is applied to arguments that already
- * have it, and sinks to its place among them. */
+/* Parses and prints descriptors. The parser keeps the normal form as it goes: each function is
+ * applied to arguments that already have it, and sinks to its place among them. */
 #include "model/descriptor.h"
 
 #include <math.h>
@@ -27,7 +27,7 @@ typedef struct {
     herd_ctx *cx, *scratch;
     const char *at;
     const herd_name_map *nodes;
-    int terms; /* How many have been made. */
+    int terms; /* The number of terms made so far. */
 } parser;
 
 typedef HERD_LIST(herd_descriptor) arguments;
@@ -260,7 +260,7 @@ static herd_descriptor parse(parser *p, int depth) {
 
 herd_descriptor herd_descriptor_parse(herd_ctx *cx, const char *text, const herd_name_map *nodes) {
     herd_ctx *scratch = herd_ctx_new(cx);
-    parser p = {scratch, scratch, text, nodes, 0};
+    parser p = {.cx = scratch, .scratch = scratch, .at = text, .nodes = nodes};
     herd_descriptor result = parse(&p, 0);
     if (!accept(&p, '\0'))
         refuse(&p, "the end of the descriptor");

@@ -10,7 +10,7 @@
 enum { HERD_MAX_SHIFT = 100000, HERD_MAX_NESTING = 1000 };
 
 typedef enum {
-    /* These stand above the forwarding types, never inside them. */
+    /* Sum-level types, which never appear inside a forwarding type. */
     HERD_DESC_SUM,        /* args[0] + args[1] */
     HERD_DESC_FAILOVER,   /* args[0] if it can be computed, else args[1] */
     HERD_DESC_IF_DEFINED, /* args[0] if it can be computed, else zeros */

@@ -78,7 +78,7 @@ static void read_fields(herd_in *in, herd_component *c) {
     }
 }
 
-static const herd_component_type *read_kind(herd_in *in) {
+static const herd_component_type *read_type(herd_in *in) {
     const char *token = herd_read_token(in);
     size_t length = strlen(token);
     if (length < 3 || token[0] != '<' || token[length - 1] != '>')
@@ -93,7 +93,7 @@ static const herd_component_type *read_kind(herd_in *in) {
 
 herd_component *herd_component_read(herd_in *in, const char *name) {
     herd_ctx *cx = in->cx;
-    const herd_component_type *kind = read_kind(in);
+    const herd_component_type *kind = read_type(in);
     if (!kind)
         return NULL;
     herd_component *c = herd_component_new(cx, kind, name);
@@ -157,8 +157,10 @@ static void write_value(herd_ctx *scratch, herd_out *out, const herd_component *
         if (field->flags & HERD_WIDE)
             herd_write_dmat(out, *dmat);
         else
-            herd_write_mat(out, (herd_mat){herd_narrowed(scratch, doubles), dmat->rows, dmat->cols,
-                                           dmat->cols});
+            herd_write_mat(out, (herd_mat){.v = herd_narrowed(scratch, doubles),
+                                           .rows = dmat->rows,
+                                           .cols = dmat->cols,
+                                           .stride = dmat->cols});
         break;
     }
 }

@@ -1,4 +1,5 @@
-/* The walks over a component's field table that meet the outside: files, configs and info. */
+/* Reading, writing, configuring and describing a component, each as a walk over its table of
+ * fields. */
 #ifndef HERD_MODEL_FIELDS_H
 #define HERD_MODEL_FIELDS_H
 
@@ -21,10 +22,10 @@ void herd_field_check(herd_ctx *cx, const herd_component *c, const herd_field *f
 /* A copy that shares c's parameters, with its statistics as files hold them. */
 const herd_component *herd_component_as_stored(herd_ctx *cx, const herd_component *c);
 
-/* From the opening token to the closing one. NULL on failure. */
+/* Reads a component from its opening token to its closing one. Returns NULL on failure. */
 herd_component *herd_component_read(herd_in *in, const char *name);
 void herd_component_write(herd_out *out, const herd_component *c);
-/* From a `component` line of a config. NULL on failure. */
+/* Makes a component from a `component` line of a config. Returns NULL on failure. */
 herd_component *herd_component_configure(herd_line *line, herd_rng *rng);
 /* Appends the type and what follows it in nnet3-info. */
 void herd_component_describe(herd_text *text, const herd_component *c);

@@ -14,7 +14,7 @@ int herd_dim_product(int64_t a, int64_t b);
 
 herd_mat herd_mat_copy(herd_ctx *cx, herd_mat from);
 float *herd_narrowed(herd_ctx *cx, herd_dvec wide);
-/* In place. */
+/* Replaces each element by its exponential. */
 void herd_mat_exp(herd_mat m);
 
 /* The sum of the products of the elements of two matrices of one shape. */
@@ -29,7 +29,8 @@ static inline herd_dvec herd_dmat_row(herd_dmat m, int row) {
     return (herd_dvec){m.v + (ptrdiff_t)row * m.cols, m.cols};
 }
 
-/* In place. Averages are rounded as Kaldi's files round them, and a count of 0 divides nothing. */
+/* These convert between averages and sums in place. Averages are rounded as Kaldi's files round
+ * them, and a count of 0 divides nothing. */
 void herd_averages_to_sums(herd_dvec v, double count);
 void herd_sums_to_averages(herd_dvec v, double count);
 
@@ -39,7 +40,7 @@ typedef struct {
     herd_dvec s;
 } herd_svd;
 
-/* Empty on failure. Without `vectors`, only s is made. */
+/* The singular value decomposition of m; empty on failure. Without `vectors`, only s is made. */
 herd_svd herd_decompose(herd_ctx *cx, herd_mat m, bool vectors);
 /* y = a b. */
 void herd_mat_product(herd_ctx *cx, herd_mat y, herd_mat a, herd_mat b);

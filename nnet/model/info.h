@@ -8,8 +8,8 @@
 const char *herd_nnet_info(herd_ctx *cx, const herd_nnet *net);
 const char *herd_am_info(herd_ctx *cx, const herd_am *am);
 
-/* "[ name:value ... ]" for the updatable components. `values` has an element for every component.
- */
+/* "[ name:value ... ]" for the updatable components. `values` has an element for every
+ * component. */
 const char *herd_per_component(herd_ctx *cx, const herd_nnet *net, herd_dvec values);
 /* Logs how far each component moved, as nnet3-show-progress does. Fails if the shapes differ. */
 void herd_log_progress(herd_ctx *cx, const herd_nnet *before, const herd_nnet *after);

@@ -1,5 +1,8 @@
 /* Lines of the form `word key=value ...`, as in configs and edits. A value runs up to the next key,
- * so it may hold spaces, and it may be quoted. Where a key is repeated the first value counts. */
+ * so it may hold spaces, and it may be quoted. Where a key is repeated the first value counts.
+ *
+ * Call order: herd_lines_parse; then for each line, the functions that take its values, and
+ * herd_line_finish. */
 #ifndef HERD_MODEL_LINE_H
 #define HERD_MODEL_LINE_H
 
@@ -24,24 +27,25 @@ void herd_lines_parse(herd_ctx *cx, herd_lines *lines, const char *text, const c
 /* The whole of an rxfilename that must be text; "" on failure. */
 const char *herd_load_text(herd_ctx *cx, const char *rxfilename);
 
-/* A letter or `_`, then those, digits, `-` and `.`. */
+/* Whether the text is a name: a letter or `_`, then any of those, digits, `-` and `.`. */
 bool herd_is_name(const char *text);
 
 bool herd_line_has(const herd_line *line, const char *key);
-/* The same, but absence is a failure. */
+/* herd_line_has, except that an absent key is a failure. */
 bool herd_line_require(herd_line *line, const char *key);
 
-/* Each marks the key as used, fails on a bad value, and yields `preset` if the key is absent. */
+/* Each of these getters marks the key as used, fails on a bad value, and yields `preset` if the key
+ * is absent. */
 const char *herd_line_text(herd_line *line, const char *key, const char *preset);
 bool herd_line_bool(herd_line *line, const char *key, bool preset);
 int herd_line_int(herd_line *line, const char *key, int preset);
 float herd_line_float(herd_line *line, const char *key, float preset);
-/* Separated by commas or colons; empty if absent. */
+/* The integers of a value, separated by commas or colons; empty if the key is absent. */
 herd_ints herd_line_ints(herd_line *line, const char *key);
 
-/* These two require the key. A name; "" on failure. */
+/* The value of a required key, which must be a name; "" on failure. */
 const char *herd_line_name(herd_line *line, const char *key);
-/* From 1 to HERD_MAX_DIM; 0 on failure. */
+/* The value of a required key, which must be from 1 to HERD_MAX_DIM; 0 on failure. */
 int herd_line_dim(herd_line *line, const char *key);
 
 /* Fails if a key has not been used. */

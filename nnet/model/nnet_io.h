@@ -15,14 +15,14 @@ typedef struct {
     herd_vec priors; /* One for each pdf, or none. */
 } herd_am;
 
-/* The net is never NULL. */
+/* These read an acoustic model. Its net is never NULL, but is empty on failure. */
 herd_am herd_read_am(herd_in *in);
 herd_am herd_am_load(herd_ctx *cx, const char *rxfilename);
-/* The same, but a raw net is accepted too, and gives a model that has nothing else. */
+/* herd_am_load, except that a raw net is accepted too, and gives a model that has nothing else. */
 herd_am herd_am_load_any(herd_ctx *cx, const char *rxfilename);
 /* Works out the net's context, and leaves out priors that no longer fit it, with a warning. */
 void herd_am_save(herd_ctx *cx, const herd_am *am, const char *wxfilename, bool binary);
-/* Fails unless there is one for each pdf, finite and not negative. */
+/* Fails unless there is one prior for each pdf, finite and not negative. */
 void herd_check_priors(herd_ctx *cx, const herd_nnet *net, herd_vec priors);
 /* Makes the priors proportional to `counts`, and logs how they changed. */
 void herd_am_set_priors(herd_ctx *cx, herd_am *am, herd_vec counts);

@@ -5,26 +5,26 @@ typedef struct {
     int *pending, count;
 } search;
 
-static void reach_node(search *s, int node) {
+static void mark_used(search *s, int node) {
     if (!s->used[node])
         s->pending[s->count++] = node;
     s->used[node] = true;
 }
 
-static void reach_leaf(herd_desc *leaf, void *s) {
-    reach_node(s, leaf->node);
+static void mark_leaf_used(herd_desc *leaf, void *s) {
+    mark_used(s, leaf->node);
 }
 
 bool *herd_nnet_used_nodes(herd_ctx *cx, const herd_nnet *net) {
     search s = {HERD_NEW(cx, bool, net->nodes.n), HERD_NEW(cx, int, net->nodes.n), 0};
     for (int i = 0; i < net->nodes.n; i++)
         if (net->nodes.v[i].type == HERD_NODE_OUTPUT)
-            reach_node(&s, i);
+            mark_used(&s, i);
     while (s.count) {
         const herd_node *node = &net->nodes.v[s.pending[--s.count]];
-        herd_descriptor_visit(node->input, reach_leaf, &s);
+        herd_descriptor_visit(node->input, mark_leaf_used, &s);
         if (node->type == HERD_NODE_DIM_RANGE)
-            reach_node(&s, node->source);
+            mark_used(&s, node->source);
     }
     herd_release(s.pending);
     return s.used;

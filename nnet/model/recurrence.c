@@ -1,3 +1,4 @@
+/* Tells from a config's text alone whether its network is recurrent. */
 #include <string.h>
 
 #include "model/config.h"
@@ -5,7 +6,7 @@
 
 typedef struct {
     const char *name;
-    herd_strings words; /* Of its input. */
+    herd_strings words; /* The words of its input descriptor. */
     enum { UNSEEN, OPEN, CLOSED } state;
 } node;
 

@@ -7,11 +7,11 @@
 
 /* Percentiles, mean and deviation of `scale` times v; under ten values, the values. */
 void herd_describe_spread(herd_text *text, const char *name, herd_dvec v, double scale);
-/* name-rms */
+/* Appends name-rms, the root mean square. */
 void herd_describe_rms(herd_text *text, const char *name, herd_mat m);
-/* name-{mean,stddev} */
+/* Appends name-{mean,stddev}. */
 void herd_describe_moments(herd_text *text, const char *name, herd_vec v);
-/* name-min and name-max */
+/* Appends name-min and name-max. */
 void herd_describe_range(herd_text *text, const char *name, herd_vec v);
 
 #endif

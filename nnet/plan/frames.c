@@ -1,5 +1,5 @@
 /* Works back from the outputs to the frames that they use, and no others. BatchNorm averages over
- * these, so they are exactly Kaldi's. */
+ * these frames, so they are exactly Kaldi's. */
 #include <limits.h>
 #include <stdlib.h>
 
@@ -128,8 +128,8 @@ static void trace_frame(tracer *tr, frame f) {
     }
 }
 
-/* Descriptors list their leaves in much the same order at every t, so the search starts at *hint.
- */
+/* Descriptors list their leaves in much the same order at every t, so the search starts at
+ * *hint. */
 static herd_edge *edge_for(herd_graph *g, int node, const herd_summand *s, int col, int *hint) {
     herd_vertex *v = &g->vertices[node];
     for (int i = 0; i < v->edges.n; i++) {
@@ -139,8 +139,14 @@ static herd_edge *edge_for(herd_graph *g, int node, const herd_summand *s, int c
     }
     int *reads = HERD_NEW(g->cx, int, v->slots.n);
     memset(reads, -1, v->slots.n * sizeof *reads);
-    *HERD_PUSH(g->cx, v->edges) =
-        (herd_edge){s->leaf, s->node, node, s->from, col, s->dim, s->scale, .reads = reads};
+    *HERD_PUSH(g->cx, v->edges) = (herd_edge){.leaf = s->leaf,
+                                              .source = s->node,
+                                              .reader = node,
+                                              .from = s->from,
+                                              .col = col,
+                                              .dim = s->dim,
+                                              .scale = s->scale,
+                                              .reads = reads};
     return &v->edges.v[v->edges.n - 1];
 }
 
@@ -198,7 +204,10 @@ void herd_graph_trace(herd_graph *g, const herd_device_net *device_net) {
             describe_vertex(&g->vertices[node], &device_net->v[g->net->nodes.v[node].component]);
 
     herd_ctx *scratch = herd_ctx_new(g->cx);
-    tracer tr = {g, herd_computable_new(scratch, g->net), .earliest = INT_MAX, .latest = INT_MIN};
+    tracer tr = {.g = g,
+                 .computable = herd_computable_new(scratch, g->net),
+                 .earliest = INT_MAX,
+                 .latest = INT_MIN};
     start(&tr);
     while (tr.pending.n && !herd_error(g->cx))
         trace_frame(&tr, tr.pending.v[--tr.pending.n]);

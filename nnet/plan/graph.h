@@ -1,5 +1,8 @@
 /* The planner's picture of one request: the frames of each node, the edges between them, and an
- * order in which to compute them. */
+ * order in which to compute them.
+ *
+ * Call order: herd_graph_trace, herd_graph_schedule, then herd_node_input and
+ * herd_node_derivative. */
 #ifndef HERD_PLAN_GRAPH_H
 #define HERD_PLAN_GRAPH_H
 
@@ -29,11 +32,11 @@ typedef struct {
 /* A dim-range node has no frames: edges lead straight to its source. */
 typedef struct {
     const herd_device_component *device_component; /* NULL for inputs and outputs. */
-    unsigned flags;                                /* Of its mathematics. */
+    unsigned flags;                                /* The flags of its type's hooks. */
     bool has_taps;   /* Its input has frames of its own, or else those of its output. */
     herd_ints times; /* The t of each frame that is needed, ascending. */
-    herd_ints slots; /* Likewise for the frames of its input. */
-    int width;       /* Of its input. */
+    herd_ints slots; /* The t of each frame of its input, ascending. */
+    int width;       /* The width of its input. */
     HERD_LIST(herd_edge) edges;
     HERD_LIST(const herd_edge *) readers;
     int group;
@@ -76,10 +79,11 @@ void herd_graph_trace(herd_graph *g, const herd_device_net *device_net);
 /* schedule.c: makes the groups and the spans. */
 void herd_graph_schedule(herd_graph *g);
 
-/* wiring.c: columns [col, col + cols) of some slots of a node's input, */
+/* edges.c: returns columns [col, col + cols) of some slots of a node's input. */
 herd_mix herd_node_input(herd_program *p, const herd_graph *g, int node, herd_range slots, int col,
                          int cols);
-/* and the derivative at some frames of its output, summed from those of its readers' inputs. */
+/* edges.c: returns the derivative at some frames of a node's output, summed from the derivatives at
+ * its readers' inputs. */
 herd_mix herd_node_derivative(herd_program *p, const herd_graph *g, int node, herd_range frames);
 
 #endif

@@ -14,14 +14,14 @@ typedef struct {
     int nodes_left;
     bool prepared, learned;
     herd_pass stacked;
-} lesson;
+} backprop_state;
 
 struct herd_plan {
     herd_program *p;
     const herd_device_net *device_net;
     herd_graph g;
     bool accumulating;
-    lesson *lessons;
+    backprop_state *backprop_states;
 };
 
 static herd_view frames_of(const herd_plan *plan, herd_view m, herd_range frames) {
@@ -126,10 +126,10 @@ static void forward_group(herd_plan *plan, herd_group *group) {
 herd_plan *herd_plan_forward(herd_program *p, const herd_device_net *device_net,
                              const herd_computation_request *request) {
     herd_plan *plan = HERD_NEW(p->cx, herd_plan, 1);
-    *plan = (herd_plan){p,
-                        device_net,
-                        {.cx = p->cx, .net = device_net->net, .request = *request},
-                        .lessons = HERD_NEW(p->cx, lesson, device_net->n)};
+    *plan = (herd_plan){.p = p,
+                        .device_net = device_net,
+                        .g = {.cx = p->cx, .net = device_net->net, .request = *request},
+                        .backprop_states = HERD_NEW(p->cx, backprop_state, device_net->n)};
     if (!herd_error(p->cx))
         herd_graph_trace(&plan->g, device_net);
     if (!herd_error(p->cx))
@@ -158,7 +158,7 @@ void herd_plan_derivative(herd_plan *plan, int node, herd_view derivative) {
     plan->g.vertices[node].spans[0].dx = derivative;
 }
 
-/* Those of some frames that take part in the backward pass. */
+/* The part of `frames` that takes part in the backward pass. */
 static herd_range in_backward(const herd_plan *plan, const herd_vertex *v, herd_range frames) {
     const herd_computation_request *request = &plan->g.request;
     if (!v->needs_dy)
@@ -171,7 +171,8 @@ static herd_range in_backward(const herd_plan *plan, const herd_vertex *v, herd_
     return (herd_range){frames.first + first, HERD_MAX(end - first, 0)};
 }
 
-static bool feeds_learner(const herd_graph *g, const herd_vertex *v, const herd_span *span) {
+static bool source_needs_derivative(const herd_graph *g, const herd_vertex *v,
+                                    const herd_span *span) {
     HERD_EACH (w, v->edges)
         if (w->source >= 0 && g->vertices[w->source].needs_dy && w->col >= span->col &&
             w->col < span->col + span->cols)
@@ -187,15 +188,15 @@ static void find_derivatives(herd_plan *plan, const herd_group *group) {
         if (!v->device_component)
             return;
         needed |= v->device_component->learns ||
-                  feeds_learner(&plan->g, v, &(herd_span){.cols = v->width});
+                  source_needs_derivative(&plan->g, v, &(herd_span){.cols = v->width});
     }
     HERD_EACH (node, group->nodes)
         plan->g.vertices[*node].needs_dy = needed;
     HERD_EACH (node, group->nodes) {
         herd_vertex *v = &plan->g.vertices[*node];
-        plan->lessons[v->device_component - plan->device_net->v].nodes_left += needed;
+        plan->backprop_states[v->device_component - plan->device_net->v].nodes_left += needed;
         for (herd_span *span = v->spans; span < v->spans + v->span_count; span++)
-            if (feeds_learner(&plan->g, v, span))
+            if (source_needs_derivative(&plan->g, v, span))
                 span->dx = herd_scratch(plan->p, rows_of(plan, v->slots.n),
                                         herd_round_up(span->cols, v->flags & HERD_LINEAR ? 8 : 1));
     }
@@ -226,7 +227,7 @@ static void stack(herd_plan *plan, const herd_vertex *v, herd_pass *all, const h
 
 static void learn(herd_plan *plan, herd_group *group, int node) {
     const herd_vertex *v = &plan->g.vertices[node];
-    lesson *l = &plan->lessons[v->device_component - plan->device_net->v];
+    backprop_state *l = &plan->backprop_states[v->device_component - plan->device_net->v];
     herd_range frames = in_backward(plan, v, (herd_range){0, v->times.n});
     if (frames.count && math_of(v)->learn) {
         herd_pass io = pass_for(plan, node, frames, NULL);
@@ -248,7 +249,7 @@ static void backward_group(herd_plan *plan, herd_group *group) {
         const herd_vertex *v = &plan->g.vertices[*node];
         if (!v->needs_dy)
             return;
-        lesson *l = &plan->lessons[v->device_component - plan->device_net->v];
+        backprop_state *l = &plan->backprop_states[v->device_component - plan->device_net->v];
         herd_pass io = pass_for(plan, *node, (herd_range){0, 0}, &(herd_span){0});
         if (!l->prepared)
             call(plan, math_of(v)->prepare, &io);
@@ -269,5 +270,5 @@ void herd_plan_backward(herd_plan *plan, bool accumulating) {
 }
 
 bool herd_plan_learns(const herd_plan *plan, int component) {
-    return plan->lessons[component].learned;
+    return plan->backprop_states[component].learned;
 }

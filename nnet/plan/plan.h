@@ -1,6 +1,6 @@
 /* The planner: a network and the shape of a minibatch become a flat list of ops.
  *
- *     plan = herd_plan_forward(p, layers, &request);
+ *     plan = herd_plan_forward(p, device_net, &request);
  *     ... ops that read herd_plan_output, and write what herd_plan_derivative is given ...
  *     herd_plan_backward(plan, accumulating);
  *
@@ -29,7 +29,7 @@ typedef struct herd_plan herd_plan;
 herd_plan *herd_plan_forward(herd_program *p, const herd_device_net *device_net,
                              const herd_computation_request *request);
 
-/* Of an input's frames only those that are used have a place in the inbox. */
+/* Where an input goes. Only the frames that are used have a place in the inbox. */
 typedef struct {
     herd_view rows;
     herd_ints frames; /* Positions in the port's times. */
@@ -40,9 +40,9 @@ herd_mix herd_plan_output(herd_plan *plan, int node);
 
 /* Gives an output the derivative of the objective, in a matrix of its shape. */
 void herd_plan_derivative(herd_plan *plan, int node, herd_view derivative);
-/* Leaves the gradient in the layers' pending update, or with `accumulating` adds it. */
+/* Leaves the gradient in the device net's pending update, or with `accumulating` adds it. */
 void herd_plan_backward(herd_plan *plan, bool accumulating);
-/* Whether that gave the component a gradient. */
+/* Whether herd_plan_backward gave the component a gradient. */
 bool herd_plan_learns(const herd_plan *plan, int component);
 
 #endif

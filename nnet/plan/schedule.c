@@ -1,6 +1,6 @@
 /* Orders the work. A recurrence is a cycle among nodes; within it each frame gets the earliest
- * level at which all that it reads is ready, so a delay of d frames is stepped d frames at a time.
- */
+ * level at which all that it reads is ready, so a delay of d frames is stepped d frames at a
+ * time. */
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -49,8 +49,8 @@ typedef HERD_LIST(cell) cells;
 
 enum { UNSEEN = 0, WAITING = -1 };
 
-/* Sets the level of the cell on top of the stack and pops it, or pushes a cell that it waits for.
- */
+/* Sets the level of the cell on top of the stack and pops it, or pushes a cell that it waits
+ * for. */
 static void advance(herd_graph *g, int **levels, cells *stack) {
     cell top = stack->v[stack->n - 1];
     int level = 1;
@@ -109,7 +109,8 @@ static void step_recurrence(herd_graph *g, herd_group *group, int **levels) {
 
 static void add_hoisted(herd_vertex *v, int col, int end) {
     if (end > col)
-        v->spans[v->span_count++] = (herd_span){col, end - col, false, {0}};
+        v->spans[v->span_count++] =
+            (herd_span){.col = col, .cols = end - col, .stepped = false, .dx = {0}};
 }
 
 /* Leaves out of a recurrence the columns of a linear node that do not come from it. */
@@ -126,12 +127,16 @@ static void make_spans(const herd_graph *g, herd_vertex *v) {
     }
     add_hoisted(v, 0, first);
     add_hoisted(v, end, v->width);
-    v->spans[v->span_count++] = (herd_span){first, end - first, true, {0}};
+    v->spans[v->span_count++] =
+        (herd_span){.col = first, .cols = end - first, .stepped = true, .dx = {0}};
 }
 
 void herd_graph_schedule(herd_graph *g) {
     int count = g->net->nodes.n;
-    search s = {g, HERD_NEW(g->cx, int, count), HERD_NEW(g->cx, int, count), .clock = 0};
+    search s = {.g = g,
+                .entered = HERD_NEW(g->cx, int, count),
+                .lowest = HERD_NEW(g->cx, int, count),
+                .clock = 0};
     for (int node = 0; node < count; node++)
         if (g->vertices[node].times.n && !s.entered[node])
             visit(&s, node);

@@ -13,7 +13,10 @@ static void add_constant(herd_program *p, herd_mix *mix, const herd_edge *w, her
 }
 
 static herd_mix empty_mix(const herd_graph *g, int frames, int cols) {
-    return (herd_mix){frames * g->request.sequences, cols, g->request.sequences, .count = 0};
+    return (herd_mix){.rows = frames * g->request.sequences,
+                      .cols = cols,
+                      .sequences = g->request.sequences,
+                      .count = 0};
 }
 
 herd_mix herd_node_input(herd_program *p, const herd_graph *g, int node, herd_range slots, int col,

@@ -21,7 +21,8 @@ herd_affine *herd_as_affine(const herd_component *c);
 herd_affine *herd_affine_new(herd_ctx *cx, const herd_component_type *kind, const char *name,
                              herd_mat linear, herd_vec bias);
 
-/* From the file that the line's `matrix` names, whose last column is the bias if there is one. */
+/* Loads the weights from the file that the line's `matrix` names. Its last column is the bias, if
+ * there is one. */
 void herd_affine_load(herd_affine *a, herd_line *line);
 /* Draws `linear`, and the bias if there is to be one, as a config's line asks. */
 void herd_affine_draw(herd_affine *a, herd_line *line, herd_rng *rng, int blocks, bool bias);

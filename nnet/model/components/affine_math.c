@@ -1,5 +1,6 @@
-/* The mathematics of the types that multiply by a matrix. On the device it is stored transposed,
- * with the bias as its last row, so that an input with a column of ones needs just one product. */
+/* The mathematics of the types that multiply by a matrix. On the device the matrix is stored
+ * transposed, with the bias as its last row, so that an input with a column of ones needs just one
+ * product. */
 #include "model/components/affine.h"
 
 typedef struct {
@@ -27,14 +28,14 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     s->out = herd_bind_natural(b, c->output_dim, a->out);
 }
 
-static herd_view extended(herd_program *p, const bound *s, herd_mix x) {
+static herd_view with_ones_column(herd_program *p, const bound *s, herd_mix x) {
     if (s->has_bias)
         herd_mix_place(p, &x, herd_mix_constant(x.rows, 1, 1), 0, x.cols);
     return herd_dense(p, x);
 }
 
-/* The rows that meet `count` columns of x. Those that follow count as padding, since they meet x's
- * zeros. */
+/* The rows of the weights that multiply `count` columns of x. The rows after them count as padding,
+ * since they multiply x's zeros. */
 static herd_view rows_for(const bound *s, int first, int count) {
     herd_view w = herd_rows(s->w.fast, first, count);
     w.pad_rows = herd_round_up(count, 8) - count;
@@ -46,7 +47,7 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
     herd_gemm_op product = {.c = io->y, .b = rows_for(s, io->col, io->x.cols), .scale = 1};
     bool must_copy = !herd_is_aligned(herd_mix_plain(&io->x), herd_dev_type(p->dev));
     if (io->x.cols == s->inputs && must_copy) { /* The same copy serves `learn`. */
-        product.a = extended(p, s, io->x);
+        product.a = with_ones_column(p, s, io->x);
         product.b = s->w.fast;
     } else {
         product.a = herd_dense(p, io->x);
@@ -87,7 +88,7 @@ static void add_gaps(herd_program *p, const bound *s, const herd_pass *io, herd_
     if (!gaps.n)
         return;
     int dim = s->inputs / offsets.n, rows = gaps.n * io->sequences;
-    herd_mix extra = {rows, x->cols, io->sequences, .count = 0};
+    herd_mix extra = {.rows = rows, .cols = x->cols, .sequences = io->sequences, .count = 0};
     if (s->has_bias)
         herd_mix_place(p, &extra, herd_mix_constant(rows, 1, 1), 0, s->inputs);
     for (int tap = 0; tap < offsets.n; tap++) {
@@ -115,12 +116,12 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
     const bound *s = state;
     if (!io->device_component->learns)
         return;
-    herd_side x = {extended(p, s, io->x), s->in}, dy = {herd_dense(p, io->dy), s->out};
+    herd_side x = {with_ones_column(p, s, io->x), s->in}, dy = {herd_dense(p, io->dy), s->out};
     add_gaps(p, s, io, &x.rows, &dy.rows);
     herd_learn_product(p, io, x, dy, s->w.delta);
 }
 
-/* The shorter side becomes orthonormal, in a quarter of the steps. */
+/* The orthonormal constraint, which acts on the matrix's shorter side in a quarter of the steps. */
 static void constrain(herd_program *p, const void *state, const herd_pass *io) {
     const bound *s = state;
     float scale = ((const herd_affine *)io->device_component->c)->orthonormal;
@@ -144,5 +145,6 @@ static void constrain(herd_program *p, const void *state, const herd_pass *io) {
 #define HOOKS \
     .bind = bind, .forward = forward, .backward = backward, .learn = learn, .constrain = constrain
 
-const herd_math herd_affine_math = {sizeof(bound), HERD_LINEAR, HOOKS};
-const herd_math herd_spliced_affine_math = {sizeof(bound), HERD_LINEAR | HERD_SPLICED, HOOKS};
+const herd_math herd_affine_math = {.size = sizeof(bound), .flags = HERD_LINEAR, HOOKS};
+const herd_math herd_spliced_affine_math = {
+    .size = sizeof(bound), .flags = HERD_LINEAR | HERD_SPLICED, HOOKS};

@@ -1,6 +1,6 @@
-/* Self-attention over a window of frames. Each head's input is a key, a value and a query, and the
- * query has an extra column for each position in the window. Its output is the weighted sum of the
- * values, and then the weights if asked for. */
+/* RestrictedAttention: self-attention over a window of frames. Each head's input is a key, a value
+ * and a query, and the query has an extra column for each position in the window. Its output is the
+ * weighted sum of the values, and then the weights if asked for. */
 #include "model/components/common.h"
 #include "model/descriptor.h"
 
@@ -13,8 +13,9 @@ typedef struct {
     bool output_weights;
     float key_scale;
     double count;
-    herd_dvec entropy_sum; /* For each head. This and the next are empty until they see data. */
-    herd_dmat weight_sum;  /* Heads by positions. */
+    /* One sum for each head. Both arrays of sums are empty until they see data. */
+    herd_dvec entropy_sum;
+    herd_dmat weight_sum; /* Heads by positions. */
 } self;
 
 static const herd_field fields[] = {
@@ -100,7 +101,7 @@ static int taps(const herd_component *c, int t, herd_tap *list, int capacity) {
     return s->window;
 }
 
-/* Kaldi samples minibatches, to save time. */
+/* As in Kaldi, only this share of minibatches adds to the statistics, to save time. */
 #define STATS_CHANCE (2.0F / 3)
 
 static void bind(herd_binder *b, herd_component *c, void *state) {
@@ -123,8 +124,8 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
             &s->entropy_sum.v[head]);
 }
 
-/* From here on each head is a sequence of its own. */
-enum { INPUT, WEIGHTS }; /* The memo. */
+/* In the ops below, each head counts as a sequence of its own. */
+enum { INPUT, WEIGHTS }; /* The slots of the memo. */
 
 typedef struct {
     herd_view keys, values, queries;
@@ -200,19 +201,18 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
               .x = x.keys, .window = window, .scale = s->key_scale);
 
     herd_view queries = herd_stored(p, herd_mix_cols(queries_of(p, io), 0, s->key_dim));
-    herd_index_map host_caches =
-        herd_index_map_reversed(p->cx, herd_pass_index_map(p, io, s->left));
+    herd_index_map query_map = herd_index_map_reversed(p->cx, herd_pass_index_map(p, io, s->left));
     HERD_EMIT(p, window_sums, .y = dx.keys, .weights = dscores, .x = queries, .window = reversed,
               .scale = s->key_scale, .transposed = true);
     HERD_EMIT(p, window_sums, .y = dx.values, .weights = weights, .x = dvalues, .window = reversed,
               .scale = 1, .transposed = true);
     HERD_EMIT(p, gather, .y = dx.queries,
-              .x = herd_mix_mapped(p, dqueries, host_caches, whole.rows, window.sequences));
+              .x = herd_mix_mapped(p, dqueries, query_map, whole.rows, window.sequences));
     herd_reshape_end(p, io->dx, whole);
 }
 
-static const herd_math math = {sizeof(herd_view), .bind = bind, .forward = forward,
-                               .backward = backward};
+static const herd_math math = {
+    .size = sizeof(herd_view), .bind = bind, .forward = forward, .backward = backward};
 
 HERD_COMPONENT_TYPE(
     RestrictedAttention, self, fields,

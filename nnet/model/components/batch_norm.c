@@ -1,5 +1,5 @@
-/* Gives each column of a block zero mean and a fixed deviation: over the minibatch in training, and
- * by the stored statistics in test mode. */
+/* BatchNorm gives each column of a block zero mean and a fixed deviation: over the minibatch in
+ * training, and by the stored statistics in test mode. */
 #include "base/log.h"
 #include "model/components/common.h"
 
@@ -56,7 +56,7 @@ static void unpack(herd_component *c) {
     herd_averages_to_sums(s->sumsq, s->count);
 }
 
-/* In floats, so that copies have Kaldi's bytes. */
+/* The variance is computed in floats, so that copies have Kaldi's bytes. */
 static void pack(herd_component *c) {
     self *s = (self *)c;
     herd_sums_to_averages(s->sum, s->count);
@@ -116,7 +116,11 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
     herd_reshape_end(p, io->dx, dx);
 }
 
-static const herd_math math = {sizeof(herd_view), HERD_WHOLE, bind, forward, .backward = backward};
+static const herd_math math = {.size = sizeof(herd_view),
+                               .flags = HERD_WHOLE,
+                               .bind = bind,
+                               .forward = forward,
+                               .backward = backward};
 
 HERD_COMPONENT_TYPE(BatchNorm, self, fields, .flags = HERD_BATCH_NORM,
                     .info = "dim block-dim epsilon target-rms count test-mode *", .init = init,

@@ -1,4 +1,4 @@
-/* An affine function whose matrix is block-diagonal. It has no natural gradient. */
+/* BlockAffine: an affine function whose matrix is block-diagonal. It has no natural gradient. */
 #include "model/components/affine.h"
 
 typedef struct {
@@ -75,8 +75,11 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
     herd_learn_rows(p, io, NULL, io->dy, herd_bias_part(delta));
 }
 
-static const herd_math math = {sizeof(herd_weights), .bind = bind, .forward = forward,
-                               .backward = backward, .learn = learn};
+static const herd_math math = {.size = sizeof(herd_weights),
+                               .bind = bind,
+                               .forward = forward,
+                               .backward = backward,
+                               .learn = learn};
 
 HERD_COMPONENT_TYPE(BlockAffine, self, fields, .flags = HERD_UPDATABLE,
                     .info = "input-dim output-dim rates num-blocks linear-params bias",

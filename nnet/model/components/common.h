@@ -1,4 +1,4 @@
-/* What every type's file includes. */
+/* The includes and checks that the files of all component types share. */
 #ifndef HERD_MODEL_COMPONENTS_COMMON_H
 #define HERD_MODEL_COMPONENTS_COMMON_H
 

@@ -1,4 +1,4 @@
-/* TimeHeightConvolution. */
+/* TimeHeightConvolution's fields, configuration and checks. convolution_math.c has its ops. */
 #include "model/components/convolution.h"
 
 #include <stdlib.h>
@@ -55,7 +55,7 @@ static bool has(herd_ints list, int value) {
 
 enum { TIMES, HEIGHTS };
 
-/* In rising order. */
+/* The distinct times or heights of the pairs, in rising order. */
 static herd_ints distinct(herd_ctx *cx, herd_ints pairs, int part) {
     herd_ints values = {0};
     for (int i = part; i < pairs.n; i += 2) {

@@ -6,7 +6,7 @@
  * much for the backward pass. */
 #include "model/components/convolution.h"
 
-enum { PATCHES, FILTERS, DY, DPRODUCT }; /* The memo. */
+enum { PATCHES, FILTERS, DY, DPRODUCT }; /* The slots of the memo. */
 
 typedef struct {
     const herd_convolution *s;
@@ -19,12 +19,14 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     const herd_affine *a = &s->affine;
     bound *d = state;
     int cols = a->linear.cols;
-    *d = (bound){s, herd_bind_weights(b, s->filters_out, cols + 1), NULL, NULL};
+    *d = (bound){.s = s, .w = herd_bind_weights(b, s->filters_out, cols + 1)};
     herd_link_weights(b, herd_cols(d->w.value, 0, cols), a->linear, false);
     herd_link_weights(b, herd_cols(d->w.value, cols, 1), herd_vec_as_row(a->bias), true);
     if (!a->in.enabled)
         return;
-    herd_precondition_settings settings = {a->in.rank, a->in.update_period, a->in.alpha,
+    herd_precondition_settings settings = {.rank = a->in.rank,
+                                           .period = a->in.update_period,
+                                           .alpha = a->in.alpha,
                                            .eta = 1 / s->minibatches};
     d->in = herd_bind_preconditioner(b, cols + 1, settings);
     settings.rank = a->out.rank;
@@ -108,7 +110,8 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
               .bias = bias_of(p, d));
 
     herd_view y = herd_reshape_begin(p, io->y, s->filters_out);
-    herd_mix sum = {y.rows, y.cols, io->sequences * s->height_out, .count = 0};
+    herd_mix sum = {
+        .rows = y.rows, .cols = y.cols, .sequences = io->sequences * s->height_out, .count = 0};
     for (int tap = 0; tap < s->affine.offsets.n; tap++)
         herd_mix_add_mapped(p, &sum, herd_cols(product, tap * y.cols, y.cols),
                             herd_pass_index_map(p, io, tap), 0, 1);
@@ -116,13 +119,15 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
     herd_reshape_end(p, io->y, y);
 }
 
-/* The derivative at the product, which both hooks below need. */
+/* The derivative at the product, which both `backward` and `learn` need. */
 static herd_view dproduct_of(herd_program *p, const herd_convolution *s, const herd_pass *io) {
     if (io->memo[DPRODUCT].v)
         return io->memo[DPRODUCT];
     herd_view dy = io->memo[DY] = herd_stored(p, herd_reshaped(p, io->dy, s->filters_out));
-    herd_mix spread = {io->memo[PATCHES].rows, io->memo[FILTERS].rows,
-                       io->sequences * s->height_out, .count = 0};
+    herd_mix spread = {.rows = io->memo[PATCHES].rows,
+                       .cols = io->memo[FILTERS].rows,
+                       .sequences = io->sequences * s->height_out,
+                       .count = 0};
     for (int tap = 0; tap < s->affine.offsets.n; tap++)
         herd_mix_add_mapped(p, &spread, dy,
                             herd_index_map_reversed(p->cx, herd_pass_index_map(p, io, tap)),
@@ -141,7 +146,7 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
               .map = herd_index_map_table(p, folding, io->dx.cols / u.run));
 }
 
-/* In the layout of the weights. */
+/* The gradient of the filters and the bias, in the layout of the weights. */
 static herd_view gradient_of(herd_program *p, const herd_convolution *s, const herd_pass *io) {
     herd_view dfilters =
         herd_scratch_of(p, HERD_F32, io->memo[FILTERS].rows, io->memo[FILTERS].cols);
@@ -175,5 +180,5 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
               .accumulate = io->accumulating);
 }
 
-const herd_math herd_convolution_math = {sizeof(bound), .bind = bind, .forward = forward,
-                                         .backward = backward, .learn = learn};
+const herd_math herd_convolution_math = {
+    .size = sizeof(bound), .bind = bind, .forward = forward, .backward = backward, .learn = learn};

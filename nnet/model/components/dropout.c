@@ -1,4 +1,4 @@
-/* Zeroes random elements or frames, without rescaling the rest. */
+/* Dropout zeroes random elements or frames, without rescaling the rest. */
 #include "model/components/common.h"
 
 typedef struct {

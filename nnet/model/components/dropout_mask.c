@@ -1,4 +1,4 @@
-/* Makes a random mask for another component to apply. It reads no input. */
+/* DropoutMask makes a random mask for another component to apply. It reads no input. */
 #include "model/components/common.h"
 
 typedef struct {

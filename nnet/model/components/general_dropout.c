@@ -1,4 +1,5 @@
-/* Dropout whose mask is shared over time and over blocks, or SpecAugment's frequency mask. */
+/* GeneralDropout: dropout whose mask is shared over time and over blocks, or SpecAugment's
+ * frequency mask. */
 #include "model/components/common.h"
 
 typedef struct {

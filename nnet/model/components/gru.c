@@ -9,9 +9,9 @@ typedef struct {
     int cells, recurrent_dim;
     herd_mat weights; /* Cells by recurrent_dim. */
     herd_vec diagonal;
-    herd_dvec value_sum, deriv_sum; /* Of the tanh. */
-    double repaired, count;
-    float repair_threshold, repair_scale;
+    herd_dvec value_sum, deriv_sum; /* Statistics of the tanh. */
+    double self_repaired, count;
+    float self_repair_threshold, self_repair_scale;
     herd_natural in, out; /* The diagonal uses `in` alone. */
 } self;
 
@@ -23,11 +23,11 @@ typedef struct {
                .flags = HERD_PARAM | HERD_RMS_ONLY), \
     HERD_FIELD(self, value_sum, .token = "<ValueAvg>", .flags = HERD_STAT), \
     HERD_FIELD(self, deriv_sum, .token = "<DerivAvg>", .flags = HERD_STAT), \
-    HERD_FIELD(self, repaired, .token = "<SelfRepairTotal>", .flags = HERD_STAT), \
+    HERD_FIELD(self, self_repaired, .token = "<SelfRepairTotal>", .flags = HERD_STAT), \
     HERD_FIELD(self, count, .token = "<Count>", .flags = HERD_STAT), \
-    HERD_FIELD(self, repair_threshold, .token = "<SelfRepairThreshold>", \
+    HERD_FIELD(self, self_repair_threshold, .token = "<SelfRepairThreshold>", \
                .key = "self-repair-threshold", .preset = 0.2, .flags = HERD_NOT_NEGATIVE), \
-    HERD_FIELD(self, repair_scale, .token = "<SelfRepairScale>", .key = "self-repair-scale", \
+    HERD_FIELD(self, self_repair_scale, .token = "<SelfRepairScale>", .key = "self-repair-scale", \
                .preset = 1e-5, .flags = HERD_NOT_NEGATIVE), \
     HERD_FIELD(self, in.enabled, .preset = true), \
     HERD_FIELD(self, in.history, .preset = 2000), \
@@ -90,7 +90,11 @@ static void validate_full(herd_ctx *cx, herd_component *c) {
     herd_expect_length(cx, "the width of w_h", s->weights.cols, s->recurrent_dim);
     validate_cells(cx, s, s->weights.rows,
                    recurring == cells ? 4 * cells : 3 * cells + 2 * recurring);
-    s->out = (herd_natural){true, s->out.rank, s->in.update_period, s->in.history, s->in.alpha};
+    s->out = (herd_natural){.enabled = true,
+                            .rank = s->out.rank,
+                            .update_period = s->in.update_period,
+                            .history = s->in.history,
+                            .alpha = s->in.alpha};
 }
 
 static void validate_output(herd_ctx *cx, herd_component *c) {
@@ -115,16 +119,17 @@ static void describe(herd_text *text, const herd_component *c) {
     if (!(s->count > 0))
         return;
     herd_text_printf(text, ", count=%.3g, self-repaired-proportion=%g", s->count,
-                     s->repaired / (s->count * s->cells));
+                     s->self_repaired / (s->count * s->cells));
     herd_describe_spread(text, "value-avg", s->value_sum, 1 / s->count);
     herd_describe_spread(text, "deriv-avg", s->deriv_sum, 1 / s->count);
 }
 
 /* The rows of the statistics: those of the tanh, and then of its self-repair. */
-enum { TALLY = HERD_VALUE_STATS, STATS = TALLY + 2 };
+enum { SELF_REPAIR_COUNTS = HERD_VALUE_STATS, STATS = SELF_REPAIR_COUNTS + 2 };
 
-/* One toss decides on both the statistics and the repair, which is made stronger to match. */
-#define CHANCE 0.5F
+/* One random draw decides on both the statistics and self-repair, which is made stronger to make up
+ * for the steps that it skips. */
+#define SELF_REPAIR_CHANCE 0.5F
 
 typedef struct {
     herd_weights w; /* The diagonal, or the weights transposed. */
@@ -144,7 +149,7 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     herd_link_count(b, herd_rows(d->stats.sums, HERD_STAT_COUNT, 1), &s->count);
     herd_link_sums(b, herd_rows(d->stats.sums, HERD_STAT_VALUE, 1), &s->value_sum);
     herd_link_sums(b, herd_rows(d->stats.sums, HERD_STAT_SLOPE, 1), &s->deriv_sum);
-    herd_link_total(b, herd_rows(d->stats.sums, TALLY + 1, 1), &s->repaired);
+    herd_link_total(b, herd_rows(d->stats.sums, SELF_REPAIR_COUNTS + 1, 1), &s->self_repaired);
 }
 
 /* The columns of the input. An OutputGruNonlinearity has no `reset` or `recurring`. */
@@ -156,12 +161,12 @@ typedef struct {
 static inputs inputs_of(const bound *d, const herd_pass *io) {
     const self *s = (const self *)io->device_component->c;
     int cells = s->cells, kept = s->recurrent_dim;
-    return (inputs){herd_mix_cols(io->x, 0, cells),
-                    herd_mix_cols(io->x, cells, kept),
-                    herd_mix_cols(io->x, cells + kept, cells),
-                    herd_mix_cols(io->x, 2 * cells + kept, cells),
-                    herd_mix_cols(io->x, io->x.cols - kept, kept),
-                    kept ? (herd_view){0} : d->w.value};
+    return (inputs){.z = herd_mix_cols(io->x, 0, cells),
+                    .reset = herd_mix_cols(io->x, cells, kept),
+                    .drive = herd_mix_cols(io->x, cells + kept, cells),
+                    .old = herd_mix_cols(io->x, 2 * cells + kept, cells),
+                    .recurring = herd_mix_cols(io->x, io->x.cols - kept, kept),
+                    .diagonal = kept ? (herd_view){0} : d->w.value};
 }
 
 static herd_view product_of(herd_program *p, herd_mix a, herd_mix b) {
@@ -187,8 +192,8 @@ static herd_view part_of(herd_view dcell, int part) {
 }
 
 /* Takes dy back through the cell, into `dcell` or else into scratch. */
-static herd_view through_cell(herd_program *p, const inputs *x, const herd_pass *io,
-                              herd_view dcell) {
+static herd_view backprop_cell(herd_program *p, const inputs *x, const herd_pass *io,
+                               herd_view dcell) {
     if (!dcell.v)
         dcell = herd_scratch(p, x->z.rows, HERD_GRU_PARTS * x->z.cols);
     HERD_EMIT(p, gru_back, .dx = dcell, .z = x->z, .old = x->old, .diagonal = x->diagonal,
@@ -199,7 +204,7 @@ static herd_view through_cell(herd_program *p, const inputs *x, const herd_pass 
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
     const bound *d = state;
     inputs x = inputs_of(d, io);
-    herd_view dcell = through_cell(p, &x, io, x.diagonal.v ? io->dx : (herd_view){0});
+    herd_view dcell = backprop_cell(p, &x, io, x.diagonal.v ? io->dx : (herd_view){0});
     if (x.diagonal.v)
         return;
     int cells = x.z.cols, kept = x.reset.cols;
@@ -213,22 +218,25 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
     HERD_EMIT(p, gather, .y = io->dx, .x = dx);
 }
 
-/* Counts h, and pulls back the units that it shows to be saturated. As in a recurrence of Kaldi's,
- * that moves the component's own weights alone. */
-static herd_mix repaired(herd_program *p, const bound *d, const herd_pass *io, herd_mix ddrive) {
+/* Self-repair: adds h to the statistics, and pulls back the units that they show to be saturated.
+ * As in a recurrence of Kaldi's, that moves only the component's own weights. */
+static herd_mix add_self_repair(herd_program *p, const bound *d, const herd_pass *io,
+                                herd_mix ddrive) {
     const self *s = (const self *)io->device_component->c;
     herd_view stats = d->stats.delta, h = herd_cols(io->y, 0, s->cells);
     herd_view repair_sign = herd_scratch_of(p, HERD_F32, 1, s->cells);
-    herd_view remedy = herd_scratch(p, h.rows, h.cols);
+    herd_view repair_term = herd_scratch(p, h.rows, h.cols);
     HERD_EMIT(p, value_stats, .stats = herd_rows(stats, 0, HERD_VALUE_STATS), .y = herd_mix_of(h),
               .f = HERD_TANH, .rng_key = io->rng_key, .chance = 1);
-    HERD_EMIT(p, self_repair_mask, .repair_sign = repair_sign, .tally = herd_rows(stats, TALLY, 2),
+    HERD_EMIT(p, self_repair_mask, .repair_sign = repair_sign,
+              .tally = herd_rows(stats, SELF_REPAIR_COUNTS, 2),
               .slopes = herd_rows(stats, HERD_STAT_SLOPE, 1),
-              .count = herd_rows(stats, HERD_STAT_COUNT, 1), .low = {s->repair_threshold},
-              .high = INFINITY, .chance = CHANCE, .block = s->cells, .rng_key = io->rng_key);
-    HERD_EMIT(p, scale_cols, .y = remedy, .scale = repair_sign,
-              .x = herd_mix_scaled(herd_mix_of(h), -s->repair_scale / CHANCE));
-    herd_mix_place(p, &ddrive, herd_mix_of(remedy), 0, 0);
+              .count = herd_rows(stats, HERD_STAT_COUNT, 1), .low = {s->self_repair_threshold},
+              .high = INFINITY, .chance = SELF_REPAIR_CHANCE, .block = s->cells,
+              .rng_key = io->rng_key);
+    HERD_EMIT(p, scale_cols, .y = repair_term, .scale = repair_sign,
+              .x = herd_mix_scaled(herd_mix_of(h), -s->self_repair_scale / SELF_REPAIR_CHANCE));
+    herd_mix_place(p, &ddrive, herd_mix_of(repair_term), 0, 0);
     return ddrive;
 }
 
@@ -241,9 +249,9 @@ static void learn(herd_program *p, const void *state, const herd_pass *pass) {
     }
     inputs x = inputs_of(d, &io);
     herd_mix ddrive =
-        herd_mix_of(part_of(through_cell(p, &x, &io, (herd_view){0}), HERD_GRU_DRIVE));
+        herd_mix_of(part_of(backprop_cell(p, &x, &io, (herd_view){0}), HERD_GRU_DRIVE));
     if (!io.device_component->plain)
-        ddrive = repaired(p, d, &io, ddrive);
+        ddrive = add_self_repair(p, d, &io, ddrive);
     if (x.diagonal.v)
         herd_learn_rows(p, &io, d->in, herd_mix_of(product_of(p, x.old, ddrive)), d->w.delta);
     else
@@ -251,8 +259,8 @@ static void learn(herd_program *p, const void *state, const herd_pass *pass) {
                            (herd_side){herd_dense(p, ddrive), d->out}, d->w.delta);
 }
 
-static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,
-                               .backward = backward, .learn = learn};
+static const herd_math math = {
+    .size = sizeof(bound), .bind = bind, .forward = forward, .backward = backward, .learn = learn};
 
 #define HOOKS \
     .flags = HERD_UPDATABLE, .init = init, .unpack = unpack, .pack = pack, .describe = describe, \

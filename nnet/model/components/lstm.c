@@ -1,5 +1,6 @@
-/* The gates and cell of an LSTM, with diagonal peepholes. The input is the four gates' parts and
- * the previous cell, then three dropout masks if used; the output is the cell and the output. */
+/* LstmNonlinearity: the gates and cell of an LSTM, with diagonal peepholes. The input is the four
+ * gates' parts and the previous cell, then three dropout masks if used; the output is the cell and
+ * the output. */
 #include "model/components/common.h"
 
 enum { PEEPHOLES = 3, GATES = 5 };
@@ -12,8 +13,8 @@ typedef struct {
     herd_updatable base;
     herd_mat peepholes;             /* PEEPHOLES by cells. */
     herd_dmat value_sum, deriv_sum; /* GATES by cells. */
-    herd_vec repair;                /* A threshold for each gate, then a scale for each. */
-    herd_dvec repaired;             /* For each gate, summed over frames and cells. */
+    herd_vec self_repair;           /* Each gate's threshold, then each gate's scale. */
+    herd_dvec self_repaired;        /* For each gate, summed over frames and cells. */
     bool use_dropout;
     double count;
     herd_natural natural;
@@ -23,8 +24,8 @@ static const herd_field fields[] = {
     HERD_FIELD(self, peepholes, .token = "<Params>", .flags = HERD_PARAM),
     HERD_FIELD(self, value_sum, .token = "<ValueAvg>", .flags = HERD_STAT),
     HERD_FIELD(self, deriv_sum, .token = "<DerivAvg>", .flags = HERD_STAT),
-    HERD_FIELD(self, repair, .token = "<SelfRepairConfig>"),
-    HERD_FIELD(self, repaired, .token = "<SelfRepairProb>", .flags = HERD_STAT),
+    HERD_FIELD(self, self_repair, .token = "<SelfRepairConfig>"),
+    HERD_FIELD(self, self_repaired, .token = "<SelfRepairProb>", .flags = HERD_STAT),
     HERD_FIELD(self, use_dropout, .token = "<UseDropout>", .key = "use-dropout",
                .flags = HERD_UNLESS_PRESET),
     HERD_FIELD(self, count, .token = "<Count>", .flags = HERD_STAT),
@@ -44,12 +45,12 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
     float cell = setting(line, "tanh-self-repair-threshold", 0.2F, 1);
     float scale = setting(line, "self-repair-scale", 1e-5F, 0.1F);
     const float repair[] = {gate, gate, cell, gate, cell, scale, scale, scale, scale, scale};
-    s->repair = (herd_vec){herd_memdup(cx, repair, sizeof repair), HERD_LEN(repair)};
+    s->self_repair = (herd_vec){herd_memdup(cx, repair, sizeof repair), HERD_LEN(repair)};
     s->peepholes =
         herd_random_mat(cx, rng, PEEPHOLES, cells, 0, herd_line_float(line, "param-stddev", 1));
     s->value_sum = herd_dmat_new(cx, GATES, cells);
     s->deriv_sum = herd_dmat_new(cx, GATES, cells);
-    s->repaired = herd_dvec_new(cx, GATES);
+    s->self_repaired = herd_dvec_new(cx, GATES);
 }
 
 static void validate(herd_ctx *cx, herd_component *c) {
@@ -57,7 +58,7 @@ static void validate(herd_ctx *cx, herd_component *c) {
     int cells = s->peepholes.cols;
     if (s->peepholes.rows != PEEPHOLES || s->value_sum.rows != GATES ||
         s->deriv_sum.rows != GATES || s->value_sum.cols != cells || s->deriv_sum.cols != cells ||
-        s->repair.n != 2 * GATES || s->repaired.n != GATES || cells > HERD_MAX_DIM) {
+        s->self_repair.n != 2 * GATES || s->self_repaired.n != GATES || cells > HERD_MAX_DIM) {
         herd_fail(cx, "its arrays do not have the shapes of an LSTM with %d cells", cells);
         return;
     }
@@ -70,7 +71,7 @@ static void validate(herd_ctx *cx, herd_component *c) {
 static void convert(self *s, void (*convert_one)(herd_dvec v, double count)) {
     convert_one(herd_dmat_flat(s->value_sum), s->count);
     convert_one(herd_dmat_flat(s->deriv_sum), s->count);
-    convert_one(s->repaired, s->count * s->peepholes.cols);
+    convert_one(s->self_repaired, s->count * s->peepholes.cols);
 }
 
 static void unpack(herd_component *c) {
@@ -92,10 +93,10 @@ static void describe(herd_text *text, const herd_component *c) {
         herd_text_printf(text, ", count=%.3g", s->count);
     for (int i = 0; i < GATES; i++) {
         herd_text_printf(text, ", %s={ self-repair-lower-threshold=%g, self-repair-scale=%g",
-                         gate_names[i], s->repair.v[i], s->repair.v[GATES + i]);
+                         gate_names[i], s->self_repair.v[i], s->self_repair.v[GATES + i]);
         if (s->count != 0) {
             herd_text_printf(text, ", self-repaired-proportion=%g",
-                             (float)(s->repaired.v[i] / (s->count * cells)));
+                             (float)(s->self_repaired.v[i] / (s->count * cells)));
             herd_describe_spread(text, "value-avg", herd_dmat_row(s->value_sum, i), 1 / s->count);
             herd_describe_spread(text, "deriv-avg", herd_dmat_row(s->deriv_sum, i), 1 / s->count);
         }
@@ -124,7 +125,7 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     herd_link_table(b, herd_rows(sums, HERD_LSTM_SLOPES, GATES), s->deriv_sum);
     herd_link_count(b, herd_rows(sums, HERD_LSTM_COUNT, 1), &s->count);
     for (int g = 0; g < GATES; g++)
-        herd_link_total(b, herd_rows(sums, HERD_LSTM_REPAIRS + g, 1), &s->repaired.v[g]);
+        herd_link_total(b, herd_rows(sums, HERD_LSTM_REPAIRS + g, 1), &s->self_repaired.v[g]);
 }
 
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
@@ -132,7 +133,8 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
               .peepholes = ((const bound *)state)->peepholes.value);
 }
 
-static void prepare(herd_program *p, const void *state, const herd_pass *io) {
+/* Marks the gates whose mean derivative is below their threshold. lstm_back then repairs them. */
+static void prepare_self_repair(herd_program *p, const void *state, const herd_pass *io) {
     const bound *d = state;
     herd_self_repair_mask_op op = {.repair_sign = d->repair_sign,
                                    .slopes = herd_rows(d->stats.sums, HERD_LSTM_SLOPES, GATES),
@@ -142,14 +144,19 @@ static void prepare(herd_program *p, const void *state, const herd_pass *io) {
                                    .chance = 1,
                                    .block = d->repair_sign.cols,
                                    .rng_key = io->rng_key};
-    memcpy(op.low, ((const self *)io->device_component->c)->repair.v, GATES * sizeof(float));
+    memcpy(op.low, ((const self *)io->device_component->c)->self_repair.v, GATES * sizeof(float));
     if (!io->device_component->plain)
         herd_emit(p, HERD_OP_self_repair_mask, &op);
 }
 
 static herd_lstm_inputs inputs(const bound *d, const herd_pass *io) {
-    herd_lstm_inputs in = {d->peepholes.value, d->repair_sign, io->x, io->dy, {0}};
-    memcpy(in.repair, ((const self *)io->device_component->c)->repair.v + GATES, sizeof in.repair);
+    herd_lstm_inputs in = {.peepholes = d->peepholes.value,
+                           .repair_sign = d->repair_sign,
+                           .x = io->x,
+                           .dy = io->dy,
+                           .repair = {0}};
+    memcpy(in.repair, ((const self *)io->device_component->c)->self_repair.v + GATES,
+           sizeof in.repair);
     return in;
 }
 
@@ -163,7 +170,11 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
 
 /* A padded matrix as one row. */
 static herd_view flat(herd_view m) {
-    return (herd_view){m.v, 1, m.rows * m.stride, m.rows * m.stride, m.type, 0, 0};
+    return (herd_view){.v = m.v,
+                       .rows = 1,
+                       .cols = m.rows * m.stride,
+                       .stride = m.rows * m.stride,
+                       .type = m.type};
 }
 
 static void learn(herd_program *p, const void *state, const herd_pass *io) {
@@ -178,8 +189,12 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
               .factor = factor, .accumulate = io->accumulating);
 }
 
-static const herd_math math = {sizeof(bound),      .bind = bind,         .forward = forward,
-                               .prepare = prepare, .backward = backward, .learn = learn};
+static const herd_math math = {.size = sizeof(bound),
+                               .bind = bind,
+                               .forward = forward,
+                               .prepare = prepare_self_repair,
+                               .backward = backward,
+                               .learn = learn};
 
 HERD_COMPONENT_TYPE(LstmNonlinearity, self, fields, .flags = HERD_UPDATABLE,
                     .info = "input-dim output-dim rates *", .init = init, .validate = validate,

@@ -1,4 +1,4 @@
-/* Copies its input, and may scale the derivative. */
+/* NoOp copies its input, and may scale the derivative. */
 #include "model/components/common.h"
 
 typedef struct {

@@ -1,4 +1,8 @@
-/* Functions without parameters that keep statistics of their values and derivatives. */
+/* RectifiedLinear, Sigmoid, Tanh, Softmax and LogSoftmax: functions without parameters that keep
+ * statistics of their values and derivatives.
+ *
+ * The first three have self-repair. `prepare_self_repair` marks the units whose mean derivative is
+ * outside the thresholds, and `backward` adds a term to their derivative that draws them back. */
 #include "model/components/common.h"
 
 /* A self-repair threshold that leaves the choice to the type. */
@@ -9,7 +13,7 @@ typedef struct {
     int block_dim;
     herd_dvec value_sum, deriv_sum, oderiv_sumsq; /* Each is empty until it has seen data. */
     double count, oderiv_count, dims_repaired, dims_processed;
-    float repair_lower, repair_upper, repair_scale;
+    float self_repair_lower, self_repair_upper, self_repair_scale;
 } self;
 
 static const herd_field fields[] = {
@@ -25,11 +29,11 @@ static const herd_field fields[] = {
                .flags = HERD_STAT | HERD_OPTIONAL),
     HERD_FIELD(self, dims_processed, .token = "<NumDimsProcessed>",
                .flags = HERD_STAT | HERD_OPTIONAL),
-    HERD_FIELD(self, repair_lower, .token = "<SelfRepairLowerThreshold>",
+    HERD_FIELD(self, self_repair_lower, .token = "<SelfRepairLowerThreshold>",
                .key = "self-repair-lower-threshold", .preset = UNSET, .flags = HERD_UNLESS_PRESET),
-    HERD_FIELD(self, repair_upper, .token = "<SelfRepairUpperThreshold>",
+    HERD_FIELD(self, self_repair_upper, .token = "<SelfRepairUpperThreshold>",
                .key = "self-repair-upper-threshold", .preset = UNSET, .flags = HERD_UNLESS_PRESET),
-    HERD_FIELD(self, repair_scale, .token = "<SelfRepairScale>", .key = "self-repair-scale",
+    HERD_FIELD(self, self_repair_scale, .token = "<SelfRepairScale>", .key = "self-repair-scale",
                .flags = HERD_UNLESS_PRESET),
 };
 
@@ -75,12 +79,17 @@ static void describe(herd_text *text, const herd_component *c) {
 }
 
 /* The rows of the statistics: those of the values, of the output derivative, and of self-repair. */
-enum { SQUARES = HERD_VALUE_STATS, TALLY = SQUARES + HERD_SQUARE_STATS, STATS = TALLY + 2 };
+enum {
+    SQUARES = HERD_VALUE_STATS,
+    SELF_REPAIR_COUNTS = SQUARES + HERD_SQUARE_STATS,
+    STATS = SELF_REPAIR_COUNTS + 2
+};
 
-/* Kaldi samples minibatches, to save time. Repairs are made stronger to make up for it. */
+/* As in Kaldi, statistics and self-repair use only these shares of the minibatches, to save time.
+ * Self-repair is made stronger to make up for it. */
 #define VALUE_CHANCE 0.5F
 #define SQUARE_CHANCE 0.75F
-#define REPAIR_CHANCE 0.5F
+#define SELF_REPAIR_CHANCE 0.5F
 
 typedef struct {
     herd_view stats, repair_sign;
@@ -101,8 +110,8 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
         herd_link_sums(b, herd_rows(d->stats, HERD_STAT_SLOPE, 1), &s->deriv_sum);
     herd_link_count(b, herd_rows(d->stats, SQUARES + HERD_STAT_COUNT, 1), &s->oderiv_count);
     herd_link_sums(b, herd_rows(d->stats, SQUARES + HERD_STAT_SQUARES, 1), &s->oderiv_sumsq);
-    herd_link_total(b, herd_rows(d->stats, TALLY, 1), &s->dims_processed);
-    herd_link_total(b, herd_rows(d->stats, TALLY + 1, 1), &s->dims_repaired);
+    herd_link_total(b, herd_rows(d->stats, SELF_REPAIR_COUNTS, 1), &s->dims_processed);
+    herd_link_total(b, herd_rows(d->stats, SELF_REPAIR_COUNTS + 1, 1), &s->dims_repaired);
 }
 
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
@@ -116,26 +125,26 @@ static void observe(herd_program *p, const void *state, const herd_pass *io) {
               .chance = io->device_component->c->kind == &herd_type_Softmax ? 1 : VALUE_CHANCE);
 }
 
-static float repair_scale(const herd_device_component *device_component) {
+static float self_repair_scale(const herd_device_component *device_component) {
     return device_component->plain
                ? 0
-               : ((const self *)device_component->c)->repair_scale / REPAIR_CHANCE;
+               : ((const self *)device_component->c)->self_repair_scale / SELF_REPAIR_CHANCE;
 }
 
-static void prepare(herd_program *p, const void *state, const herd_pass *io) {
+static void prepare_self_repair(herd_program *p, const void *state, const herd_pass *io) {
     static const float usual_lower[] = {
         [HERD_RELU] = 0.05F, [HERD_SIGMOID] = 0.05F, [HERD_TANH] = 0.2F};
     const bound *d = state;
     const self *s = (const self *)io->device_component->c;
     bool relu = d->f == HERD_RELU;
-    float upper = s->repair_upper == UNSET ? 0.95F : s->repair_upper;
-    if (repair_scale(io->device_component) != 0)
+    float upper = s->self_repair_upper == UNSET ? 0.95F : s->self_repair_upper;
+    if (self_repair_scale(io->device_component) != 0)
         HERD_EMIT(p, self_repair_mask, .repair_sign = d->repair_sign,
-                  .tally = herd_rows(d->stats, TALLY, 2),
+                  .tally = herd_rows(d->stats, SELF_REPAIR_COUNTS, 2),
                   .slopes = herd_rows(d->stats, HERD_STAT_SLOPE, 1),
                   .count = herd_rows(d->stats, HERD_STAT_COUNT, 1),
-                  .low = {s->repair_lower == UNSET ? usual_lower[d->f] : s->repair_lower},
-                  .high = relu ? upper : INFINITY, .chance = REPAIR_CHANCE,
+                  .low = {s->self_repair_lower == UNSET ? usual_lower[d->f] : s->self_repair_lower},
+                  .high = relu ? upper : INFINITY, .chance = SELF_REPAIR_CHANCE,
                   .block = relu ? s->block_dim : d->repair_sign.cols, .tally_always = !relu,
                   .rng_key = herd_pass_rng_key(io, 1));
 }
@@ -143,7 +152,7 @@ static void prepare(herd_program *p, const void *state, const herd_pass *io) {
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
     const bound *d = state;
     HERD_EMIT(p, activate_back, .dx = io->dx, .y = io->y, .dy = io->dy, .f = d->f,
-              .repair_sign = d->repair_sign, .repair = repair_scale(io->device_component));
+              .repair_sign = d->repair_sign, .repair = self_repair_scale(io->device_component));
 }
 
 static void learn(herd_program *p, const void *state, const herd_pass *io) {
@@ -152,8 +161,13 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
               .dy = io->dy, .rng_key = herd_pass_rng_key(io, 2), .chance = SQUARE_CHANCE);
 }
 
-static const herd_math math = {sizeof(bound), 0,        bind,  forward, observe,
-                               prepare,       backward, learn, NULL};
+static const herd_math math = {.size = sizeof(bound),
+                               .bind = bind,
+                               .forward = forward,
+                               .observe = observe,
+                               .prepare = prepare_self_repair,
+                               .backward = backward,
+                               .learn = learn};
 
 static void log_softmax_forward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
@@ -165,9 +179,11 @@ static void log_softmax_backward(herd_program *p, const void *state, const herd_
     HERD_EMIT(p, log_softmax_back, .dx = io->dx, .y = io->y, .dy = io->dy);
 }
 
-static const herd_math log_softmax_math = {sizeof(bound), .bind = bind,
+static const herd_math log_softmax_math = {.size = sizeof(bound),
+                                           .bind = bind,
                                            .forward = log_softmax_forward,
-                                           .backward = log_softmax_backward, .learn = learn};
+                                           .backward = log_softmax_backward,
+                                           .learn = learn};
 
 static void softmax_forward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
@@ -179,7 +195,7 @@ static void softmax_backward(herd_program *p, const void *state, const herd_pass
     HERD_EMIT(p, softmax_back, .dx = io->dx, .y = io->y, .dy = io->dy);
 }
 
-static const herd_math softmax_math = {sizeof(bound),
+static const herd_math softmax_math = {.size = sizeof(bound),
                                        .bind = bind,
                                        .forward = softmax_forward,
                                        .observe = observe,

@@ -1,4 +1,4 @@
-/* Scales each block of a row to a fixed root mean square. */
+/* Normalize scales each block of a row to a fixed root mean square. */
 #include "model/components/common.h"
 
 typedef struct {

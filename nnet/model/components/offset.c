@@ -134,8 +134,8 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
                     d->values.delta);
 }
 
-static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,
-                               .backward = backward, .learn = learn};
+static const herd_math math = {
+    .size = sizeof(bound), .bind = bind, .forward = forward, .backward = backward, .learn = learn};
 
 #define CONSTANT_HOOKS \
     .flags = HERD_UPDATABLE, .init = init_constant, .validate = validate_constant, \

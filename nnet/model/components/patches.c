@@ -1,6 +1,6 @@
 /* The older Convolution and Maxpooling, which see one frame as a box of x by y by z values and
- * slide a smaller box through it. The output has z, or the filter, changing fastest and x slowest.
- */
+ * slide a smaller box through it. The output has z, or the filter, changing fastest and x
+ * slowest. */
 #include <string.h>
 
 #include "model/components/affine.h"
@@ -11,7 +11,7 @@ enum { Y_FASTEST, Z_FASTEST };
 typedef struct {
     herd_affine affine; /* Maxpooling uses only its herd_component. */
     int input[AXES], box[AXES], step[AXES];
-    int order; /* Of a convolution's input. */
+    int order; /* The order of a convolution's input. */
     int filters;
 } self;
 
@@ -156,7 +156,7 @@ static herd_index_map patches_of(herd_program *p, const herd_pass *io) {
     return index_map;
 }
 
-/* With a row for each box. */
+/* The input as a matrix with a row for each box. */
 static herd_view unfolded(herd_program *p, const herd_pass *io) {
     herd_index_map index_map = patches_of(p, io);
     herd_view wide =
@@ -194,8 +194,11 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
 }
 
 static const herd_math pooling_math = {.forward = pool, .backward = pool_back};
-static const herd_math convolution_math = {sizeof(herd_weights), .bind = bind, .forward = convolve,
-                                           .backward = convolve_back, .learn = learn};
+static const herd_math convolution_math = {.size = sizeof(herd_weights),
+                                           .bind = bind,
+                                           .forward = convolve,
+                                           .backward = convolve_back,
+                                           .learn = learn};
 
 HERD_COMPONENT_TYPE(Convolution, self, convolution_fields, .flags = HERD_UPDATABLE,
                     .info =

@@ -1,4 +1,4 @@
-/* Reorders columns: y[i] = x[map[i]]. */
+/* Permute reorders columns: y[i] = x[map[i]]. */
 #include "model/components/common.h"
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* The element-wise product of the blocks of the input. */
+/* ElementwiseProduct: the product of the blocks of the input. */
 #include "model/components/common.h"
 
 static const herd_field fields[] = {HERD_NARROWING_FIELDS};

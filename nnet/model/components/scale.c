@@ -83,8 +83,8 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
     herd_learn_rows(p, io, d->natural, herd_mix_of(rows), d->scales.delta);
 }
 
-static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,
-                               .backward = backward, .learn = learn};
+static const herd_math math = {
+    .size = sizeof(bound), .bind = bind, .forward = forward, .backward = backward, .learn = learn};
 
 HERD_COMPONENT_TYPE(FixedScale, self, fixed_fields, .info = "input-dim output-dim scales",
                     .init = init, .validate = validate, .math = &math);

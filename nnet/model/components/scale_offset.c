@@ -1,10 +1,10 @@
-/* y = x * scales + offsets, with the same values for every block of the input. */
+/* ScaleAndOffset: y = x * scales + offsets, with the same values for every block of the input. */
 #include "model/components/common.h"
 
 typedef struct {
     herd_updatable base;
     herd_vec scales, offsets; /* As long as a block. */
-    herd_natural natural;     /* For each of the two. */
+    herd_natural natural;     /* The settings for both the scales and the offsets. */
 } self;
 
 static const herd_field fields[] = {
@@ -15,7 +15,8 @@ static const herd_field fields[] = {
                .key = "use-natural-gradient", .preset = true),
     HERD_FIELD(self, natural.rank, .token = "<Rank>", .key = "rank", .preset = 20,
                .flags = HERD_POSITIVE),
-    /* These three are what Kaldi uses for any such component that it has read from a file. */
+    /* Kaldi uses this period, history and alpha for any such component that it reads from a
+     * file. */
     HERD_FIELD(self, natural.update_period, .preset = 1),
     HERD_FIELD(self, natural.history, .preset = 2000),
     HERD_FIELD(self, natural.alpha, .preset = 4),
@@ -86,8 +87,8 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
     herd_learn_rows(p, io, d->natural[OFFSETS], dy, herd_rows(d->w.delta, OFFSETS, 1));
 }
 
-static const herd_math math = {sizeof(bound), .bind = bind, .forward = forward,
-                               .backward = backward, .learn = learn};
+static const herd_math math = {
+    .size = sizeof(bound), .bind = bind, .forward = forward, .backward = backward, .learn = learn};
 
 HERD_COMPONENT_TYPE(ScaleAndOffset, self, fields, .flags = HERD_UPDATABLE,
                     .info = "input-dim output-dim rates rank * scales offsets", .init = init,

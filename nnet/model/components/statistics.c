@@ -94,7 +94,7 @@ static herd_mix windows_of(herd_program *p, const herd_pass *io) {
 }
 
 /* The derivative at the sums, for each frame of x that went into them. */
-static herd_mix handed_back(herd_program *p, const herd_pass *io, herd_view dsums) {
+static herd_mix sums_derivative(herd_program *p, const herd_pass *io, herd_view dsums) {
     herd_index_map index_map =
         herd_index_map_reversed(p->cx, herd_pass_index_map(p, io, HERD_ALL_TAPS));
     return herd_mix_mapped(p, dsums, index_map, io->x.rows, io->sequences);
@@ -108,13 +108,15 @@ static void extract(herd_program *p, const void *state, const herd_pass *io) {
 static void extract_back(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
     HERD_EMIT(p, power_sums_back, .dx = io->dx, .x = herd_stored(p, io->x),
-              .dsums = handed_back(p, io, herd_stored(p, io->dy)));
+              .dsums = sums_derivative(p, io, herd_stored(p, io->dy)));
 }
 
 static herd_pooled pooled(const herd_pass *io) {
     const self *s = (const self *)io->device_component->c;
-    return (herd_pooled){io->memo[0], s->log_counts, (io->x.cols - 1) / (1 + s->squares),
-                         s->variance_floor};
+    return (herd_pooled){.sums = io->memo[0],
+                         .log_counts = s->log_counts,
+                         .dim = (io->x.cols - 1) / (1 + s->squares),
+                         .floor = s->variance_floor};
 }
 
 static void pool(herd_program *p, const void *state, const herd_pass *io) {
@@ -127,7 +129,7 @@ static void pool_back(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
     herd_view dsums = herd_scratch_of(p, HERD_F32, io->y.rows, io->x.cols);
     HERD_EMIT(p, mean_stddev_back, .dsums = dsums, .in = pooled(io), .dy = io->dy);
-    HERD_EMIT(p, gather, .y = io->dx, .x = handed_back(p, io, dsums));
+    HERD_EMIT(p, gather, .y = io->dx, .x = sums_derivative(p, io, dsums));
 }
 
 static const herd_math extraction_math = {.forward = extract, .backward = extract_back};

@@ -1,4 +1,4 @@
-/* An affine function of several input frames, spliced in the order of their offsets. */
+/* Tdnn: an affine function of several input frames, spliced in the order of their offsets. */
 #include <stdlib.h>
 
 #include "model/components/affine.h"

@@ -1,4 +1,4 @@
-/* SpecAugment's time mask: zeroes random runs of frames. */
+/* SpecAugmentTimeMask zeroes random runs of frames. */
 #include "model/components/common.h"
 
 typedef struct {

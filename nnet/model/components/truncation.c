@@ -1,4 +1,5 @@
-/* Scales a recurrence, and clips and zeroes the derivatives that flow back through it. */
+/* BackpropTruncation scales a recurrence, and clips and zeroes the derivatives that flow back
+ * through it. */
 #include "model/components/common.h"
 
 typedef struct {
@@ -78,8 +79,12 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
     HERD_EMIT(p, take_tally, .stats = d->stats, .tally = d->tally);
 }
 
-static const herd_math math = {sizeof(bound),      HERD_WHOLE,           .bind = bind,
-                               .forward = forward, .backward = backward, .learn = learn};
+static const herd_math math = {.size = sizeof(bound),
+                               .flags = HERD_WHOLE,
+                               .bind = bind,
+                               .forward = forward,
+                               .backward = backward,
+                               .learn = learn};
 
 HERD_COMPONENT_TYPE(BackpropTruncation, self, fields, .info = "dim scale *", .describe = describe,
                     .math = &math);

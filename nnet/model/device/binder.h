@@ -1,4 +1,4 @@
-/* What layers.c, which lays out device memory, shares with transfer.c, which fills it. */
+/* What device_net.c, which lays out device memory, shares with transfer.c, which fills it. */
 #ifndef HERD_MODEL_DEVICE_BINDER_H
 #define HERD_MODEL_DEVICE_BINDER_H
 

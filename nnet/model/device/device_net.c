@@ -3,14 +3,14 @@
 #include "model/device/binder.h"
 #include "model/device/hooks.h"
 
-/* Of the flat buffers. Each component starts on a new row. */
+/* The widths of the flat buffers. Each component starts on a new row. */
 enum { PARAM_ROW = 1024, STATS_ROW = 256 };
 
 static herd_device_component *current(const herd_binder *b) {
     return &b->device_net->v[b->component];
 }
 
-static herd_view carve(const herd_pool *pool, herd_view buffer, herd_view shape) {
+static herd_view next_view(const herd_pool *pool, herd_view buffer, herd_view shape) {
     if (!buffer.v)
         return (herd_view){0};
     shape.type = buffer.type;
@@ -20,7 +20,13 @@ static herd_view carve(const herd_pool *pool, herd_view buffer, herd_view shape)
 
 static herd_view padded(int rows, int pad_rows, int cols) {
     int stride = herd_round_up(cols, HERD_PAD);
-    return (herd_view){NULL, rows, cols, stride, HERD_F32, pad_rows, stride - cols};
+    return (herd_view){.v = NULL,
+                       .rows = rows,
+                       .cols = cols,
+                       .stride = stride,
+                       .type = HERD_F32,
+                       .pad_rows = pad_rows,
+                       .pad_cols = stride - cols};
 }
 
 static void advance(herd_pool *pool, herd_view shape, int elements) {
@@ -31,8 +37,8 @@ herd_weights herd_bind_weights(herd_binder *b, int rows, int cols) {
     bool learned = herd_as_updatable(current(b)->c);
     herd_pool *pool = &b->pools[learned ? HERD_POOL_PARAMS : HERD_POOL_FIXED];
     herd_view shape = padded(rows, herd_round_up(rows + 7, 8) - rows, cols);
-    herd_weights w = {carve(pool, pool->whole, shape), carve(pool, pool->shadow, shape),
-                      carve(pool, pool->delta, shape)};
+    herd_weights w = {next_view(pool, pool->whole, shape), next_view(pool, pool->shadow, shape),
+                      next_view(pool, pool->delta, shape)};
     advance(pool, shape, 1);
     if (!w.fast.v)
         w.fast = w.value;
@@ -42,14 +48,14 @@ herd_weights herd_bind_weights(herd_binder *b, int rows, int cols) {
 herd_stats herd_bind_stats(herd_binder *b, int rows, int cols) {
     herd_pool *pool = &b->pools[HERD_POOL_STATS];
     herd_view shape = {.rows = rows, .cols = cols, .stride = cols};
-    herd_stats stats = {carve(pool, pool->whole, shape), carve(pool, pool->delta, shape)};
+    herd_stats stats = {next_view(pool, pool->whole, shape), next_view(pool, pool->delta, shape)};
     advance(pool, shape, 1);
     return stats;
 }
 
 herd_view herd_bind_memory(herd_binder *b, herd_type type, int rows, int cols) {
     herd_pool *pool = &b->pools[HERD_POOL_MEMORY];
-    herd_view view = carve(pool, pool->whole, padded(rows, 0, cols));
+    herd_view view = next_view(pool, pool->whole, padded(rows, 0, cols));
     view.type = type;
     advance(pool, padded(rows, 0, cols), type == HERD_F64 ? 2 : 1);
     return view;
@@ -68,8 +74,10 @@ herd_preconditioner *herd_bind_preconditioner(herd_binder *b, int dim,
 }
 
 herd_preconditioner *herd_bind_natural(herd_binder *b, int dim, herd_natural natural) {
-    herd_precondition_settings settings = {natural.rank, natural.update_period, natural.alpha,
-                                           natural.history, 0};
+    herd_precondition_settings settings = {.rank = natural.rank,
+                                           .period = natural.update_period,
+                                           .alpha = natural.alpha,
+                                           .history = natural.history};
     return natural.enabled ? herd_bind_preconditioner(b, dim, settings) : NULL;
 }
 
@@ -159,7 +167,7 @@ static void bind_all(herd_binder *b, bool measuring) {
 static herd_view new_buffer(herd_device_net *device_net, herd_type type, int rows, int cols) {
     size_t size = (size_t)rows * cols * herd_type_size(type);
     void *memory = size ? herd_dev_alloc(device_net->cx, device_net->dev, size) : NULL;
-    return (herd_view){memory, rows, cols, cols, type, 0, 0};
+    return (herd_view){.v = memory, .rows = rows, .cols = cols, .stride = cols, .type = type};
 }
 
 static herd_view upload_owners(herd_device_net *device_net, const herd_pool *pool) {
@@ -200,12 +208,12 @@ herd_device_net *herd_device_net_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net
                                      herd_purpose purpose) {
     herd_device_net *device_net = HERD_NEW(cx, herd_device_net, 1);
     herd_binder *b = HERD_NEW(cx, herd_binder, 1);
-    *device_net = (herd_device_net){cx,
-                                    dev,
-                                    net,
-                                    purpose,
-                                    HERD_NEW(cx, herd_device_component, net->components.n),
-                                    net->components.n,
+    *device_net = (herd_device_net){.cx = cx,
+                                    .dev = dev,
+                                    .net = net,
+                                    .purpose = purpose,
+                                    .v = HERD_NEW(cx, herd_device_component, net->components.n),
+                                    .n = net->components.n,
                                     .binder = b};
     b->device_net = device_net;
     for (int i = 0; i < HERD_POOLS; i++)

@@ -1,5 +1,8 @@
 /* A network's components on a device. All parameters lie in one flat buffer and all statistics in
- * another, so that an update, an average or a checkpoint is one operation on each. */
+ * another, so that an update, an average or a checkpoint is one operation on each.
+ *
+ * Call order: herd_device_net_new, which uploads; any number of steps; then
+ * herd_device_net_download to bring the host's network up to date. */
 #ifndef HERD_MODEL_DEVICE_DEVICE_NET_H
 #define HERD_MODEL_DEVICE_DEVICE_NET_H
 
@@ -8,8 +11,10 @@
 
 typedef struct {
     const herd_component *c;
-    void *state;    /* The type's own. */
-    herd_view rate; /* One float each, so that programs outlive a change of schedule. */
+    void *state; /* Filled by the type's `bind` hook. */
+    /* The rate and the dropout proportion are one float each on the device, so that programs
+     * outlive a change of schedule. */
+    herd_view rate;
     herd_view dropout;
     herd_view params, delta; /* Its rows of the flat buffers; absent unless it is updatable. */
     herd_view stats;
@@ -46,7 +51,8 @@ typedef struct {
 herd_device_net *herd_device_net_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
                                      herd_purpose purpose);
 
-/* Copy parameters and statistics between the net and the device, after all queued work. */
+/* These functions copy parameters and statistics between the net and the device, after all queued
+ * work. */
 void herd_device_net_upload(herd_device_net *device_net);
 void herd_device_net_download(herd_device_net *device_net);
 void herd_device_net_download_stats(herd_device_net *device_net);
@@ -58,14 +64,16 @@ void herd_device_net_upload_settings(herd_device_net *device_net);
 void herd_device_net_restart(herd_device_net *device_net);
 /* Clears all statistics but those that a BatchNorm in test mode applies. */
 void herd_device_net_zero_stats(herd_device_net *device_net);
-/* Call it after writing to `params` on the device by other means than an update. */
+/* Copies `params` to the shadow. Call it after writing to `params` on the device by other means
+ * than an update. */
 void herd_refresh_shadow(herd_device_net *device_net);
 
-/* The rest is for the types' `bind` hooks. These run twice, first only to measure. */
+/* The rest of this header is for the types' `bind` hooks. Each hook runs twice, the first time only
+ * to measure its memory. */
 
 typedef struct {
     herd_view value;
-    herd_view fast;  /* The same in the activations' type, for matrix products. */
+    herd_view fast;  /* `value` in the activations' type, for matrix products. */
     herd_view delta; /* Absent for fixed weights, and without a backward pass. */
 } herd_weights;
 
@@ -79,22 +87,23 @@ herd_weights herd_bind_weights(herd_binder *b, int rows, int cols);
 herd_stats herd_bind_stats(herd_binder *b, int rows, int cols);
 /* Zeroed memory of the type's own. */
 herd_view herd_bind_memory(herd_binder *b, herd_type type, int rows, int cols);
-/* NULL, which passes rows through, unless the layer is trained with natural gradient. */
+/* Each returns a preconditioner, or NULL unless the component is trained with natural gradient. A
+ * NULL preconditioner passes rows through unchanged. */
 herd_preconditioner *herd_bind_natural(herd_binder *b, int dim, herd_natural natural);
 herd_preconditioner *herd_bind_preconditioner(herd_binder *b, int dim,
                                               herd_precondition_settings settings);
 /* The context for statistics that files lack until they see data. NULL if they will see none. */
 herd_ctx *herd_bind_observer(const herd_binder *b);
 
-/* These tie part of some weights' `value`, or of some statistics' `sums`, to a component's field.
- */
+/* The herd_link_ functions tie part of some weights' `value`, or of some statistics' `sums`, to a
+ * component's field, for uploads and downloads. */
 void herd_link_weights(herd_binder *b, herd_view part, herd_mat field, bool transposed);
 /* An empty field stays empty while its row is zero. */
 void herd_link_sums(herd_binder *b, herd_view row, herd_dvec *field);
 void herd_link_table(herd_binder *b, herd_view rows, herd_dmat field);
-/* Every column holds the count. */
+/* Links a count, which every column of the row holds. */
 void herd_link_count(herd_binder *b, herd_view row, double *field);
-/* The columns add up to the total. */
+/* Links a total, to which the columns of the row add up. */
 void herd_link_total(herd_binder *b, herd_view row, double *field);
 
 #endif

@@ -1,7 +1,11 @@
 /* The mathematics of a type of component: hooks that append ops to a program.
  *
  * Hooks run once for each shape of minibatch, not once for each step, and never see a number.
- * Rows are time-major: row = frame * sequences + sequence. */
+ * Rows are time-major: row = frame * sequences + sequence.
+ *
+ * Self-repair is part of these hooks: `prepare` marks the units to repair, and `backward` or
+ * `learn` adds the repair to their derivative. nonlinear.c, lstm.c, gru.c and clip_gradient.c in
+ * model/components/ have it. */
 #ifndef HERD_MODEL_DEVICE_HOOKS_H
 #define HERD_MODEL_DEVICE_HOOKS_H
 
@@ -10,21 +14,21 @@
 
 enum { HERD_MEMOS = 4 };
 
-/* Some consecutive frames of one node. */
+/* What a hook works on: some consecutive frames of one node. */
 typedef struct {
     const herd_device_component *device_component;
     herd_mix x, dy;
-    herd_view y, dx; /* A hook that writes one writes all of it. */
+    herd_view y, dx; /* A hook that writes y or dx writes all of it. */
     int sequences;
     herd_ints times; /* The t of all the node's frames, of which y starts at number `first`. */
     int first;
     herd_ints x_times;    /* The t of x's frames, for a type with taps that is not spliced. */
     herd_view *memo;      /* HERD_MEMOS views that `forward` may leave for the same frames. */
-    herd_rng_key rng_key; /* The node's own. Add up to 7 to the salt for further streams. */
+    herd_rng_key rng_key; /* The node's key. Add up to 7 to its salt for further random streams. */
     bool observing;       /* Statistics of the forward pass are wanted. */
     bool accumulating;    /* `learn` adds to the pending update, and does not replace it. */
-    int col;              /* HERD_LINEAR: x and dx are the input's columns from here on, */
-    bool adding;          /* and `forward` adds their share to y, without any bias. */
+    int col;              /* HERD_LINEAR: x and dx start at this column of the input. */
+    bool adding;          /* HERD_LINEAR: `forward` adds their share to y, without any bias. */
 } herd_pass;
 
 enum {
@@ -39,10 +43,11 @@ enum {
 
 typedef void herd_hook(herd_program *p, const void *state, const herd_pass *io);
 
-/* Only `forward` is required, and `backward` if the type has an input. Listed in the order of a
- * step. In a recurrence `forward` and `backward` see a few frames at a time, and the rest all. */
+/* Only `forward` is required, and `backward` if the type has an input. The hooks are listed in the
+ * order of a step. In a recurrence `forward` and `backward` see a few frames at a time, and the
+ * other hooks see all frames. */
 typedef struct herd_math {
-    size_t size; /* Of the state, which `bind` fills with the component's device memory. */
+    size_t size; /* The size of the state, which `bind` fills with views of device memory. */
     unsigned flags;
     void (*bind)(herd_binder *b, herd_component *c, void *state);
     herd_hook *forward;   /* x -> y. */

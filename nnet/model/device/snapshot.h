@@ -1,5 +1,7 @@
 /* A copy of all that training changes in a model. The parameters stay on the device; the
- * statistics, which are few, are on the host. */
+ * statistics, which are few, are on the host.
+ *
+ * Call order: herd_snapshot_new, herd_snapshot_take, any arithmetic, then herd_snapshot_put. */
 #ifndef HERD_MODEL_DEVICE_SNAPSHOT_H
 #define HERD_MODEL_DEVICE_SNAPSHOT_H
 
@@ -11,7 +13,8 @@ typedef struct {
     herd_dvec stats;
 } herd_snapshot;
 
-/* Zeros, in the layout of these layers and of any others that hold the same network. */
+/* Returns a snapshot of zeros. It fits this device net, and any other that holds the same
+ * network. */
 herd_snapshot *herd_snapshot_new(herd_ctx *cx, const herd_device_net *device_net);
 herd_snapshot *herd_snapshot_like(herd_ctx *cx, const herd_snapshot *other);
 
@@ -19,9 +22,10 @@ static inline size_t herd_snapshot_floats(const herd_snapshot *s) {
     return (size_t)s->params.rows * s->params.cols;
 }
 
-/* Complete on return, so another thread may then use the snapshot with its own device. */
+/* Copies the device net into the snapshot. The copy is complete on return, so another thread may
+ * then use the snapshot with its own device. */
 void herd_snapshot_take(herd_snapshot *s, const herd_device_net *device_net);
-/* Makes the layers hold `scale` times the snapshot. */
+/* Makes the device net hold `scale` times the snapshot. */
 void herd_snapshot_put(const herd_snapshot *s, herd_device_net *device_net, float scale);
 
 void herd_snapshot_fill(herd_snapshot *s, float value);

@@ -1,4 +1,4 @@
-/* Copies between a net's components and the flat buffers of its layers. */
+/* Copies between a network's components on the host and the flat buffers of its device net. */
 #include "model/device/binder.h"
 #include "program/mix.h"
 
@@ -8,7 +8,7 @@ static size_t bytes_of(herd_view flat) {
     return (size_t)flat.rows * flat.cols * herd_type_size(flat.type);
 }
 
-/* In tiles, so that neither side is walked against the cache. */
+/* Transposes in tiles, so that neither side is walked against the cache. */
 static void transpose(herd_mat to, herd_mat from) {
     for (int r0 = 0; r0 < to.rows; r0 += TILE)
         for (int c0 = 0; c0 < to.cols; c0 += TILE)
@@ -18,7 +18,7 @@ static void transpose(herd_mat to, herd_mat from) {
 }
 
 static void move_weights(const herd_binding *link, herd_view image, bool up) {
-    herd_mat flat = {image.v, image.rows, image.cols, image.stride};
+    herd_mat flat = {.v = image.v, .rows = image.rows, .cols = image.cols, .stride = image.stride};
     herd_mat to = up ? flat : link->weights, from = up ? link->weights : flat;
     if (link->type == HERD_BINDING_TRANSPOSED)
         transpose(to, from);
@@ -142,8 +142,10 @@ void herd_device_net_upload_settings(herd_device_net *device_net) {
 
 static void clear(herd_device_net *device_net, herd_view flat) {
     int cols = flat.cols * herd_type_size(flat.type) / (int)sizeof(float);
-    assign(device_net, (herd_view){flat.v, flat.rows, cols, cols, HERD_F32, 0, 0},
-           herd_mix_zero(flat.rows, cols));
+    assign(
+        device_net,
+        (herd_view){.v = flat.v, .rows = flat.rows, .cols = cols, .stride = cols, .type = HERD_F32},
+        herd_mix_zero(flat.rows, cols));
 }
 
 void herd_device_net_zero_stats(herd_device_net *device_net) {

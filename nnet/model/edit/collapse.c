@@ -20,7 +20,7 @@ static int only_source(herd_descriptor input) {
     return source;
 }
 
-/* `second` reads one or more frames of `first`. */
+/* The product of two affine components, of which `second` reads one or more frames of `first`. */
 static herd_affine *multiply(herd_ctx *cx, const char *name, const herd_affine *first,
                              const herd_affine *second) {
     int rows = second->linear.rows, middle = first->linear.rows, cols = first->linear.cols;

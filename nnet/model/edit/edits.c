@@ -26,7 +26,7 @@ bool herd_name_matches(const char *name, const char *pattern) {
     return !pattern[strspn(pattern, "*")];
 }
 
-/* Each of these says whether the component has such a setting. */
+/* Each put_ function changes one setting, and returns whether the component has that setting. */
 
 static bool put_rate(herd_component *c, float rate) {
     herd_updatable *u = herd_as_updatable(c);

@@ -7,7 +7,8 @@
 /* The ranks of the natural gradient in the two halves of a split component. */
 enum { FIRST_RANK_IN = 40, SECOND_RANK_IN = 20, RANK_OUT = 80 };
 
-/* NULL unless the directive names c and can cut it to this rank. */
+/* Returns c as an affine component, or NULL unless the directive names c and can cut it to this
+ * rank. */
 static herd_affine *choose(const herd_component *c, herd_line *line, int rank) {
     if (herd_error(line->cx) || !herd_name_matches(c->name, herd_line_text(line, "name", "")))
         return NULL;
