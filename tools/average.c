@@ -7,7 +7,7 @@
 #include "model/nnet.h"
 #include "tools/programs.h"
 
-/* They add up to 1. */
+/* Parses --weights, and scales them to add up to 1. */
 static float *parse_weights(herd_ctx *cx, const char *text, int count) {
     float *weights = HERD_NEW(cx, float, count), total = 0;
     herd_strings given = herd_split(cx, text, ":");

@@ -1,12 +1,14 @@
-/* nnet3-combine. */
+/* nnet3-combine, and the options and steps that it shares with nnet3-chain-combine. */
 #include "tools/combine.h"
 
 #include "tools/programs.h"
 #include "train/frame_objective.h"
 
 herd_opt herd_combining_options(herd_ctx *cx, herd_combining *c) {
-    *c =
-        (herd_combining){{"yes", ""}, {.max_evaluations = 30, .dropout_test_mode = true}, true, ""};
+    *c = (herd_combining){.device_options = {"yes", ""},
+                          .combination = {.max_evaluations = 30, .dropout_test_mode = true},
+                          .binary = true,
+                          .combined = ""};
     const herd_opt opts[] = {
         HERD_OPT("binary", &c->binary, "write binary rather than text"),
         HERD_OPT("max-objective-evaluations", &c->combination.max_evaluations,

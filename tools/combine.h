@@ -1,4 +1,6 @@
-/* What the programs that combine models share whatever their objective. */
+/* What the programs that combine models share whatever their objective.
+ *
+ * Call order: herd_combining_options, herd_parse_args, then herd_combining_run. */
 #ifndef HERD_TOOLS_COMBINE_H
 #define HERD_TOOLS_COMBINE_H
 

@@ -42,7 +42,8 @@ static void open_ivectors(job *j) {
     }
 }
 
-/* No rows if the table lacks them. Valid until the next call. */
+/* Returns an utterance's i-vectors, with no rows if the table lacks them. They are valid until the
+ * next call. */
 static herd_mat find_ivectors(job *j, const char *key) {
     if (j->speaker_table) {
         const char *const *speaker = herd_lookup_find(j->speaker_table, key);
@@ -58,7 +59,7 @@ static herd_mat find_ivectors(job *j, const char *key) {
 
 typedef HERD_LIST(herd_utterance) utterances;
 
-/* Empty at the end. */
+/* Reads the next group of utterances, which is empty at the end of the table. */
 static utterances read_group(job *j, herd_ctx *cx, herd_table_reader *table) {
     utterances group = {0};
     herd_mat features;
@@ -152,9 +153,16 @@ void herd_main_compute(herd_ctx *cx, char **argv) {
     double started = herd_now();
     herd_device_options device_options = {"yes", ""};
     job j = {
-        cx, "",         "",
-        "", "",         "",
-        "", .scale = 1, .chunking = {50, 1, .extra_left_initial = -1, .extra_right_final = -1}};
+        .cx = cx,
+        .model = "",
+        .features = "",
+        .dst = "",
+        .ivectors = "",
+        .utt2spk = "",
+        .online_ivectors = "",
+        .scale = 1,
+        .chunking = {
+            .frames = 50, .subsampling = 1, .extra_left_initial = -1, .extra_right_final = -1}};
     herd_forward_settings *k = &j.chunking;
     const herd_opt opts[] = {
         HERD_ABOUT("Writes a network's output for each utterance, with every test mode on."),

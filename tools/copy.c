@@ -15,7 +15,15 @@ typedef struct {
 
 /* Parses the options that both copiers have, beside a program's own. */
 static bool parse(herd_ctx *cx, char **argv, changes *c, const herd_opt *own, int count) {
-    *c = (changes){true, false, -1, 1, "", "", "", "", ""};
+    *c = (changes){.binary = true,
+                   .for_test = false,
+                   .learning_rate = -1,
+                   .scale = 1,
+                   .config = "",
+                   .edits_file = "",
+                   .edits = "",
+                   .src = "",
+                   .dst = ""};
     const herd_opt opts[] = {
         HERD_GROUP(own, count),
         HERD_OPT("binary", &c->binary, "write binary rather than text"),

@@ -1,3 +1,4 @@
+/* cuda-compiled, which Kaldi's scripts run to learn whether they may use a GPU. */
 #include "base/options.h"
 #include "ops/device.h"
 #include "tools/programs.h"

@@ -8,8 +8,12 @@
 #include "train/profile.h"
 
 herd_opt herd_training_options(herd_ctx *cx, herd_training *t) {
-    *t = (herd_training){{"yes", ""},  herd_train_defaults(), .binary = true,
-                         .fuse = true, .averaging = "auto",   .started = herd_now()};
+    *t = (herd_training){.device_options = {"yes", ""},
+                         .settings = herd_train_defaults(),
+                         .binary = true,
+                         .fuse = true,
+                         .averaging = "auto",
+                         .started = herd_now()};
     const herd_opt opts[] = {
         HERD_OPT("binary", &t->binary, "write binary rather than text"),
         herd_trainer_flags(cx, &t->settings),

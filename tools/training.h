@@ -1,4 +1,7 @@
-/* What the programs that train, and those that score, share whatever their objective. */
+/* What the programs that train, and those that score, share whatever their objective.
+ *
+ * Call order: herd_training_options, herd_parse_args, then herd_training_run. Scoring has the same
+ * order, with herd_scoring_options and herd_scoring_run. */
 #ifndef HERD_TOOLS_TRAINING_H
 #define HERD_TOOLS_TRAINING_H
 
@@ -26,7 +29,8 @@ typedef struct {
 herd_opt herd_training_options(herd_ctx *cx, herd_training *training);
 void herd_training_run(herd_ctx *cx, herd_training *training, herd_objective_maker maker);
 
-/* The two ends of a job. The first is NULL on failure; the second saves the trainer's model. */
+/* herd_training_start makes a job's trainer, or returns NULL on failure. herd_training_finish saves
+ * the trainer's model. */
 herd_trainer *herd_training_start(herd_ctx *cx, herd_training *training, herd_dev *dev,
                                   herd_nnet *net, herd_objective_maker maker);
 void herd_training_finish(herd_ctx *cx, const herd_training *training, herd_trainer *trainer,
@@ -34,7 +38,8 @@ void herd_training_finish(herd_ctx *cx, const herd_training *training, herd_trai
 
 enum { HERD_MAX_GPUS = 256 };
 
-/* How many workers the options, or else the runner's grant, ask for; and a job on more than one. */
+/* herd_training_workers returns how many workers the options, or else the runner's grant, ask for.
+ * herd_training_run_data_parallel runs a job on more than one. */
 int herd_training_workers(herd_ctx *cx, const herd_training *training);
 void herd_training_run_data_parallel(herd_ctx *cx, herd_training *training,
                                      herd_objective_maker maker, int workers);

@@ -70,7 +70,7 @@ static const float *pick_ivector(herd_ctx *cx, const herd_forward_settings *k, c
     return herd_at(ivectors, HERD_MIN(row, ivectors.rows - 1), 0);
 }
 
-static void cut(const herd_forwarder *c, herd_ctx *cx, herd_utterance *u, chunks *all) {
+static void cut_into_chunks(const herd_forwarder *c, herd_ctx *cx, herd_utterance *u, chunks *all) {
     const herd_forward_settings *k = &c->chunking;
     int ivector_dim = u->ivectors.rows ? u->ivectors.cols : 0;
     if (u->features.cols != c->feature_dim)
@@ -86,12 +86,11 @@ static void cut(const herd_forwarder *c, herd_ctx *cx, herd_utterance *u, chunks
         rows = HERD_MIN(k->frames / k->subsampling, u->output.rows - row);
         bool initial = !row && k->extra_left_initial >= 0;
         bool final = row + rows == u->output.rows && k->extra_right_final >= 0;
-        chunk piece = {{c->left + (initial ? k->extra_left_initial : k->extra_left),
-                        c->right + (final ? k->extra_right_final : k->extra_right), rows},
-                       all->n,
-                       u,
-                       row,
-                       NULL};
+        chunk piece = {.shape = {c->left + (initial ? k->extra_left_initial : k->extra_left),
+                                 c->right + (final ? k->extra_right_final : k->extra_right), rows},
+                       .number = all->n,
+                       .utterance = u,
+                       .first_row = row};
         piece.ivector = pick_ivector(cx, k, &piece);
         *HERD_PUSH(cx, *all) = piece;
     }
@@ -108,12 +107,13 @@ static int input_frames(const herd_forwarder *c, chunk_shape shape) {
     return shape.left + (shape.rows - 1) * c->chunking.subsampling + 1 + shape.right;
 }
 
-static herd_batch_io stream(herd_ctx *cx, const char *name, int cols, int first, int count,
-                            int step) {
+static herd_batch_io describe_io(herd_ctx *cx, const char *name, int cols, int first, int count,
+                                 int step) {
     int *times = HERD_NEW(cx, int, count);
     for (int i = 0; i < count; i++)
         times[i] = first + i * step;
-    return (herd_batch_io){name, count, times, cols, -1, NULL};
+    return (herd_batch_io){
+        .name = name, .frames = count, .times = times, .cols = cols, .entries = -1};
 }
 
 static void copy_row(herd_mat to, int row, const float *from) {
@@ -137,11 +137,14 @@ static void compute(herd_forwarder *c, herd_ctx *cx, const chunk *group, int cou
     enum { OUTPUT, INPUT, IVECTOR };
     chunk_shape shape = group->shape;
     const herd_batch_io streams[] = {
-        stream(cx, "output", c->output_dim, 0, shape.rows, c->chunking.subsampling),
-        stream(cx, "input", c->feature_dim, -shape.left, input_frames(c, shape), 1),
-        stream(cx, "ivector", c->ivector_dim, 0, 1, 1),
+        describe_io(cx, "output", c->output_dim, 0, shape.rows, c->chunking.subsampling),
+        describe_io(cx, "input", c->feature_dim, -shape.left, input_frames(c, shape), 1),
+        describe_io(cx, "ivector", c->ivector_dim, 0, 1, 1),
     };
-    herd_batch batch = {NULL, count, HERD_LEN(streams) - !c->ivector_dim, streams};
+    herd_batch batch = {.key = NULL,
+                        .sequences = count,
+                        .count = HERD_LEN(streams) - !c->ivector_dim,
+                        .streams = streams};
     herd_engine *engine = herd_outputs_engine(c->outputs);
     if (!herd_engine_begin(engine, &batch))
         return;
@@ -161,7 +164,7 @@ static void compute(herd_forwarder *c, herd_ctx *cx, const chunk *group, int cou
 void herd_forwarder_run(herd_forwarder *c, herd_ctx *cx, herd_utterance *utterances, int count) {
     chunks all = {0};
     for (int i = 0; i < count && !herd_error(cx); i++)
-        cut(c, cx, &utterances[i], &all);
+        cut_into_chunks(c, cx, &utterances[i], &all);
     if (all.n)
         qsort(all.v, all.n, sizeof(chunk), by_shape);
     /* Groups are powers of two, so that few shapes need a plan. */

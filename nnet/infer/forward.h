@@ -1,15 +1,18 @@
 /* Computes a network's `output` over whole utterances, in chunks as Kaldi's decoders do. Chunks of
- * one shape are computed together, whichever utterances they come from. */
+ * one shape are computed together, whichever utterances they come from.
+ *
+ * Call order: herd_nnet_prepare_for_test, herd_forwarder_new, then herd_forwarder_run for each
+ * group of utterances. */
 #ifndef HERD_INFER_FORWARD_H
 #define HERD_INFER_FORWARD_H
 
 #include "infer/outputs.h"
 
 typedef struct {
-    int frames; /* Of input in a chunk. Rounded up to suit the subsampling and the network. */
+    int frames; /* Input frames in a chunk. Rounded up to suit the subsampling and the network. */
     int subsampling;
     int extra_left, extra_right;               /* Context beyond what the network needs. */
-    int extra_left_initial, extra_right_final; /* The same at an utterance's ends; -1 if equal. */
+    int extra_left_initial, extra_right_final; /* At an utterance's ends; -1 for no difference. */
     int ivector_period;                        /* Frames for each row of online i-vectors. */
 } herd_forward_settings;
 
@@ -22,8 +25,7 @@ typedef struct {
 
 typedef struct herd_forwarder herd_forwarder;
 
-/* Prepare the net for test first. An ivector_period of 0 takes each utterance's first i-vector.
- * NULL on failure. */
+/* Returns NULL on failure. An ivector_period of 0 takes each utterance's first i-vector. */
 herd_forwarder *herd_forwarder_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
                                    herd_forward_settings k);
 /* Sets each utterance's output, in cx. None may be without frames. */

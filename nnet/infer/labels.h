@@ -1,4 +1,4 @@
-/* What an example's supervision says of each frame, whatever its kind. */
+/* What an example's supervision says of each frame, whatever its form. */
 #ifndef HERD_INFER_LABELS_H
 #define HERD_INFER_LABELS_H
 
@@ -13,7 +13,7 @@ typedef struct {
 
 typedef HERD_LIST(herd_label) herd_labels;
 
-/* The labels of a stream of `batch`, which describes the joined example `eg`: the elements of its
+/* The labels of one output of `batch`, which describes the joined example `eg`: the elements of its
  * targets, the posteriors of its chain FST or, where that is generic, its alignment. */
 herd_labels herd_labels_of(herd_ctx *cx, const herd_eg *eg, const herd_batch *batch, int stream);
 

@@ -113,14 +113,17 @@ herd_lda_stats herd_lda_accumulate(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
                                    herd_lda_settings settings) {
     if (!(settings.prune >= 0))
         herd_fail(cx, "--rand-prune is %g, but must be at least 0", settings.prune);
-    accumulator a = {cx, .outputs = herd_outputs_new(cx, dev, net, "output"),
-                     .rng = herd_rng_new(settings.seed), .prune = settings.prune};
+    accumulator a = {.cx = cx,
+                     .outputs = herd_outputs_new(cx, dev, net, "output"),
+                     .rng = herd_rng_new(settings.seed),
+                     .prune = settings.prune};
     int dim = herd_nnet_dim(net, HERD_NODE_OUTPUT, "output");
     a.row = herd_dvec_new(cx, dim);
-    a.scatter = (scatter){herd_blas_load(cx),
-                          herd_dmat_new(cx, dim, dim),
-                          {herd_dmat_new(cx, BLOCK_ROWS, dim), herd_dmat_new(cx, BLOCK_ROWS, dim)},
-                          {0}};
+    a.scatter =
+        (scatter){.blas = herd_blas_load(cx),
+                  .total = herd_dmat_new(cx, dim, dim),
+                  .block = {herd_dmat_new(cx, BLOCK_ROWS, dim), herd_dmat_new(cx, BLOCK_ROWS, dim)},
+                  .filled = {0}};
     if (herd_error(cx))
         return (herd_lda_stats){0};
     herd_engine_name_sources(herd_outputs_engine(a.outputs), settings.model, settings.examples);
@@ -152,8 +155,10 @@ void herd_write_lda_stats(herd_out *out, const herd_lda_stats *stats) {
     herd_write_token(out, "<ZERO_ACCS>");
     herd_write_vec(out, (herd_vec){herd_narrowed(scratch, stats->counts), sums.rows});
     herd_write_token(out, "<FIRST_ACCS>");
-    herd_write_mat(out, (herd_mat){herd_narrowed(scratch, herd_dmat_flat(sums)), sums.rows,
-                                   sums.cols, sums.cols});
+    herd_write_mat(out, (herd_mat){.v = herd_narrowed(scratch, herd_dmat_flat(sums)),
+                                   .rows = sums.rows,
+                                   .cols = sums.cols,
+                                   .stride = sums.cols});
     herd_write_token(out, "<SECOND_ACCS>");
     herd_write_symmetric(out, stats->within, false);
     herd_write_token(out, "</LDAACCS>");

@@ -1,4 +1,7 @@
-/* The statistics from which Kaldi estimates the LDA-like transform of a network's input. */
+/* The statistics from which Kaldi estimates the LDA-like transform of a network's input.
+ *
+ * Call order: herd_lda_accumulate and herd_write_lda_stats in each job, then herd_lda_transform on
+ * all their files. */
 #ifndef HERD_INFER_LDA_STATS_H
 #define HERD_INFER_LDA_STATS_H
 
@@ -9,7 +12,7 @@ typedef struct {
     int64_t examples;
     double weight;
     herd_dvec counts; /* For each class. */
-    herd_dmat sums;   /* Of the network's output, for each class. */
+    herd_dmat sums;   /* The sum of the network's output, for each class. */
     herd_dmat within; /* The scatter about the classes' means. */
 } herd_lda_stats;
 
@@ -20,10 +23,11 @@ typedef struct {
     int seed;
 } herd_lda_settings;
 
-/* Over the net's `output`, for frame-level or chain examples. Fails if they have no weight. */
+/* Accumulates statistics of the net's `output`, for frame-level or chain examples. Fails if they
+ * have no weight. */
 herd_lda_stats herd_lda_accumulate(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
                                    herd_lda_settings settings);
-/* In the form that sum-lda-accs reads. */
+/* Writes the statistics in the form that sum-lda-accs reads. */
 void herd_write_lda_stats(herd_out *out, const herd_lda_stats *stats);
 
 /* From the sum of such files, the transform that Kaldi's nnet-get-feature-transform gives by

@@ -1,6 +1,6 @@
-/* The transform whitens the scatter within classes and turns that between them onto the axes, as
- * LDA does. It keeps every direction, but shrinks those that tell little about the class (Povey,
- * Zhang and Khudanpur, 2014). */
+/* Estimates the LDA-like transform from its statistics. The transform whitens the scatter within
+ * classes and turns that between them onto the axes, as LDA does. It keeps every direction, but
+ * shrinks those that tell little about the class (Povey, Zhang and Khudanpur, 2014). */
 #include "infer/lda_stats.h"
 #include "io/matrix.h"
 #include "model/host_math.h"
@@ -110,7 +110,7 @@ static herd_dmat whitener(algebra x, const herd_lda_stats *s) {
     return s->within;
 }
 
-static herd_dmat limited(algebra x, herd_dmat m) {
+static herd_dmat limit_singular_values(algebra x, herd_dmat m) {
     herd_dmat axes = product(x, m, false, m, true);
     double *squares = eigen(x, axes);
     herd_dmat turned = product(x, axes, false, m, false);
@@ -138,7 +138,7 @@ herd_mat herd_lda_transform(herd_ctx *cx, herd_strings files) {
     herd_dmat m = product(x, axes, false, white, false);
     for (int i = 0; i < m.rows; i++)
         scale_row(m, i, sqrt((WITHIN_CLASS_VARIANCE + fabs(spread[i])) / (1 + fabs(spread[i]))));
-    m = limited(x, m);
+    m = limit_singular_values(x, m);
 
     herd_mat transform = herd_mat_new(cx, m.rows, m.cols + 1);
     for (int r = 0; r < transform.rows; r++) {

@@ -13,9 +13,9 @@ struct herd_outputs {
 };
 
 /* Other outputs are planned too, since they add to the rows that a BatchNorm sees. */
-static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task) {
-    herd_mix y = task->outputs[0].y;
-    if (strcmp(task->outputs[0].node->name, ((herd_outputs *)self)->name) != 0)
+static void *plan(herd_objective *self, herd_program *p, herd_objective_io *io) {
+    herd_mix y = io->outputs[0].y;
+    if (strcmp(io->outputs[0].node->name, ((herd_outputs *)self)->name) != 0)
         return NULL;
     herd_view *rows = HERD_NEW(p->cx, herd_view, 1);
     *rows = herd_buffer_new(p, HERD_OUTBOX, HERD_F32, y.rows, y.cols);
@@ -28,8 +28,10 @@ static void collect(herd_objective *self, const herd_program *p, const void *pla
     (void)scores;
     const herd_view *rows = planned;
     if (rows)
-        ((herd_outputs *)self)->result =
-            (herd_mat){herd_program_host(p, outbox, *rows), rows->rows, rows->cols, rows->stride};
+        ((herd_outputs *)self)->result = (herd_mat){.v = herd_program_host(p, outbox, *rows),
+                                                    .rows = rows->rows,
+                                                    .cols = rows->cols,
+                                                    .stride = rows->stride};
 }
 
 herd_outputs *herd_outputs_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net, const char *name) {
@@ -38,7 +40,8 @@ herd_outputs *herd_outputs_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net, cons
     if (herd_error(cx))
         return NULL;
     herd_outputs *o = HERD_NEW(cx, herd_outputs, 1);
-    *o = (herd_outputs){{.plan = plan, .collect = collect}, cx, net, .name = name};
+    *o = (herd_outputs){
+        .base = {.plan = plan, .collect = collect}, .cx = cx, .net = net, .name = name};
     o->engine = herd_engine_new(cx, dev, net,
                                 (herd_engine_settings){HERD_FOR_OUTPUTS, .objective = &o->base});
     return o;
@@ -69,7 +72,10 @@ herd_mat herd_outputs_of(herd_outputs *o, const herd_batch *batch) {
         int dim = herd_nnet_dim(o->net, HERD_NODE_OUTPUT, streams[i].name);
         streams[i].cols = dim < 0 ? streams[i].cols : dim;
     }
-    herd_batch shape = {batch->key, batch->sequences, batch->count, streams};
+    herd_batch shape = {.key = batch->key,
+                        .sequences = batch->sequences,
+                        .count = batch->count,
+                        .streams = streams};
     bool begun = herd_outputs_io(o, batch) >= 0 && herd_engine_begin(o->engine, &shape);
     herd_release(streams);
     if (!begun)

@@ -5,12 +5,12 @@
 typedef struct {
     herd_objective base;
     herd_dvec sums;
-} summer;
+} posterior_objective;
 
-static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task) {
+static void *plan(herd_objective *self, herd_program *p, herd_objective_io *io) {
     (void)self;
-    herd_mix y = task->outputs[0].y;
-    if (strcmp(task->outputs[0].node->name, "output") != 0)
+    herd_mix y = io->outputs[0].y;
+    if (strcmp(io->outputs[0].node->name, "output") != 0)
         return NULL;
     herd_view posteriors = herd_scratch_of(p, HERD_F32, y.rows, y.cols);
     herd_view *sums = HERD_NEW(p->cx, herd_view, 1);
@@ -23,7 +23,7 @@ static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task
 static void collect(herd_objective *self, const herd_program *p, const void *planned,
                     const void *outbox, herd_scores *scores) {
     (void)scores;
-    herd_dvec total = ((summer *)self)->sums;
+    herd_dvec total = ((posterior_objective *)self)->sums;
     const float *sums = planned ? herd_program_host(p, outbox, *(const herd_view *)planned) : NULL;
     for (int i = 0; sums && i < total.n; i++)
         total.v[i] += sums[i];
@@ -35,7 +35,7 @@ herd_dvec herd_posterior_sums(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_
         herd_fail(cx, "the network has no output named 'output'");
     if (herd_error(cx))
         return (herd_dvec){0};
-    summer s = {{.plan = plan, .collect = collect}, herd_dvec_new(cx, dim)};
+    posterior_objective s = {{.plan = plan, .collect = collect}, herd_dvec_new(cx, dim)};
     herd_ctx *scratch = herd_ctx_new(cx);
     herd_evaluate(herd_evaluator_new(scratch, dev, net, &s.base, HERD_FOR_OUTPUTS), scratch,
                   loader);

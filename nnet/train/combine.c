@@ -36,8 +36,8 @@ static const char *xent_branch(herd_objective *self, herd_ctx *cx, const char *o
     return o->chain && herd_nnet_dim(o->net, HERD_NODE_OUTPUT, name) > 0 ? name : NULL;
 }
 
-static void *plan_nothing(herd_objective *self, herd_program *p, herd_objective_io *task) {
-    (void)self, (void)p, (void)task;
+static void *plan_nothing(herd_objective *self, herd_program *p, herd_objective_io *io) {
+    (void)self, (void)p, (void)io;
     return NULL;
 }
 
@@ -71,13 +71,13 @@ static void assign(herd_nnet *to, const herd_nnet *from) {
 
 typedef struct {
     const herd_combination *combination;
-    herd_nnet *net; /* In the test modes, and on the device. */
+    herd_nnet *net; /* The network in its test modes, which the device holds. */
     unsigned test_modes;
     herd_evaluator *evaluator;
-} judge;
+} scorer;
 
-/* Per frame, over all outputs. */
-static double score(const judge *j) {
+/* The objective per frame, summed over all outputs. */
+static double score(const scorer *j) {
     herd_ctx *cx = j->net->cx;
     herd_scores scores = herd_evaluate_batches(j->evaluator, cx, j->combination->batches);
     double total = 0, weight = 0;
@@ -90,7 +90,7 @@ static double score(const judge *j) {
     return total / weight;
 }
 
-static double score_other(const judge *j, const herd_nnet *net) {
+static double score_other(const scorer *j, const herd_nnet *net) {
     assign(j->net, net);
     herd_nnet_set_test_mode(j->net, j->test_modes, true);
     herd_device_net_upload(herd_engine_device_net(herd_evaluator_engine(j->evaluator)));
@@ -109,7 +109,7 @@ static void extend_mean(herd_nnet *mean, herd_strings models, int count) {
     herd_ctx_free(scratch);
 }
 
-static void search(const judge *j, herd_nnet *mean, herd_nnet *best) {
+static void search(const scorer *j, herd_nnet *mean, herd_nnet *best) {
     herd_strings models = j->combination->models;
     int stride = (models.n - 1) / j->combination->max_evaluations + 1, best_count = 1;
     double first = score(j), highest = first;
@@ -143,10 +143,10 @@ herd_nnet *herd_combine(herd_ctx *cx, herd_dev *dev, herd_nnet *newest, herd_obj
     if (herd_error(cx))
         return best;
     herd_ctx *scratch = herd_ctx_new(cx);
-    judge j = {c, herd_nnet_copy(scratch, newest),
-               (c->batchnorm_test_mode ? HERD_BATCH_NORM : 0) |
-                   (c->dropout_test_mode ? HERD_RANDOM : 0),
-               NULL};
+    scorer j = {.combination = c,
+                .net = herd_nnet_copy(scratch, newest),
+                .test_modes = (c->batchnorm_test_mode ? HERD_BATCH_NORM : 0) |
+                              (c->dropout_test_mode ? HERD_RANDOM : 0)};
     herd_nnet_set_test_mode(j.net, j.test_modes, true);
     j.evaluator = herd_evaluator_new(scratch, dev, j.net, objective, HERD_FOR_OUTPUTS);
     herd_engine_name_sources(herd_evaluator_engine(j.evaluator), c->models.v[0], c->examples);

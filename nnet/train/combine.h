@@ -8,7 +8,7 @@ typedef HERD_LIST(const herd_batch *) herd_batches;
 
 /* All minibatches of an rspecifier, kept in cx. Fails if there are none. */
 herd_batches herd_batches_load(herd_ctx *cx, const char *rspecifier);
-/* The totals, in cx. */
+/* Scores all the batches, and returns the totals in cx. */
 herd_scores herd_evaluate_batches(herd_evaluator *e, herd_ctx *cx, herd_batches batches);
 
 /* Replaces the net's statistics by those of a forward pass over the batches. For chain examples

@@ -23,7 +23,7 @@ bool herd_device_wants_gpu(herd_ctx *cx, herd_device_options device_options);
 /* NULL on failure. A build without CUDA uses the CPU whatever use_gpu says, as Kaldi's does. */
 herd_dev *herd_device_open(herd_ctx *cx, herd_device_options device_options);
 
-/* The same while another thread reads a model into *net. */
+/* herd_device_open, while another thread reads a model into *net. */
 herd_dev *herd_device_open_with_model(herd_ctx *cx, herd_device_options device_options,
                                       const char *model, herd_nnet **net);
 

@@ -8,8 +8,8 @@ enum { MOST_PLANS = 64 };
 
 typedef struct {
     int node;
-    herd_input input; /* Of an input. */
-    void *planned;    /* The objective's, for an output. */
+    herd_input input; /* Set for an input node. */
+    void *planned;    /* Set for an output node: what the objective's `plan` returned. */
 } port;
 
 /* The program for one shape of minibatch. */
@@ -20,22 +20,22 @@ typedef struct {
     int64_t last_used;
     herd_program *program;
     herd_loaded *loaded;
-    HERD_LIST(port) ports; /* One for each stream. */
+    HERD_LIST(port) ports; /* One for each input and output of the minibatch. */
     HERD_LIST(herd_preconditioner *) preconditioners;
     herd_view limits;
     herd_scores scores;
-} entry;
+} cached_plan;
 
 struct herd_engine {
     herd_ctx *cx;
     herd_engine_settings settings;
     herd_device_net *device_net;
     herd_executor *executor;
-    entry *entries[MOST_PLANS];
+    cached_plan *plans[MOST_PLANS];
     int64_t uses;
     herd_ints key;
     const char *model, *examples;
-    entry *current;
+    cached_plan *current;
     void *inbox;
 };
 
@@ -60,8 +60,8 @@ static void close_engine(void *arg) {
     for (int slot = 0; slot < HERD_SLOTS; slot++)
         dev->wait(dev, slot);
     for (int i = 0; i < MOST_PLANS; i++)
-        if (e->entries[i])
-            herd_ctx_free(e->entries[i]->cx);
+        if (e->plans[i])
+            herd_ctx_free(e->plans[i]->cx);
 }
 
 herd_engine *herd_engine_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
@@ -121,30 +121,30 @@ static void describe(herd_engine *e, const herd_batch *batch) {
 }
 
 /* The node that is scored beside an output, or -1. */
-static int xent_output_of(const entry *en, const char *output) {
-    herd_objective *objective = en->e->settings.objective;
+static int xent_output_of(const cached_plan *cached, const char *output) {
+    herd_objective *objective = cached->e->settings.objective;
     const char *name = objective && objective->xent_output
-                           ? objective->xent_output(objective, en->cx, output)
+                           ? objective->xent_output(objective, cached->cx, output)
                            : NULL;
-    return name ? find_port(en->e, name) : -1;
+    return name ? find_port(cached->e, name) : -1;
 }
 
-static void add_port(const entry *en, herd_computation_request *request, int node,
+static void add_port(const cached_plan *cached, herd_computation_request *request, int node,
                      const herd_batch_io *s) {
-    const herd_node *described = &en->e->device_net->net->nodes.v[node];
+    const herd_node *described = &cached->e->device_net->net->nodes.v[node];
     if (described->dim != s->cols)
-        herd_fail(en->cx, "'%s' has dimension %d in the examples, but %d in the network",
+        herd_fail(cached->cx, "'%s' has dimension %d in the examples, but %d in the network",
                   described->name, s->cols, described->dim);
     if (!s->frames)
-        herd_fail(en->cx, "'%s' has no frames", s->name);
+        herd_fail(cached->cx, "'%s' has no frames", s->name);
     HERD_EACH (earlier, request->ports)
         if (earlier->node == node)
-            herd_fail(en->cx, "the examples have '%s' twice", described->name);
-    *HERD_PUSH(en->cx, request->ports) = (herd_port){node, s->frames, s->times};
+            herd_fail(cached->cx, "the examples have '%s' twice", described->name);
+    *HERD_PUSH(cached->cx, request->ports) = (herd_port){node, s->frames, s->times};
 }
 
-static herd_computation_request request_for(entry *en, const herd_batch *batch) {
-    const herd_engine_settings *settings = &en->e->settings;
+static herd_computation_request request_for(cached_plan *cached, const herd_batch *batch) {
+    const herd_engine_settings *settings = &cached->e->settings;
     herd_computation_request request = {
         .sequences = batch->sequences,
         .min_deriv_time = settings->min_deriv_time,
@@ -153,85 +153,89 @@ static herd_computation_request request_for(entry *en, const herd_batch *batch) 
                      (settings->purpose == HERD_FOR_TRAINING && !settings->no_statistics)};
     int64_t last = INT64_MIN;
     for (const herd_batch_io *s = batch->streams; s < batch->streams + batch->count; s++) {
-        int node = HERD_PUSH(en->cx, en->ports)->node = find_port(en->e, s->name);
-        add_port(en, &request, node, s);
-        if (!is_output(en->e, node) || herd_error(en->cx))
+        int node = HERD_PUSH(cached->cx, cached->ports)->node = find_port(cached->e, s->name);
+        add_port(cached, &request, node, s);
+        if (!is_output(cached->e, node) || herd_error(cached->cx))
             continue;
         last = HERD_MAX(last, s->times[s->frames - 1]);
-        int xent_output = xent_output_of(en, s->name);
+        int xent_output = xent_output_of(cached, s->name);
         if (xent_output >= 0)
-            add_port(en, &request, xent_output, s);
+            add_port(cached, &request, xent_output, s);
     }
     if (last == INT64_MIN)
-        herd_fail(en->cx, "the examples supervise no output");
+        herd_fail(cached->cx, "the examples supervise no output");
     else if (settings->max_deriv_time_relative != INT_MAX)
         request.max_deriv_time =
             (int)HERD_MAX(INT_MIN, HERD_MIN(INT_MAX, last + settings->max_deriv_time_relative));
     return request;
 }
 
-static void plan_objective(entry *en, herd_plan *plan, const herd_batch *batch, int stream) {
-    const herd_engine_settings *settings = &en->e->settings;
-    int nodes[] = {en->ports.v[stream].node, xent_output_of(en, batch->streams[stream].name)};
-    herd_objective_io task = {batch, stream, .backward = settings->purpose >= HERD_FOR_GRADIENT};
-    en->program->owner = "objective";
+static void plan_objective(cached_plan *cached, herd_plan *plan, const herd_batch *batch,
+                           int stream) {
+    const herd_engine_settings *settings = &cached->e->settings;
+    int nodes[] = {cached->ports.v[stream].node,
+                   xent_output_of(cached, batch->streams[stream].name)};
+    herd_objective_io io = {batch, stream, .backward = settings->purpose >= HERD_FOR_GRADIENT};
+    cached->program->owner = "objective";
     for (int i = 0; i < HERD_LEN(nodes) && nodes[i] >= 0; i++) {
-        task.outputs[i].node = &en->e->device_net->net->nodes.v[nodes[i]];
-        task.outputs[i].y = herd_plan_output(plan, nodes[i]);
+        io.outputs[i].node = &cached->e->device_net->net->nodes.v[nodes[i]];
+        io.outputs[i].y = herd_plan_output(plan, nodes[i]);
     }
-    en->ports.v[stream].planned =
-        settings->objective->plan(settings->objective, en->program, &task);
+    cached->ports.v[stream].planned =
+        settings->objective->plan(settings->objective, cached->program, &io);
     for (int i = 0; i < HERD_LEN(nodes) && nodes[i] >= 0; i++)
-        herd_plan_derivative(plan, nodes[i], task.outputs[i].dy);
+        herd_plan_derivative(plan, nodes[i], io.outputs[i].dy);
 }
 
-static void plan_learning(entry *en, herd_plan *plan) {
-    const herd_engine_settings *settings = &en->e->settings;
-    const herd_device_net *device_net = en->e->device_net;
+static void plan_learning(cached_plan *cached, herd_plan *plan) {
+    const herd_engine_settings *settings = &cached->e->settings;
+    const herd_device_net *device_net = cached->e->device_net;
     bool training = settings->purpose == HERD_FOR_TRAINING;
     herd_plan_backward(plan, settings->momentum || !training);
     if (training)
-        en->limits = herd_emit_update(en->program, device_net, plan, settings->momentum);
+        cached->limits = herd_emit_update(cached->program, device_net, plan, settings->momentum);
     for (int c = 0; c < device_net->n; c++)
         if (herd_plan_learns(plan, c))
             HERD_EACH (pre, device_net->v[c].preconditioners)
-                *HERD_PUSH(en->cx, en->preconditioners) = *pre;
+                *HERD_PUSH(cached->cx, cached->preconditioners) = *pre;
 }
 
-static entry *new_entry(herd_engine *e, const herd_batch *batch) {
+static cached_plan *new_cached_plan(herd_engine *e, const herd_batch *batch) {
     herd_ctx *cx = herd_ctx_new(e->cx);
-    entry *en = HERD_NEW(cx, entry, 1);
-    *en = (entry){e,
-                  cx,
-                  {herd_memdup(cx, e->key.v, e->key.n * sizeof(int)), e->key.n, e->key.n},
-                  .program = herd_program_new(cx, e->device_net->dev)};
-    herd_computation_request request = request_for(en, batch);
-    herd_plan *plan = herd_plan_forward(en->program, e->device_net, &request);
+    cached_plan *cached = HERD_NEW(cx, cached_plan, 1);
+    *cached = (cached_plan){
+        .e = e,
+        .cx = cx,
+        .key = {herd_memdup(cx, e->key.v, e->key.n * sizeof(int)), e->key.n, e->key.n},
+        .program = herd_program_new(cx, e->device_net->dev)};
+    herd_computation_request request = request_for(cached, batch);
+    herd_plan *plan = herd_plan_forward(cached->program, e->device_net, &request);
     for (int i = 0; i < batch->count && !herd_error(cx); i++)
-        if (!is_output(e, en->ports.v[i].node))
-            en->ports.v[i].input = herd_plan_input(plan, en->ports.v[i].node);
+        if (!is_output(e, cached->ports.v[i].node))
+            cached->ports.v[i].input = herd_plan_input(plan, cached->ports.v[i].node);
         else if (e->settings.objective)
-            plan_objective(en, plan, batch, i);
+            plan_objective(cached, plan, batch, i);
     if (e->settings.purpose >= HERD_FOR_GRADIENT && !herd_error(cx))
-        plan_learning(en, plan);
-    herd_program_finish(en->program, !e->settings.unfused);
-    en->loaded = herd_executor_load(e->executor, en->program);
-    return en;
+        plan_learning(cached, plan);
+    herd_program_finish(cached->program, !e->settings.unfused);
+    cached->loaded = herd_executor_load(e->executor, cached->program);
+    return cached;
 }
 
-static entry *find_entry(herd_engine *e, const herd_batch *batch) {
-    entry **oldest = e->entries;
-    for (entry **en = e->entries; en < e->entries + MOST_PLANS; en++) {
-        if (!*en)
-            return *en = new_entry(e, batch);
-        if ((*en)->key.n == e->key.n && !memcmp((*en)->key.v, e->key.v, e->key.n * sizeof(int)))
-            return *en;
-        if ((*en)->last_used < (*oldest)->last_used)
-            oldest = en;
+static cached_plan *find_cached_plan(herd_engine *e, const herd_batch *batch) {
+    cached_plan **oldest = e->plans;
+    for (cached_plan **cached = e->plans; cached < e->plans + MOST_PLANS; cached++) {
+        if (!*cached)
+            return *cached = new_cached_plan(e, batch);
+        if ((*cached)->key.n == e->key.n &&
+            !memcmp((*cached)->key.v, e->key.v, e->key.n * sizeof(int)))
+            return *cached;
+        if ((*cached)->last_used < (*oldest)->last_used)
+            oldest = cached;
     }
     herd_executor_drain(e->executor);
     herd_ctx_free((*oldest)->cx);
-    return *oldest = new_entry(e, batch);
+    return *oldest = new_cached_plan(e, batch);
 }
 
 bool herd_engine_begin(herd_engine *e, const herd_batch *shape) {
@@ -239,7 +243,7 @@ bool herd_engine_begin(herd_engine *e, const herd_batch *shape) {
         return false;
     describe(e, shape);
     if (!herd_error(e->cx))
-        e->current = find_entry(e, shape);
+        e->current = find_cached_plan(e, shape);
     if (herd_error(e->cx)) {
         if (shape->key)
             herd_blame(e->cx, "minibatch %s", shape->key);
@@ -257,32 +261,35 @@ herd_mat herd_engine_input(const herd_engine *e, int stream, herd_ints *frames) 
     *frames = input.frames;
     if (!input.rows.v)
         return (herd_mat){0};
-    return (herd_mat){herd_program_host(e->current->program, e->inbox, input.rows), input.rows.rows,
-                      input.rows.cols, input.rows.stride};
+    return (herd_mat){.v = herd_program_host(e->current->program, e->inbox, input.rows),
+                      .rows = input.rows.rows,
+                      .cols = input.rows.cols,
+                      .stride = input.rows.stride};
 }
 
 static void collect(void *arg, int64_t tag, const void *outbox) {
-    entry *en = arg;
-    const herd_engine_settings *settings = &en->e->settings;
-    HERD_EACH (score, en->scores)
+    cached_plan *cached = arg;
+    const herd_engine_settings *settings = &cached->e->settings;
+    HERD_EACH (score, cached->scores)
         *score = (herd_score){.name = score->name};
-    HERD_EACH (each, en->ports)
-        if (is_output(en->e, each->node) && settings->objective)
-            settings->objective->collect(settings->objective, en->program, each->planned, outbox,
-                                         &en->scores);
-    herd_result result = {tag, en->scores,
-                          en->limits.v ? herd_program_host(en->program, outbox, en->limits) : NULL};
+    HERD_EACH (each, cached->ports)
+        if (is_output(cached->e, each->node) && settings->objective)
+            settings->objective->collect(settings->objective, cached->program, each->planned,
+                                         outbox, &cached->scores);
+    herd_result result = {
+        tag, cached->scores,
+        cached->limits.v ? herd_program_host(cached->program, outbox, cached->limits) : NULL};
     if (settings->on_result)
         settings->on_result(settings->arg, &result);
 }
 
 void herd_engine_submit(herd_engine *e, herd_control control, bool frozen, int64_t tag) {
-    entry *en = e->current;
-    memcpy(herd_program_host(en->program, e->inbox, en->program->control), &control,
+    cached_plan *cached = e->current;
+    memcpy(herd_program_host(cached->program, e->inbox, cached->program->control), &control,
            sizeof control);
-    HERD_EACH (pre, en->preconditioners)
+    HERD_EACH (pre, cached->preconditioners)
         herd_preconditioner_advance(*pre, frozen);
-    herd_executor_submit(e->executor, en->loaded, collect, en, tag);
+    herd_executor_submit(e->executor, cached->loaded, collect, cached, tag);
 }
 
 void herd_engine_run(herd_engine *e, const herd_batch *batch, herd_control control, bool frozen,

@@ -1,5 +1,9 @@
 /* Runs minibatches through a network on a device. It plans each shape once, keeps the plans used
- * most recently, and never waits for a step: results come to a callback a few steps later. */
+ * most recently, and never waits for a step: results come to a callback a few steps later.
+ *
+ * Call order: herd_engine_new, herd_engine_run for each minibatch, then herd_engine_drain. In place
+ * of herd_engine_run, a caller with input of its own uses herd_engine_begin, herd_engine_input for
+ * each input, and herd_engine_submit. */
 #ifndef HERD_TRAIN_ENGINE_H
 #define HERD_TRAIN_ENGINE_H
 
@@ -26,10 +30,11 @@ typedef struct {
 
     /* For training. */
     bool momentum;      /* The pending update outlives a step. */
-    bool no_statistics; /* Of the forward pass. */
-    bool limits_times;  /* The next three apply. */
+    bool no_statistics; /* The forward pass gathers no statistics. */
+    bool limits_times;  /* The limits on derivative times below apply. */
     int min_deriv_time, max_deriv_time;
-    int max_deriv_time_relative; /* To the last output frame. INT_MAX leaves max_deriv_time. */
+    /* Counted from the last output frame. INT_MAX leaves max_deriv_time alone. */
+    int max_deriv_time_relative;
 } herd_engine_settings;
 
 typedef struct herd_engine herd_engine;
@@ -45,11 +50,11 @@ void herd_engine_name_sources(herd_engine *e, const char *model, const char *exa
 void herd_engine_run(herd_engine *e, const herd_batch *batch, herd_control control, bool frozen,
                      int64_t tag);
 
-/* The same in stages, for input that does not come from a loader. `shape` needs only the names,
- * times and widths of its streams. Begin is false on failure. */
+/* Begins a step whose input does not come from a loader. `shape` needs only the names, times and
+ * widths of its inputs and outputs. Returns false on failure. */
 bool herd_engine_begin(herd_engine *e, const herd_batch *shape);
-/* Where the caller puts an input stream: the rows, time-major, of the frames that are used. Those
- * are listed in *frames as positions in the stream's times. Empty for an output stream. */
+/* Where the caller puts an input: the rows, time-major, of the frames that are used. Those are
+ * listed in *frames as positions in the input's times. Empty for an output. */
 herd_mat herd_engine_input(const herd_engine *e, int stream, herd_ints *frames);
 void herd_engine_submit(herd_engine *e, herd_control control, bool frozen, int64_t tag);
 

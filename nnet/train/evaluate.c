@@ -24,7 +24,9 @@ herd_evaluator *herd_evaluator_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
     herd_evaluator *e = HERD_NEW(cx, herd_evaluator, 1);
     e->cx = cx;
     e->engine = herd_engine_new(
-        cx, dev, net, (herd_engine_settings){purpose, objective, .on_result = on_result, .arg = e});
+        cx, dev, net,
+        (herd_engine_settings){
+            .purpose = purpose, .objective = objective, .on_result = on_result, .arg = e});
     return e;
 }
 

@@ -16,13 +16,13 @@ typedef struct {
 
 typedef struct {
     const herd_node *node;
-    herd_view starts, entries; /* Sparse targets, */
-    herd_view dense;           /* or dense ones. */
+    herd_view starts, entries; /* The targets, if they are sparse. */
+    herd_view dense;           /* The targets, if they are dense. */
     int *frames;
     herd_view scores;
 } planned_output;
 
-/* Room for the entries of a sparse stream, in few enough sizes that plans come round again. */
+/* Room for the entries of sparse targets, in few enough sizes that plans are reused. */
 static int capacity(const herd_batch *batch, int stream) {
     const herd_batch_io *s = &batch->streams[stream];
     int64_t room = HERD_MAX((int64_t)s->frames * batch->sequences, 1);
@@ -39,10 +39,10 @@ static void describe(herd_objective *self, const herd_batch *batch, int stream, 
     *HERD_PUSH(cx, *key) = capacity(batch, stream);
 }
 
-static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task) {
+static void *plan(herd_objective *self, herd_program *p, herd_objective_io *io) {
     (void)self;
-    herd_mix y = task->outputs[0].y;
-    const herd_batch_io *s = &task->batch->streams[task->stream];
+    herd_mix y = io->outputs[0].y;
+    const herd_batch_io *s = &io->batch->streams[io->stream];
     planned_output *out = HERD_NEW(p->cx, planned_output, 1);
     herd_view targets;
     if (s->entries < 0) {
@@ -52,20 +52,19 @@ static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task
             out->frames[f] = f;
     } else {
         out->starts = herd_buffer_new(p, HERD_INBOX, HERD_I32, 1, y.rows + 1);
-        out->entries =
-            herd_buffer_new(p, HERD_INBOX, HERD_I32, capacity(task->batch, task->stream), 2);
+        out->entries = herd_buffer_new(p, HERD_INBOX, HERD_I32, capacity(io->batch, io->stream), 2);
         targets = herd_scratch_of(p, HERD_F32, y.rows, y.cols);
         HERD_EMIT(p, expand, .y = targets, .starts = out->starts, .entries = out->entries);
     }
-    out->node = task->outputs[0].node;
+    out->node = io->outputs[0].node;
     out->scores =
         herd_buffer_new(p, HERD_OUTBOX, HERD_I32, y.rows, sizeof(herd_row_score) / sizeof(int));
     herd_view dy = {0};
-    if (task->backward && out->node->quadratic)
+    if (io->backward && out->node->quadratic)
         dy = herd_scratch(p, y.rows, y.cols);
     HERD_EMIT(p, score, .scores = out->scores, .dy = dy, .y = y, .targets = herd_mix_of(targets),
               .quadratic = out->node->quadratic);
-    task->outputs[0].dy = out->node->quadratic ? dy : targets;
+    io->outputs[0].dy = out->node->quadratic ? dy : targets;
     return out;
 }
 
@@ -75,8 +74,10 @@ static void pack(herd_objective *self, const herd_program *p, const void *planne
     const planned_output *out = planned;
     if (out->dense.v)
         herd_batch_dense(batch, stream, out->frames, batch->streams[stream].frames,
-                         (herd_mat){herd_program_host(p, inbox, out->dense), out->dense.rows,
-                                    out->dense.cols, out->dense.stride});
+                         (herd_mat){.v = herd_program_host(p, inbox, out->dense),
+                                    .rows = out->dense.rows,
+                                    .cols = out->dense.cols,
+                                    .stride = out->dense.stride});
     else
         herd_batch_sparse(batch, stream, herd_program_host(p, inbox, out->starts),
                           herd_program_host(p, inbox, out->entries));
@@ -131,6 +132,12 @@ static void report(herd_objective *self) {
 
 herd_objective *herd_frame_objective(herd_ctx *cx, bool per_class) {
     frame_objective *o = HERD_NEW(cx, frame_objective, 1);
-    *o = (frame_objective){{describe, NULL, plan, pack, collect, report, NULL}, cx, per_class, {0}};
+    *o = (frame_objective){.base = {.describe = describe,
+                                    .plan = plan,
+                                    .pack = pack,
+                                    .collect = collect,
+                                    .report = report},
+                           .cx = cx,
+                           .per_class = per_class};
     return &o->base;
 }

@@ -1,5 +1,8 @@
 /* An objective scores the supervised outputs of a minibatch, and gives their derivatives. It is all
- * that sets one kind of training apart from another. */
+ * that sets one kind of training apart from another.
+ *
+ * Call order: for each minibatch `rename`, `describe`, then `xent_output` and `plan` if its shape
+ * is new, `pack`, and `collect` once its step has finished. `report` comes at the end of a job. */
 #ifndef HERD_TRAIN_OBJECTIVE_H
 #define HERD_TRAIN_OBJECTIVE_H
 
@@ -29,7 +32,7 @@ typedef struct {
     const herd_batch *batch; /* The first of its shape. Do not keep it. */
     int stream;
     bool backward; /* Derivatives are wanted. */
-    /* The output, and then its companion if it has one. */
+    /* The output, and then its xent output if it has one. */
     struct {
         const herd_node *node;
         herd_mix y;
@@ -41,13 +44,14 @@ typedef struct herd_objective herd_objective;
 
 /* The first member of an objective's own struct. Only `plan` and `collect` are required. */
 struct herd_objective {
-    /* Appends to `key` whatever the plan depends on beyond the streams' names, times and widths. */
+    /* Appends to `key` whatever the plan depends on beyond the names, times and widths of the
+     * inputs and outputs. */
     void (*describe)(herd_objective *self, const herd_batch *batch, int stream, herd_ctx *cx,
                      herd_ints *key);
     /* The name of a second output node that is scored at the same frames, or NULL. */
     const char *(*xent_output)(herd_objective *self, herd_ctx *cx, const char *output);
     /* Appends the ops. Returns what `pack` and `collect` need, allocated in the program. */
-    void *(*plan)(herd_objective *self, herd_program *p, herd_objective_io *task);
+    void *(*plan)(herd_objective *self, herd_program *p, herd_objective_io *io);
     /* Puts the supervision into a step's inbox. */
     void (*pack)(herd_objective *self, const herd_program *p, const void *planned, void *inbox,
                  const herd_batch *batch, int stream);
@@ -56,7 +60,8 @@ struct herd_objective {
                     const void *outbox, herd_scores *scores);
     /* Optional: logs what only this objective knows, at the end of a job or a diagnostic. */
     void (*report)(herd_objective *self);
-    /* Optional: a copy of the batch's shape, in cx, whose streams have the names of their nodes. */
+    /* Optional: a copy of the batch's shape, in cx, whose inputs and outputs have the names of
+     * their nodes. */
     const herd_batch *(*rename)(herd_ctx *cx, const herd_batch *batch);
 };
 

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 herd_objective_log herd_objective_log_new(herd_ctx *cx, const herd_nnet *net, int interval) {
-    return (herd_objective_log){cx, net, interval,
+    return (herd_objective_log){.cx = cx,
+                                .net = net,
+                                .interval = interval,
                                 .limited = HERD_NEW(cx, int64_t, net->components.n + 1)};
 }
 
@@ -73,7 +75,7 @@ void herd_objective_log_note(herd_objective_log *j, int64_t minibatch, const cha
     herd_ctx_free(cx);
 }
 
-/* Scripts take the last figure of its kind, so the order is Kaldi's. */
+/* Outputs are logged in order of name, as in Kaldi, because scripts take the last figure. */
 static const herd_score *next_by_name(const herd_scores *scores, const herd_score *after) {
     const herd_score *next = NULL;
     HERD_EACH (score, *scores)

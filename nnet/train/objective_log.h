@@ -1,4 +1,7 @@
-/* What a training job logs: its objectives, and how often max-change held it back. */
+/* What a training job logs: its objectives, and how often max-change held it back.
+ *
+ * Call order: herd_objective_log_new, herd_objective_log_note for each step, then
+ * herd_objective_log_close. */
 #ifndef HERD_TRAIN_OBJECTIVE_LOG_H
 #define HERD_TRAIN_OBJECTIVE_LOG_H
 
@@ -18,11 +21,12 @@ typedef struct {
     herd_scores totals;
     HERD_LIST(herd_phase) phases; /* One for each of the totals. */
     int64_t steps;
-    int64_t *limited; /* Steps, for each component and then for all together. */
+    int64_t *limited; /* Steps that max-change limited, for each component and then globally. */
 } herd_objective_log;
 
 herd_objective_log herd_objective_log_new(herd_ctx *cx, const herd_nnet *net, int interval);
-/* Fails if the step was not finite. The suffix is added to the names of the outputs. */
+/* Records one step. Fails if the step was not finite. The suffix is added to the names of the
+ * outputs. */
 void herd_objective_log_note(herd_objective_log *j, int64_t minibatch, const char *suffix,
                              const herd_result *result);
 void herd_objective_log_close(const herd_objective_log *j);

@@ -21,11 +21,14 @@ static speeds measure_device(herd_ctx *cx, herd_dev *dev) {
     herd_view m[3];
     size_t size = (size_t)side * side * herd_type_size(herd_dev_type(dev));
     for (int i = 0; i < HERD_LEN(m); i++)
-        m[i] =
-            (herd_view){herd_dev_alloc(cx, dev, size), side, side, side, herd_dev_type(dev), 0, 0};
+        m[i] = (herd_view){.v = herd_dev_alloc(cx, dev, size),
+                           .rows = side,
+                           .cols = side,
+                           .stride = side,
+                           .type = herd_dev_type(dev)};
     if (herd_error(cx))
         return (speeds){INFINITY, INFINITY};
-    herd_gemm_op product = {m[0], m[1], m[2], .b_transposed = true, .scale = 1};
+    herd_gemm_op product = {.c = m[0], .a = m[1], .b = m[2], .b_transposed = true, .scale = 1};
     herd_gather_op copy = {m[0], herd_mix_of(m[1])};
     return (speeds){2.0 * side * side * side / best_time(dev, HERD_OP_gemm, &product),
                     2.0 * (double)size / best_time(dev, HERD_OP_gather, &copy)};

@@ -98,16 +98,24 @@ static void free_job(void *trainer) {
 herd_trainer *herd_trainer_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
                                herd_objective *objective, const herd_train_settings *settings) {
     herd_trainer *t = HERD_NEW(cx, herd_trainer, 1);
-    *t = (herd_trainer){cx, .objective = objective, .momentum = settings->momentum != 0,
-                        .fresh = true};
+    *t = (herd_trainer){
+        .cx = cx, .objective = objective, .momentum = settings->momentum != 0, .fresh = true};
     check(t, settings);
     herd_defer(cx, free_job, t);
     t->engine = herd_engine_new(
         cx, dev, net,
-        (herd_engine_settings){HERD_FOR_TRAINING, objective, on_result, t, settings->mode,
-                               settings->unfused, t->momentum, !settings->store_stats, true,
-                               settings->min_deriv_time, settings->max_deriv_time,
-                               settings->max_deriv_time_relative});
+        (herd_engine_settings){.purpose = HERD_FOR_TRAINING,
+                               .objective = objective,
+                               .on_result = on_result,
+                               .arg = t,
+                               .mode = settings->mode,
+                               .unfused = settings->unfused,
+                               .momentum = t->momentum,
+                               .no_statistics = !settings->store_stats,
+                               .limits_times = true,
+                               .min_deriv_time = settings->min_deriv_time,
+                               .max_deriv_time = settings->max_deriv_time,
+                               .max_deriv_time_relative = settings->max_deriv_time_relative});
     return t;
 }
 

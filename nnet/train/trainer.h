@@ -1,5 +1,9 @@
 /* Training jobs, for any objective. One trainer can run many jobs, and keeps its plans between
- * them; nothing else carries over but the model on the device. */
+ * them; nothing else carries over but the model on the device.
+ *
+ * Call order: herd_trainer_new, then herd_trainer_run for each job. A caller that works between
+ * steps uses herd_trainer_begin, herd_trainer_next and herd_trainer_step for each minibatch, and
+ * herd_trainer_end. */
 #ifndef HERD_TRAIN_TRAINER_H
 #define HERD_TRAIN_TRAINER_H
 
@@ -12,7 +16,7 @@ typedef struct {
     bool store_stats;
     herd_run_mode mode;
     bool unfused;
-    /* Each job may have its own, though momentum must stay zero or not. */
+    /* These may differ between jobs, though momentum cannot be turned on or off. */
     float momentum, max_param_change, l2_factor, batchnorm_stats_scale, backstitch_scale;
     int backstitch_interval, print_interval, seed;
     bool zero_stats;
@@ -28,16 +32,18 @@ typedef struct herd_trainer herd_trainer;
 
 herd_trainer *herd_trainer_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
                                herd_objective *objective, const herd_train_settings *settings);
-/* Its layers hold the model: download them to see the result, or upload them to start elsewhere. */
+/* The engine's device net holds the model: download it to see the result, or upload it to start
+ * from another model. */
 herd_engine *herd_trainer_engine(const herd_trainer *t);
 
 /* What a job did. Valid until the next job begins. */
 typedef struct {
     herd_scores scores;
     int64_t minibatches;
-    double frames;                  /* Supervised ones, of the first output. */
+    double frames;                  /* The supervised frames of the first output. */
     double startup, input, compute; /* Seconds. */
-    const char *divergence;         /* Or NULL. The trainer is unfit for further jobs after one. */
+    /* Why training diverged, or NULL. A trainer that has diverged is unfit for further jobs. */
+    const char *divergence;
 } herd_job_result;
 
 /* A whole job: begin, a step for each minibatch of the loader, and end. `started` is the herd_now

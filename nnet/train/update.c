@@ -5,7 +5,8 @@
 /* Above the salts of all nodes. */
 #define CONSTRAINT_SALTS 0x80000000U
 
-static void measure(herd_program *p, const herd_device_net *device_net, int c, herd_view squares) {
+static void emit_l2_and_norm(herd_program *p, const herd_device_net *device_net, int c,
+                             herd_view squares) {
     const herd_device_component *device_component = &device_net->v[c];
     bool decays = herd_as_updatable(device_component->c)->l2_regularize != 0;
     HERD_EMIT(p, l2_and_norm, .squares = squares, .delta = device_component->delta,
@@ -36,7 +37,7 @@ herd_view herd_emit_update(herd_program *p, const herd_device_net *device_net,
         if (delta.v && !momentum && !herd_plan_learns(plan, c))
             HERD_EMIT(p, gather, .y = delta, .x = herd_mix_zero(delta.rows, delta.cols));
         if (delta.v)
-            measure(p, device_net, c, herd_cols(squares, c, 1));
+            emit_l2_and_norm(p, device_net, c, herd_cols(squares, c, 1));
     }
     HERD_EMIT(p, max_change, .factors = factors, .report = limits, .squares = squares,
               .settings = device_net->settings, .control = p->control);

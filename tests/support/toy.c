@@ -3,13 +3,14 @@
 #include "model/config.h"
 
 static herd_view view_of(herd_mat m) {
-    return (herd_view){m.v, m.rows, m.cols, m.stride, HERD_F32, 0, 0};
+    return (herd_view){
+        .v = m.v, .rows = m.rows, .cols = m.cols, .stride = m.stride, .type = HERD_F32};
 }
 
-static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task) {
+static void *plan(herd_objective *self, herd_program *p, herd_objective_io *io) {
     herd_toy *toy = (herd_toy *)self;
-    HERD_EMIT(p, gather, .y = view_of(toy->output), .x = task->outputs[0].y);
-    task->outputs[0].dy = view_of(toy->targets);
+    HERD_EMIT(p, gather, .y = view_of(toy->output), .x = io->outputs[0].y);
+    io->outputs[0].dy = view_of(toy->targets);
     toy->program = p;
     return NULL;
 }
@@ -30,7 +31,10 @@ herd_toy *herd_toy_new(herd_ctx *cx, const char *config, herd_toy_shape shape,
                        herd_engine_settings settings) {
     herd_toy *toy = HERD_NEW(cx, herd_toy, 1);
     herd_rng rng = herd_rng_new(1);
-    *toy = (herd_toy){{.plan = plan, .collect = collect}, cx, shape, .net = herd_nnet_new(cx)};
+    *toy = (herd_toy){.objective = {.plan = plan, .collect = collect},
+                      .cx = cx,
+                      .shape = shape,
+                      .net = herd_nnet_new(cx)};
     herd_nnet_configure(toy->net, config, "config", &rng);
     int rows = shape.frames * shape.sequences;
     int cols = herd_nnet_dim(toy->net, HERD_NODE_OUTPUT, "output");
@@ -65,7 +69,10 @@ double herd_toy_step(herd_toy *toy, herd_control control) {
         {"output", toy->shape.frames, times + context, .cols = toy->output.cols},
     };
     herd_device_net_upload(herd_engine_device_net(toy->engine));
-    if (!herd_engine_begin(toy->engine, &(herd_batch){NULL, n, HERD_LEN(streams), streams}))
+    if (!herd_engine_begin(toy->engine, &(herd_batch){.key = NULL,
+                                                      .sequences = n,
+                                                      .count = HERD_LEN(streams),
+                                                      .streams = streams}))
         return NAN;
     herd_ints used;
     herd_mat rows = herd_engine_input(toy->engine, 0, &used);
@@ -79,8 +86,12 @@ double herd_toy_step(herd_toy *toy, herd_control control) {
 }
 
 herd_control herd_toy_control(herd_forced_draw forced_draw, uint32_t seed) {
-    return (herd_control){seed,       forced_draw,      .step = 1, .limit_scale = 1,
-                          .decay = 1, .constrain = true};
+    return (herd_control){.seed = seed,
+                          .forced_draw = forced_draw,
+                          .step = 1,
+                          .limit_scale = 1,
+                          .decay = 1,
+                          .constrain = true};
 }
 
 herd_component *herd_toy_component(const herd_toy *toy, const char *name) {

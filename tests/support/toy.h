@@ -1,14 +1,14 @@
 /* A small network on the CPU, with one minibatch whose numbers a test can set and read. The network
- * has the nodes `input` and `output`, and its objective is the dot product of output and targets.
- */
+ * has the nodes `input` and `output`, and its objective is the dot product of output and
+ * targets. */
 #ifndef HERD_TESTS_TOY_H
 #define HERD_TESTS_TOY_H
 
 #include "train/engine.h"
 
 /* Lines of a config. */
-#define LAYER(name, kind, settings, input) \
-    "component name=" name " type=" kind "Component " settings "\n" \
+#define LAYER(name, type, settings, input) \
+    "component name=" name " type=" type "Component " settings "\n" \
     "component-node name=" name " component=" name " input=" input "\n"
 #define AFFINE(name, in, out, input) \
     LAYER(name, "NaturalGradientAffine", "input-dim=" #in " output-dim=" #out, input)
@@ -16,8 +16,8 @@
 #define OUTPUT(input) "output-node name=output input=" input "\n"
 
 typedef struct {
-    int sequences, frames; /* The output has frames 0 to frames - 1, */
-    int context;           /* and the input this many more on each side. */
+    int sequences, frames; /* The output has frames 0 to frames - 1. */
+    int context;           /* The input has this many more frames on each side. */
 } herd_toy_shape;
 
 typedef struct {

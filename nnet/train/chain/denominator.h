@@ -1,4 +1,6 @@
-/* Turns den.fst into the tables that the denominator's ops work on, and emits those ops. */
+/* Turns den.fst into the tables that the denominator's ops work on, and emits those ops.
+ *
+ * Call order: herd_den_graph_new once, then herd_emit_denominator for each program. */
 #ifndef HERD_TRAIN_CHAIN_DENOMINATOR_H
 #define HERD_TRAIN_CHAIN_DENOMINATOR_H
 
@@ -10,8 +12,8 @@
  * without epsilons. */
 herd_den_graph herd_den_graph_new(herd_ctx *cx, herd_dev *dev, const herd_fst *fst);
 
-/* Appends the op for an output y, which has at least the graph's pdfs, and returns its arguments.
- */
+/* Appends the op for an output y, which has at least the graph's pdfs, and returns its
+ * arguments. */
 herd_denominator_op herd_emit_denominator(herd_program *p, const herd_den_graph *graph, herd_view y,
                                           int sequences, float leak, bool backward);
 

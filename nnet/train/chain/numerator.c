@@ -1,6 +1,7 @@
 #include "train/chain/numerator.h"
 
-enum { MOST_ENTRIES = 1 << 27 }; /* Of any table, so that its room in words is an int. */
+/* The most entries in a table, so that its size in words fits an int. */
+enum { MOST_ENTRIES = 1 << 27 };
 
 /* Joining FSTs adds a final cost to the costs of the arcs that follow, in floats. */
 #define JOINT_ROUNDING 2e-6F
@@ -12,8 +13,8 @@ typedef struct {
     const herd_fst *fst;
     bool generic;
     int *numbers;       /* For each state of the FST, 1 + its number; 0 while it has none. */
-    int start;          /* Of the piece. */
-    bool returns;       /* An arc leads to that state. */
+    int start;          /* The start state of the piece. */
+    bool returns;       /* An arc leads back to the start state. */
     int first_new;      /* States from here on have no arcs yet. */
     herd_num_span span; /* Where the next step starts. */
 } walk;
@@ -57,7 +58,8 @@ static bool add_arcs(walk *w, int state, int first_new) {
     for (int i = w->fst->first[origin]; i < w->fst->first[origin + 1]; i++) {
         herd_arc arc = w->fst->arcs[i];
         int to = (w->numbers[arc.to] ? w->numbers[arc.to] : add_state(w, arc.to)) - 1;
-        *HERD_PUSH(w->cx, t->arcs) = (herd_num_arc){state, to, arc.label - 1, -arc.cost};
+        *HERD_PUSH(w->cx, t->arcs) =
+            (herd_num_arc){.from = state, .to = to, .pdf = arc.label - 1, .log_prob = -arc.cost};
         w->returns |= to == w->start;
         onward &= to >= first_new;
     }

@@ -41,7 +41,7 @@ static void write_chain(herd_out *out, const herd_batch_io *stream, int sequence
     }
 }
 
-static void write_stream(herd_out *out, const herd_batch *batch, int s) {
+static void write_io(herd_out *out, const herd_batch *batch, int s) {
     const herd_batch_io *stream = &batch->streams[s];
     herd_write_format(out, "%s %d %d", stream->name, stream->cols, stream->entries);
     herd_write_ints(out, stream->times, stream->frames);
@@ -65,13 +65,13 @@ static const char *transcript(herd_ctx *cx, const char *rspecifier) {
     for (const herd_batch *batch; (batch = herd_loader_next(loader));) {
         herd_write_format(out, "%s %d\n", batch->key, batch->sequences);
         for (int s = 0; s < batch->count; s++)
-            write_stream(out, batch, s);
+            write_io(out, batch, s);
     }
     assert_no_error(cx);
     return herd_out_bytes(out, NULL);
 }
 
-static void stages_in_the_process_give_the_minibatches_of_the_real_pipe(void **state) {
+static void filters_in_the_process_give_the_minibatches_of_the_real_pipe(void **state) {
     static const char *const pipes[][4] = {
         {"", "--frame=random --keep-proportion=4", "frame.egs", "--minibatch-size=3,1"},
         {"", "--frame=1 --left-context=1 --frame-shift=2", "frame.egs", "--minibatch-size=5,2"},
@@ -116,7 +116,8 @@ static void rows_come_out_time_major_and_only_as_asked(void **state) {
     assert_int_equal(batch->sequences, 2);
     assert_memory_equal(batch->streams[0].times, ((int[]){-1, 2, 5}), 3 * sizeof(int));
     float dense[8] = {0};
-    herd_batch_dense(batch, 0, (int[]){0, 2}, 2, (herd_mat){dense, 4, 1, 2});
+    herd_batch_dense(batch, 0, (int[]){0, 2}, 2,
+                     (herd_mat){.v = dense, .rows = 4, .cols = 1, .stride = 2});
     assert_memory_equal(dense, ((float[]){-1, 0, 9, 0, 5, 0, 15, 0}), sizeof dense);
 
     int starts[5];
@@ -146,7 +147,7 @@ static void a_failure_comes_after_the_good_minibatches(void **state) {
     assert_error_has(*state, "stage 1 of the command");
 }
 
-static void a_feed_stops_whether_it_waits_for_room_or_for_input(void **state) {
+static void a_loader_stops_whether_it_waits_for_room_or_for_input(void **state) {
     const char *commands[] = {"while cat " EGS_DATA "merged.egs; do :; done",
                               "cat " EGS_DATA "merged.egs; exec sleep 1000"};
     for (int i = 0; i < HERD_LEN(commands); i++) {
@@ -171,9 +172,9 @@ static void a_thread_pool_does_each_task_once(void **state) {
         assert_int_equal(calls[i], ROUNDS);
 }
 
-RUN_TESTS(TEST(stages_in_the_process_give_the_minibatches_of_the_real_pipe),
+RUN_TESTS(TEST(filters_in_the_process_give_the_minibatches_of_the_real_pipe),
           TEST(kaldis_merged_egs_give_the_same_minibatches),
           TEST(rows_come_out_time_major_and_only_as_asked), TEST(sequences_must_share_their_times),
           TEST(a_failure_comes_after_the_good_minibatches),
-          TEST(a_feed_stops_whether_it_waits_for_room_or_for_input),
+          TEST(a_loader_stops_whether_it_waits_for_room_or_for_input),
           TEST(a_thread_pool_does_each_task_once))

@@ -7,16 +7,16 @@
 
 /* Copies an archive, through a parallel reader if `stretch` is set; counts the examples that this
  * gave. */
-static herd_out *copy(herd_ctx *cx, const char *path, int stretch, int *swept) {
+static herd_out *copy(herd_ctx *cx, const char *path, int stretch, int *parallel_count) {
     herd_table_reader *table =
         herd_table_open(cx, herd_format(cx, "ark:%s", path), &herd_eg_values);
     herd_eg_pool *pool = herd_eg_pool_new(cx);
     herd_out *out = herd_out_memory(cx, true);
     herd_parallel_reader *parallel_reader = NULL;
-    *swept = 0;
+    *parallel_count = 0;
     for (bool first = true;; first = false) {
         herd_eg *eg = parallel_reader ? herd_parallel_reader_next(parallel_reader) : NULL;
-        *swept += eg != NULL;
+        *parallel_count += eg != NULL;
         const char *key = eg ? eg->key : herd_table_next(table, eg = herd_eg_take(pool));
         if (!key)
             return out;
@@ -31,10 +31,10 @@ static herd_out *copy(herd_ctx *cx, const char *path, int stretch, int *swept) {
 /* Returns how many examples the parallel reader gave. */
 static int expect_same_as_in_order(const char *path, int stretch) {
     herd_ctx *plain = herd_ctx_new(NULL), *parallel = herd_ctx_new(NULL);
-    int swept;
+    int parallel_count;
     size_t expected_size, size;
-    const char *expected = herd_out_bytes(copy(plain, path, 0, &swept), &expected_size);
-    const char *bytes = herd_out_bytes(copy(parallel, path, stretch, &swept), &size);
+    const char *expected = herd_out_bytes(copy(plain, path, 0, &parallel_count), &expected_size);
+    const char *bytes = herd_out_bytes(copy(parallel, path, stretch, &parallel_count), &size);
     assert_int_equal(size, expected_size);
     assert_memory_equal(bytes, expected, size);
     if (herd_error(plain))
@@ -43,7 +43,7 @@ static int expect_same_as_in_order(const char *path, int stretch) {
         assert_no_error(parallel);
     herd_ctx_free(plain);
     herd_ctx_free(parallel);
-    return swept;
+    return parallel_count;
 }
 
 static void any_stretch_gives_all_examples_in_order(void **state) {

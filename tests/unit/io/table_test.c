@@ -10,13 +10,13 @@
 #include "tests/support/unit.h"
 
 static void compressed_matrices_expand_to_kaldis_floats(void **state) {
-    herd_table_reader *packed =
+    herd_table_reader *compressed =
         herd_table_open(*state, "ark:" EGS_DATA "feats.cm", &herd_mat_values);
     herd_lookup *plain =
         herd_lookup_open(*state, "ark:" EGS_DATA "feats.expanded", &herd_mat_values);
     int rows = 0;
     herd_mat m;
-    for (const char *key; (key = herd_table_next(packed, &m)); rows += m.rows) {
+    for (const char *key; (key = herd_table_next(compressed, &m)); rows += m.rows) {
         const herd_mat *expected = herd_lookup_find(plain, key);
         assert_memory_equal(m.v, expected->v, sizeof(float) * m.rows * m.cols);
     }
@@ -71,7 +71,7 @@ static void a_false_claim_of_order_is_noticed(void **state) {
     assert_error_has(*state, "says that it is sorted, but a follows b");
 }
 
-static void a_list_may_forgive_what_it_cannot_read(void **state) {
+static void a_permissive_scp_skips_what_it_cannot_read(void **state) {
     const char *lines = "b echo 2 |\\n\\na /nonexistent\\n";
     herd_lookup *lookup = lookup_in(*state, "scp,p", lines);
     assert_int_equal(find(lookup, "a"), -1);
@@ -81,7 +81,7 @@ static void a_list_may_forgive_what_it_cannot_read(void **state) {
     assert_error_has(*state, "/nonexistent: cannot open: No such file or directory (for the key a");
 }
 
-static void a_list_says_where_values_are_written(void **state) {
+static void an_scp_says_where_values_are_written(void **state) {
     const char *folder = herd_test_folder(*state);
     herd_writer *writer =
         herd_writer_open(*state, herd_format(*state, "scp,t:echo k %s/k.txt |", folder));
@@ -122,7 +122,7 @@ static void the_cache_fetches_ahead_and_knows_what_it_holds(void **state) {
 
 RUN_TESTS(TEST(compressed_matrices_expand_to_kaldis_floats), TEST(integers_are_read_in_both_forms),
           TEST(keys_are_found_in_any_order), TEST(a_sorted_archive_is_read_no_further_than_needed),
-          TEST(a_false_claim_of_order_is_noticed), TEST(a_list_may_forgive_what_it_cannot_read),
-          TEST(a_list_says_where_values_are_written),
+          TEST(a_false_claim_of_order_is_noticed), TEST(a_permissive_scp_skips_what_it_cannot_read),
+          TEST(an_scp_says_where_values_are_written),
           TEST(an_archive_cut_between_entries_while_open_is_noticed),
           TEST(the_cache_fetches_ahead_and_knows_what_it_holds))

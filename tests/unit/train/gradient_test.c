@@ -9,7 +9,7 @@ static void check(void **state, const char *config) {
 }
 
 /* clang-format off */
-static void feed_forward_kinds(void **state) {
+static void feed_forward_components(void **state) {
     check(state, INPUT
         AFFINE("a", 10, 12, "Append(Offset(input, -1), Offset(input, 2))")
         LAYER("relu", "RectifiedLinear", "dim=12", "a")
@@ -82,6 +82,6 @@ static void masks_and_pooling(void **state) {
 }
 /* clang-format on */
 
-RUN_TESTS(TEST(feed_forward_kinds), TEST(every_descriptor), TEST(recurrences_in_both_directions),
-          TEST(a_component_in_two_nodes_of_a_recurrence), TEST(spliced_layers),
-          TEST(masks_and_pooling))
+RUN_TESTS(TEST(feed_forward_components), TEST(every_descriptor),
+          TEST(recurrences_in_both_directions), TEST(a_component_in_two_nodes_of_a_recurrence),
+          TEST(spliced_layers), TEST(masks_and_pooling))

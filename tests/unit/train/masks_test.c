@@ -5,10 +5,10 @@
 enum { SEQUENCES = 400, FRAMES = 60, DIM = 20 };
 
 /* The output of one component for an input of ones. */
-static herd_mat mask_of(herd_ctx *cx, const char *kind, const char *settings) {
+static herd_mat mask_of(herd_ctx *cx, const char *type, const char *settings) {
     const char *config =
         herd_format(cx, "input-node name=input dim=20\n" LAYER("m", "%s", "%s", "%s") OUTPUT("m"),
-                    kind, settings, strcmp(kind, "DropoutMask") ? "input" : "m");
+                    type, settings, strcmp(type, "DropoutMask") ? "input" : "m");
     herd_toy *toy = herd_toy_new(cx, config, (herd_toy_shape){SEQUENCES, FRAMES, 0},
                                  (herd_engine_settings){.purpose = HERD_FOR_OUTPUTS});
     for (int i = 0; i < toy->input.rows * toy->input.stride; i++)

@@ -67,7 +67,9 @@ static void any_order_that_the_hazards_allow_gives_the_same_model(void **state) 
 }
 
 static void derivative_times_drop_frames_from_the_gradient(void **state) {
-    herd_engine_settings settings = {HERD_FOR_GRADIENT, .limits_times = true, .min_deriv_time = 1,
+    herd_engine_settings settings = {.purpose = HERD_FOR_GRADIENT,
+                                     .limits_times = true,
+                                     .min_deriv_time = 1,
                                      .max_deriv_time_relative = -2};
     herd_toy *toy = run(*state, INPUT AFFINE("a", 5, 1, "input") OUTPUT("a"),
                         (herd_toy_shape){1, 6, 0}, settings);

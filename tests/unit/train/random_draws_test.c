@@ -1,4 +1,4 @@
-/* The random parts of training, with their coin tosses forced. Expected values are by hand. */
+/* The random parts of training, with their random draws forced. Expected values are by hand. */
 #include "tests/support/toy.h"
 #include "tests/support/unit.h"
 
@@ -6,12 +6,12 @@ enum { ROWS = 20 };
 
 /* Three units that ignore the input and stand at the given biases, under an objective of zero. So
  * only self-repair moves them: by rate * ROWS * its term. */
-static herd_toy *stuck_units(herd_ctx *cx, const char *kind, const float biases[3]) {
+static herd_toy *stuck_units(herd_ctx *cx, const char *type, const float biases[3]) {
     const char *config = herd_format(
         cx,
         INPUT LAYER("a", "Affine", "input-dim=5 output-dim=3 param-stddev=0 learning-rate=0.5",
                     "input") LAYER("f", "%s", "dim=3 self-repair-scale=0.01", "a") OUTPUT("f"),
-        kind);
+        type);
     herd_toy *toy = herd_toy_new(cx, config, (herd_toy_shape){4, ROWS / 4, 0},
                                  (herd_engine_settings){.purpose = HERD_FOR_TRAINING});
     assert_no_error(cx);
@@ -28,7 +28,7 @@ static void expect_biases(herd_toy *toy, herd_forced_draw forced_draw, const flo
         assert_float_equal(herd_toy_floats(toy, "a", "<BiasParams>").v[i], expected[i], 1e-5);
 }
 
-static void dead_and_always_on_relus_are_pushed_only_on_a_won_toss(void **state) {
+static void self_repair_pushes_dead_and_always_on_relus_when_the_draw_is_true(void **state) {
     const float start[] = {-0.5F, -5, 3};
     herd_toy *toy = stuck_units(*state, "RectifiedLinear", start);
     expect_biases(toy, HERD_DRAW_FALSE, start);
@@ -41,7 +41,7 @@ static void dead_and_always_on_relus_are_pushed_only_on_a_won_toss(void **state)
     assert_float_equal(herd_toy_doubles(toy, "f", "<NumDimsSelfRepaired>").v[0], 11, 1e-9);
 }
 
-static void saturated_sigmoids_and_tanhs_are_drawn_back(void **state) {
+static void self_repair_draws_back_saturated_sigmoids_and_tanhs(void **state) {
     /* 1 - 2 sigmoid(4) = -tanh(2) = -0.964028. */
     expect_biases(stuck_units(*state, "Sigmoid", (float[]){4, 1, -4}), HERD_DRAW_TRUE,
                   (float[]){4 - 0.1928055F, 1, -4 + 0.1928055F});
@@ -49,19 +49,19 @@ static void saturated_sigmoids_and_tanhs_are_drawn_back(void **state) {
                   (float[]){2 - 0.1928055F, 1, -2 + 0.1928055F});
 }
 
-static void statistics_are_taken_when_empty_and_on_a_won_toss(void **state) {
+static void statistics_are_taken_when_empty_or_when_the_draw_is_true(void **state) {
     herd_toy *toy = stuck_units(*state, "Tanh", (float[]){0, 0, 0});
-    const herd_forced_draw tosses[] = {HERD_DRAW_FALSE, HERD_DRAW_FALSE, HERD_DRAW_TRUE};
+    const herd_forced_draw draws[] = {HERD_DRAW_FALSE, HERD_DRAW_FALSE, HERD_DRAW_TRUE};
     const double counts[] = {ROWS, ROWS, 2 * ROWS};
-    for (int i = 0; i < HERD_LEN(tosses); i++) {
-        herd_toy_step(toy, herd_toy_control(tosses[i], 0));
+    for (int i = 0; i < HERD_LEN(draws); i++) {
+        herd_toy_step(toy, herd_toy_control(draws[i], 0));
         assert_float_equal(herd_toy_doubles(toy, "f", "<Count>").v[0], counts[i], 0);
         assert_float_equal(herd_toy_doubles(toy, "f", "<OderivCount>").v[0], counts[i], 0);
         assert_float_equal(herd_toy_doubles(toy, "f", "<DerivAvg>").v[1], counts[i], 1e-4);
     }
 }
 
-static void fair_coins_sample_a_half_and_three_quarters(void **state) {
+static void random_draws_sample_a_half_and_three_quarters(void **state) {
     enum { STEPS = 1000 };
     herd_toy *toy = stuck_units(*state, "Tanh", (float[]){0, 0, 0});
     for (int i = 0; i < STEPS; i++)
@@ -70,10 +70,10 @@ static void fair_coins_sample_a_half_and_three_quarters(void **state) {
     assert_float_equal(herd_toy_doubles(toy, "f", "<OderivCount>").v[0] / ROWS / STEPS, 0.75, 0.05);
 }
 
-/* With no statistics every gate counts as saturated. Gates stand at sigmoid(0) and have no remedy,
- * but the candidate at tanh(1) gets -0.01 tanh(1), and 0.5 (1 - tanh(1)^2) of the cell's own
- * -0.01 tanh(tanh(1) / 2). */
-static void a_new_lstm_is_repaired_whatever_the_toss(void **state) {
+/* With no statistics every gate counts as saturated. Gates stand at sigmoid(0) and get no
+ * self-repair term, but the candidate at tanh(1) gets -0.01 tanh(1), and 0.5 (1 - tanh(1)^2) of the
+ * cell's own -0.01 tanh(tanh(1) / 2). */
+static void self_repair_acts_on_a_new_lstm_whatever_the_draw(void **state) {
     herd_toy *toy = herd_toy_new(
         *state,
         INPUT LAYER(
@@ -118,9 +118,9 @@ static void dropout_zeroes_its_share_and_rescales_nothing(void **state) {
     assert_int_equal(whole_rows, 2000);
 }
 
-RUN_TESTS(TEST(dead_and_always_on_relus_are_pushed_only_on_a_won_toss),
-          TEST(saturated_sigmoids_and_tanhs_are_drawn_back),
-          TEST(statistics_are_taken_when_empty_and_on_a_won_toss),
-          TEST(fair_coins_sample_a_half_and_three_quarters),
-          TEST(a_new_lstm_is_repaired_whatever_the_toss),
+RUN_TESTS(TEST(self_repair_pushes_dead_and_always_on_relus_when_the_draw_is_true),
+          TEST(self_repair_draws_back_saturated_sigmoids_and_tanhs),
+          TEST(statistics_are_taken_when_empty_or_when_the_draw_is_true),
+          TEST(random_draws_sample_a_half_and_three_quarters),
+          TEST(self_repair_acts_on_a_new_lstm_whatever_the_draw),
           TEST(dropout_zeroes_its_share_and_rescales_nothing))
