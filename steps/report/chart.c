@@ -23,7 +23,7 @@ const char *herd_html_escape(herd_ctx *cx, const char *text) {
     return out.v;
 }
 
-/* 1, 2 or 5 times a power of ten, such that a span has about five of them. */
+/* The distance between an axis's ticks: 1, 2 or 5 times a power of ten, for about five ticks. */
 static double tick_step(double span) {
     double power = pow(10, floor(log10(span / 5))), times = span / 5 / power;
     return power * (times > 5 ? 10 : times > 2 ? 5 : times > 1 ? 2 : 1);
@@ -47,19 +47,19 @@ static void key(herd_text *page, const char *style, const char *colour, const ch
 typedef struct {
     double low, high;
     int last;
-} frame;
+} axes;
 
-static double x_of(frame f, double iteration) {
+static double x_of(axes f, double iteration) {
     return LEFT + iteration / f.last * (WIDTH - LEFT - RIGHT);
 }
 
-static double y_of(frame f, double value) {
+static double y_of(axes f, double value) {
     return TOP + (f.high - fmax(value, f.low)) / (f.high - f.low) * (HEIGHT - TOP - BOTTOM);
 }
 
-/* The untrained model is far from the rest, so it does not count for the range. */
-static frame frame_of(herd_curves curves, bool from_zero) {
-    frame f = {INFINITY, -INFINITY, 1};
+/* The ranges of the axes. The untrained model scores far below the rest, so it is left out. */
+static axes axes_of(herd_curves curves, bool from_zero) {
+    axes f = {INFINITY, -INFINITY, 1};
     HERD_EACH (c, curves) {
         f.last = HERD_MAX(f.last, c->n - 1);
         for (int i = 0; i < c->n; i++) {
@@ -69,10 +69,10 @@ static frame frame_of(herd_curves curves, bool from_zero) {
     }
     f.low = from_zero ? 0 : fmin(f.low, f.high);
     double margin = fmax(0.04 * (f.high - f.low), 1e-3 * fabs(f.high) + 1e-6);
-    return (frame){from_zero ? 0 : f.low - margin, f.high + margin, f.last};
+    return (axes){from_zero ? 0 : f.low - margin, f.high + margin, f.last};
 }
 
-static void draw_axes(herd_text *page, frame f) {
+static void draw_axes(herd_text *page, axes f) {
     double step = tick_step(f.high - f.low);
     for (int i = 0; (ceil(f.low / step) + i) * step <= f.high; i++) {
         double value = (ceil(f.low / step) + i) * step, y = y_of(f, value);
@@ -85,7 +85,7 @@ static void draw_axes(herd_text *page, frame f) {
 }
 
 void herd_chart_curves(herd_text *page, const char *title, herd_curves curves, bool from_zero) {
-    frame f = frame_of(curves, from_zero);
+    axes f = axes_of(curves, from_zero);
     if (!isfinite(f.high - f.low))
         return;
     herd_text_printf(page, "<h2>%s</h2>\n", title);

@@ -1,4 +1,5 @@
-/* What the logs of an experiment tell, whether Herd or Kaldi wrote them. */
+/* Reads an experiment's log folder, whether Herd or Kaldi wrote it. A log that is missing or
+ * damaged gives what can still be read of it. */
 #ifndef HERD_STEPS_REPORT_LOGS_H
 #define HERD_STEPS_REPORT_LOGS_H
 
@@ -10,19 +11,19 @@ enum { HERD_TRAIN_SET, HERD_VALID_SET, HERD_SETS };
 typedef struct {
     int jobs;
     double frames;
-    double longest; /* Seconds of a job, as its runner counted them. */
-    double objective[HERD_SETS], accuracy[HERD_SETS]; /* Of the model that it starts from. */
+    double longest; /* Seconds of the longest job, as its runner counted them. */
+    double objective[HERD_SETS], accuracy[HERD_SETS]; /* Of the iteration's input model. */
 } herd_iteration_log;
 
 typedef struct {
     const char *dir;
     HERD_LIST(herd_iteration_log) iterations;
-    herd_intervals intervals;
-    bool by_kaldi; /* Some job was Kaldi's, whose log does not split its time. */
+    herd_intervals intervals; /* With the run's pauses cut out. */
+    bool by_kaldi;            /* Some job was Kaldi's, whose log does not split its time. */
 } herd_run_logs;
 
 herd_run_logs herd_run_logs_read(herd_ctx *cx, const char *dir);
 /* The text of accuracy.report, with objectives for chain models and otherwise accuracies. */
-const char *herd_accuracy_report(herd_ctx *cx, const herd_run_logs *h, bool chain);
+const char *herd_accuracy_report(herd_ctx *cx, const herd_run_logs *logs, bool chain);
 
 #endif

@@ -11,7 +11,10 @@ const char *const herd_activity_names[HERD_ACTIVITIES] = {"start-up",  "input", 
 
 typedef struct {
     const char *name;
-    double first, last, seconds[HERD_ACTIVITIES], frames;
+    int first_iteration, last_iteration;
+    bool averages; /* As each worker of `herd train` does in each iteration, with or without a job.
+                    */
+    double seconds[HERD_ACTIVITIES], frames;
 } worker;
 
 typedef HERD_LIST(worker) workers;
@@ -23,31 +26,46 @@ static workers sum_up(herd_ctx *cx, herd_intervals intervals) {
         while (i < all.n && strcmp(all.v[i].name, s->worker) != 0)
             i++;
         if (i == all.n)
-            *HERD_PUSH(cx, all) = (worker){.name = s->worker, .first = s->start};
+            *HERD_PUSH(cx, all) = (worker){.name = s->worker, .first_iteration = s->iteration};
         worker *w = &all.v[i];
-        w->first = fmin(w->first, s->start);
-        w->last = fmax(w->last, s->start + s->seconds);
+        w->first_iteration = HERD_MIN(w->first_iteration, s->iteration);
+        w->last_iteration = HERD_MAX(w->last_iteration, s->iteration);
+        w->averages |= s->activity == HERD_AVERAGING;
         w->seconds[s->activity] += s->seconds;
         w->frames += s->frames;
     }
     return all;
 }
 
-static double pace(const worker *w) {
+/* How long the worker belonged to the run. */
+static double seconds_present(const worker *w, herd_intervals intervals) {
+    double first = INFINITY, last = -INFINITY;
+    HERD_EACH (s, intervals)
+        if (!w->averages ||
+            (s->iteration >= w->first_iteration && s->iteration <= w->last_iteration)) {
+            first = fmin(first, s->start);
+            last = fmax(last, s->start + s->seconds);
+        }
+    return last - first;
+}
+
+static double seconds_per_frame(const worker *w) {
     return w->frames > 0 ? w->seconds[HERD_COMPUTING] / w->frames : 0;
 }
 
 /* The slowest worker, if it is much slower than the others' mean. */
-static const worker *find_laggard(workers all, double *ratio) {
+static const worker *find_slow_worker(workers all, double *ratio) {
     const worker *slowest = NULL;
     double sum = 0;
     int count = 0;
     HERD_EACH (w, all) {
-        slowest = !slowest || pace(w) > pace(slowest) ? w : slowest;
-        sum += pace(w);
-        count += pace(w) > 0;
+        slowest = !slowest || seconds_per_frame(w) > seconds_per_frame(slowest) ? w : slowest;
+        sum += seconds_per_frame(w);
+        count += seconds_per_frame(w) > 0;
     }
-    *ratio = count > 1 ? pace(slowest) * (count - 1) / (sum - pace(slowest)) : 1;
+    *ratio = count > 1
+                 ? seconds_per_frame(slowest) * (count - 1) / (sum - seconds_per_frame(slowest))
+                 : 1;
     return *ratio >= HERD_SLOW_WORKER ? slowest : NULL;
 }
 
@@ -71,17 +89,15 @@ static const char *const remedies[HERD_ACTIVITIES] = {
 herd_bottleneck herd_find_bottleneck(herd_ctx *cx, herd_intervals intervals) {
     herd_bottleneck b = {"unknown", "No job has finished.", {0}};
     workers all = sum_up(cx, intervals);
-    double first = INFINITY, last = 0, busy = 0, ratio;
-    HERD_EACH (w, all) {
-        first = fmin(first, w->first);
-        last = fmax(last, w->last);
-    }
-    if (!(last > first))
+    double present = 0, busy = 0, ratio;
+    HERD_EACH (w, all)
+        present += seconds_present(w, intervals);
+    if (!(present > 0))
         return b;
     HERD_EACH (w, all)
         for (int a = 0; a < HERD_IDLING; a++) {
-            b.shares[a] += w->seconds[a] / (last - first) / all.n;
-            busy += w->seconds[a] / (last - first) / all.n;
+            b.shares[a] += w->seconds[a] / present;
+            busy += w->seconds[a] / present;
         }
     b.shares[HERD_IDLING] = fmax(1 - busy, 0);
     herd_activity worst = HERD_COMPUTING;
@@ -89,14 +105,14 @@ herd_bottleneck herd_find_bottleneck(herd_ctx *cx, herd_intervals intervals) {
     for (herd_activity a = 0; a < HERD_ACTIVITIES; a++)
         if (a != HERD_COMPUTING && b.shares[a] > most)
             most = b.shares[worst = a];
-    const worker *laggard = find_laggard(all, &ratio);
-    if (laggard && (worst == HERD_IDLING || worst == HERD_COMPUTING)) {
-        b.cause = herd_format(cx, "slow worker %s", laggard->name);
+    const worker *slow = find_slow_worker(all, &ratio);
+    if (slow && (worst == HERD_IDLING || worst == HERD_COMPUTING)) {
+        b.cause = herd_format(cx, "slow worker %s", slow->name);
         b.advice =
             herd_format(cx,
                         "Worker %s takes %.1f times as long as the others for the same work. "
                         "See whether something else runs there, or leave it out.",
-                        laggard->name, ratio);
+                        slow->name, ratio);
         return b;
     }
     b.cause = herd_activity_names[worst];

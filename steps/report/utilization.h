@@ -1,4 +1,4 @@
-/* Where a run's time goes, and what to change. `herd train`, `report` and `doctor` share it. */
+/* Finds a run's bottleneck from its workers' intervals, for `herd train`, `report` and `doctor`. */
 #ifndef HERD_STEPS_REPORT_UTILIZATION_H
 #define HERD_STEPS_REPORT_UTILIZATION_H
 
@@ -19,13 +19,13 @@ typedef enum {
 
 extern const char *const herd_activity_names[HERD_ACTIVITIES];
 
-/* Some seconds of one worker. */
+/* A stretch of time that one worker spent on one activity. */
 typedef struct {
     const char *worker;
     int iteration;
     herd_activity activity;
-    double start, seconds; /* Since 1970. */
-    double frames;         /* Of computing. */
+    double start, seconds; /* The start is in seconds since 1970. */
+    double frames;         /* The frames trained on, if the activity is computing. */
 } herd_interval;
 
 typedef HERD_LIST(herd_interval) herd_intervals;
@@ -36,11 +36,11 @@ typedef struct {
     double shares[HERD_ACTIVITIES];
 } herd_bottleneck;
 
-/* The time between a worker's intervals counts as idle, from the first interval of all to the last.
- */
+/* All other time between the first interval and the last counts as idle. A worker of `herd train`
+ * counts only from the first iteration that it took part in to the last. */
 herd_bottleneck herd_find_bottleneck(herd_ctx *cx, herd_intervals intervals);
 
-/* As in "45 s", "12 min" or "3.5 h". */
+/* Formats a duration as "45 s", "12 min" or "3.5 h". */
 const char *herd_show_seconds(herd_ctx *cx, double seconds);
 
 #endif

@@ -1,48 +1,33 @@
 #include "steps/train/progress.h"
 
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
-/* Speed and the bottleneck are judged over so many iterations. */
+/* Speed and the bottleneck are measured over this many recent iterations. */
 enum { WINDOW = 8 };
 
 struct herd_progress {
     herd_ctx *cx;
     const herd_schedule *schedule;
-    FILE *timeline;
+    herd_timeline *timeline;
     herd_intervals recent;
-    bool suggested;
+    bool suggested; /* --fit-jobs has been suggested. */
 };
 
-double herd_wall_clock(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
-static void close_timeline(void *file) {
-    fclose(file);
-}
-
 herd_progress *herd_progress_new(herd_ctx *cx, const herd_schedule *schedule, bool resumed) {
-    const char *path = herd_format(cx, "%s/" HERD_TIMELINE, schedule->options->dir);
     herd_progress *p = HERD_NEW(cx, herd_progress, 1);
-    *p = (herd_progress){cx, schedule, .timeline = fopen(path, resumed ? "ae" : "we")};
-    if (p->timeline)
-        herd_defer(cx, close_timeline, p->timeline);
-    else
-        herd_fail(cx, "cannot write %s: %m", path);
+    *p = (herd_progress){.cx = cx,
+                         .schedule = schedule,
+                         .timeline = herd_timeline_open(cx, schedule->options->dir, resumed)};
     return p;
 }
 
-void herd_progress_note(herd_progress *p, herd_interval s) {
-    *HERD_PUSH(p->cx, p->recent) = s;
-    fprintf(p->timeline, "%s\t%d\t%s\t%.4f\t%.4f\t%.0f\n", s.worker, s.iteration,
-            herd_activity_names[s.activity], s.start, s.seconds, s.frames);
+void herd_progress_note(herd_progress *p, herd_interval interval) {
+    *HERD_PUSH(p->cx, p->recent) = interval;
+    herd_timeline_add(p->timeline, interval);
 }
 
-/* The turns that the workers need for the iterations from `first` up to `end`. */
+/* How many jobs the busiest worker runs in the iterations from `first` up to `end`. */
 static double rounds_of(const herd_progress *p, int first, int end, int workers) {
     double rounds = 0;
     for (int i = first; i < end; i++)
@@ -51,7 +36,7 @@ static double rounds_of(const herd_progress *p, int first, int end, int workers)
 }
 
 void herd_progress_end_iteration(herd_progress *p, int iteration, double objective, int workers) {
-    fflush(p->timeline);
+    herd_timeline_flush(p->timeline);
     int kept = 0, count = p->schedule->iterations.n;
     double frames = 0, start = INFINITY;
     HERD_EACH (s, p->recent)

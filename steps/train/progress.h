@@ -1,12 +1,13 @@
 /* What the driver tells the user as a run goes on: a line for each iteration, and the timeline
- * that `herd report` draws. */
+ * that `herd report` draws.
+ *
+ * In each iteration, call herd_progress_note for every interval, and then
+ * herd_progress_end_iteration. */
 #ifndef HERD_STEPS_TRAIN_PROGRESS_H
 #define HERD_STEPS_TRAIN_PROGRESS_H
 
 #include "steps/config/schedule.h"
-#include "steps/report/utilization.h"
-
-#define HERD_TIMELINE "log/timeline.tsv"
+#include "steps/report/timeline.h"
 
 typedef struct herd_progress herd_progress;
 
@@ -14,8 +15,5 @@ typedef struct herd_progress herd_progress;
 herd_progress *herd_progress_new(herd_ctx *cx, const herd_schedule *schedule, bool resumed);
 void herd_progress_note(herd_progress *p, herd_interval interval);
 void herd_progress_end_iteration(herd_progress *p, int iteration, double objective, int workers);
-
-/* Seconds since 1970. */
-double herd_wall_clock(void);
 
 #endif
