@@ -17,7 +17,7 @@
 #include "os/channel.h"
 #include "os/gpu_lock.h"
 
-#define FIRST_LEASE 60.0 /* Seconds. No job starts under it. */
+#define FIRST_LEASE 60.0 /* Seconds to wait for the first lease. No job starts before it. */
 #define CARD_PERIOD 2    /* Seconds between questions to nvidia-smi. */
 enum { REPLY_FD = 3 };
 
@@ -35,11 +35,11 @@ typedef struct {
     herd_channel *broker, *cards;
     pid_t card_watcher;
     int signals;
-    _Atomic double
-        *lease; /* Shared with the shepherds, which enforce it even if the agent hangs. */
+    /* The shepherds share the lease, and enforce it even if the agent hangs. */
+    _Atomic double *lease;
     HERD_LIST(shepherd) shepherds;
-    bool greeted, leaving;
-    double next_beat;
+    bool greeted, stopping;
+    double next_heartbeat;
 } agent;
 
 /* The helper's only descriptor above 2 is REPLY_FD, which the agent reads through *channel. */
@@ -98,12 +98,12 @@ static void send_with_clock(agent *a, herd_msg *m) {
     herd_msg_put_number(m, "clock", herd_lease_clock());
     herd_channel_send(a->broker, m);
     a->greeted = true;
-    a->next_beat = herd_now() + HERD_BEAT_PERIOD;
+    a->next_heartbeat = herd_now() + HERD_BEAT_PERIOD;
 }
 
 static void report(agent *a, int id, herd_msg *reply) {
     herd_msg_put_number(reply, "id", id);
-    if (!a->leaving) /* Jobs that the agent's own end cuts short are lost, not failed. */
+    if (!a->stopping) /* Jobs that the agent's own end cuts short are lost, not failed. */
         herd_channel_send(a->broker, reply);
 }
 
@@ -127,23 +127,23 @@ static int run_shepherd(void *arg) {
 }
 
 static void start(agent *a, const herd_msg *order) {
-    shepherd k = {.cx = herd_ctx_new(NULL), .id = herd_msg_int(order, "id"), .kill_at = INFINITY};
-    /* Its name lacks "herd" so that killing every herd process by name leaves it to end the job. */
+    shepherd s = {.cx = herd_ctx_new(NULL), .id = herd_msg_int(order, "id"), .kill_at = INFINITY};
+    /* The name lacks "herd", so that `pkill herd` leaves the shepherd to end its job. */
     herd_spawn_options options = {.function = run_shepherd,
                                   .arg = &(shepherd_args){order, a->lease},
                                   .name = "job-keeper",
                                   .death_signal = SIGTERM};
-    if ((k.pid = start_helper(k.cx, options, &k.channel))) {
-        *HERD_PUSH(a->cx, a->shepherds) = k;
+    if ((s.pid = start_helper(s.cx, options, &s.channel))) {
+        *HERD_PUSH(a->cx, a->shepherds) = s;
         return;
     }
-    report(a, k.id, failure(k.cx, herd_error(k.cx)));
-    herd_ctx_free(k.cx);
+    report(a, s.id, failure(s.cx, herd_error(s.cx)));
+    herd_ctx_free(s.cx);
 }
 
-static void cancel(shepherd *k) {
-    kill(k->pid, SIGTERM);
-    k->kill_at = HERD_MIN(k->kill_at, herd_now() + (HERD_TERM_GRACE + HERD_KILL_TIME) / 2);
+static void cancel(shepherd *s) {
+    kill(s->pid, SIGTERM);
+    s->kill_at = HERD_MIN(s->kill_at, herd_now() + (HERD_TERM_GRACE + HERD_KILL_TIME) / 2);
 }
 
 static void handle_order(agent *a, const herd_msg *order) {
@@ -152,15 +152,15 @@ static void handle_order(agent *a, const herd_msg *order) {
     else if (herd_msg_is(order, "start"))
         start(a, order);
     else if (herd_msg_is(order, "kill"))
-        HERD_EACH (k, a->shepherds)
-            if (k->id == herd_msg_int(order, "id"))
-                cancel(k);
+        HERD_EACH (s, a->shepherds)
+            if (s->id == herd_msg_int(order, "id"))
+                cancel(s);
 }
 
 static shepherd *shepherd_of(agent *a, pid_t pid) {
-    HERD_EACH (k, a->shepherds)
-        if (k->pid == pid)
-            return k;
+    HERD_EACH (s, a->shepherds)
+        if (s->pid == pid)
+            return s;
     return NULL;
 }
 
@@ -179,10 +179,10 @@ static void kill_orphans(agent *a, herd_ctx *cx) {
     }
 }
 
-static void listen_to(shepherd *k) {
-    herd_channel_pump(k->channel);
-    if (!k->reply)
-        k->reply = herd_channel_next(k->cx, k->channel);
+static void read_reply(shepherd *s) {
+    herd_channel_pump(s->channel);
+    if (!s->reply)
+        s->reply = herd_channel_next(s->cx, s->channel);
 }
 
 static void reap(agent *a) {
@@ -192,14 +192,14 @@ static void reap(agent *a) {
             a->card_watcher = 0;
         if (!found)
             continue;
-        shepherd k = *found;
+        shepherd s = *found;
         *found = a->shepherds.v[--a->shepherds.n];
-        listen_to(&k);
-        a->leaving |= herd_lease_clock() > *a->lease;
-        if (!k.reply)
-            kill_orphans(a, k.cx);
-        report(a, k.id, k.reply ? k.reply : failure(k.cx, "the job's keeper process was killed"));
-        herd_ctx_free(k.cx);
+        read_reply(&s);
+        a->stopping |= herd_lease_clock() > *a->lease;
+        if (!s.reply)
+            kill_orphans(a, s.cx);
+        report(a, s.id, s.reply ? s.reply : failure(s.cx, "the job's keeper process was killed"));
+        herd_ctx_free(s.cx);
     }
 }
 
@@ -208,37 +208,37 @@ static void await_events(agent *a, herd_ctx *cx) {
     *HERD_PUSH(cx, polls) = (struct pollfd){.fd = a->signals, .events = POLLIN};
     herd_channel_watch(cx, a->broker, &polls);
     herd_channel_watch(cx, a->cards, &polls);
-    HERD_EACH (k, a->shepherds)
-        herd_channel_watch(cx, k->channel, &polls);
+    HERD_EACH (s, a->shepherds)
+        herd_channel_watch(cx, s->channel, &polls);
     poll(polls.v, polls.n, a->shepherds.n ? 100 : 250);
     for (struct signalfd_siginfo info; read(a->signals, &info, sizeof info) > 0;)
-        a->leaving |= info.ssi_signo != SIGCHLD;
+        a->stopping |= info.ssi_signo != SIGCHLD;
 }
 
-static void turn(agent *a, herd_ctx *cx) {
+static void step(agent *a, herd_ctx *cx) {
     await_events(a, cx);
-    a->leaving |= herd_lease_clock() > *a->lease;
+    a->stopping |= herd_lease_clock() > *a->lease;
     herd_channel_pump(a->broker);
     for (herd_msg *order; (order = herd_channel_next(cx, a->broker));)
-        if (!a->leaving && !a->broker->closed)
+        if (!a->stopping && !a->broker->closed)
             handle_order(a, order);
-    a->leaving |= a->broker->closed;
+    a->stopping |= a->broker->closed;
     herd_channel_pump(a->cards);
     for (herd_msg *event; (event = herd_channel_next(cx, a->cards));)
         send_with_clock(a, event);
-    if (a->greeted && !a->leaving && herd_now() >= a->next_beat)
+    if (a->greeted && !a->stopping && herd_now() >= a->next_heartbeat)
         send_with_clock(a, herd_msg_new(cx, "beat"));
-    HERD_EACH (k, a->shepherds) {
-        listen_to(k);
-        if (a->leaving && k->kill_at == INFINITY)
-            cancel(k);
-        if (herd_now() > k->kill_at)
-            kill(k->pid, SIGKILL);
+    HERD_EACH (s, a->shepherds) {
+        read_reply(s);
+        if (a->stopping && s->kill_at == INFINITY)
+            cancel(s);
+        if (herd_now() > s->kill_at)
+            kill(s->pid, SIGKILL);
     }
     reap(a);
 }
 
-static int take_signals(void) {
+static int open_signal_fd(void) {
     static const int numbers[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP};
     sigset_t set;
     sigemptyset(&set);
@@ -252,7 +252,7 @@ static int take_signals(void) {
 
 void herd_serve_agent(herd_ctx *cx, bool remote) {
     static const char greeting[] = "\n" HERD_AGENT_GREETING HERD_RUNNER_VERSION "\n";
-    agent a = {.cx = cx, .signals = take_signals()};
+    agent a = {.cx = cx, .signals = open_signal_fd()};
     a.lease =
         mmap(NULL, sizeof *a.lease, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (a.signals < 0 || a.lease == MAP_FAILED || chdir("/") != 0 ||
@@ -274,9 +274,9 @@ void herd_serve_agent(herd_ctx *cx, bool remote) {
                                   .default_signals = true};
     if (!(a.card_watcher = start_helper(cx, watcher, &a.cards)))
         return;
-    while (!a.leaving || a.shepherds.n) {
+    while (!a.stopping || a.shepherds.n) {
         herd_ctx *scratch = herd_ctx_new(cx);
-        turn(&a, scratch);
+        step(&a, scratch);
         herd_ctx_free(scratch);
     }
 }

@@ -78,7 +78,7 @@ static void start_broker(herd_ctx *cx, int folder, int listener) {
         close(log);
 }
 
-/* Callers take turns here, and the socket listens before the turn ends, so one broker starts. */
+/* The socket listens before the folder is unlocked, so only one caller starts a broker. */
 static int connect_or_start(herd_ctx *cx, int folder) {
     flock(folder, LOCK_EX);
     int fd = open_socket(folder, false);
@@ -98,7 +98,7 @@ static int connect_or_start(herd_ctx *cx, int folder) {
 }
 
 /* NULL if the broker went away first, as an idle one may at any moment. */
-static herd_channel *hand_over(herd_ctx *cx, int fd, const herd_msg *request) {
+static herd_channel *submit(herd_ctx *cx, int fd, const herd_msg *request) {
     herd_channel *channel = herd_channel_new(cx, fd, fd);
     herd_channel_send(channel, request);
     while (!herd_channel_wait(cx, channel, 3600))
@@ -119,7 +119,7 @@ herd_channel *herd_client_send(herd_ctx *cx, const herd_msg *request, bool start
             break;
         if (fd < 0 && (fd = connect_or_start(cx, folder)) < 0)
             herd_fail(cx, "%s/" SOCKET_NAME ": %m", path);
-        else if (!(channel = hand_over(cx, fd, request)) && tries == MAX_TRIES)
+        else if (!(channel = submit(cx, fd, request)) && tries == MAX_TRIES)
             herd_fail(cx, "the broker does not start; see %s/" LOG_NAME, path);
     }
     if (folder >= 0)

@@ -1,5 +1,6 @@
-/* A caller's way to its user's broker, through a socket in a folder that only that user can enter:
- * /tmp/herd-UID, or $HERD_RUN_DIR. */
+/* Connecting to the user's broker, through a socket in a folder that only that user can enter:
+ * /tmp/herd-UID, or $HERD_RUN_DIR. Make a request, add its own fields, send it, and read the
+ * answers from the channel. */
 #ifndef HERD_CMD_CLIENT_H
 #define HERD_CMD_CLIENT_H
 

@@ -18,13 +18,13 @@ typedef struct {
     int cores;
     double memory;    /* Bytes. */
     bool use_busy;    /* Run jobs on cards that other programs are using. */
-    double silence;   /* Seconds without a word after which the PC is given up. */
+    double silence;   /* Seconds without a heartbeat after which the PC counts as lost. */
     const char *herd; /* The program's path there, or NULL for the same path as here. */
 } herd_host_spec;
 
 typedef HERD_LIST(herd_host_spec) herd_host_specs;
 
-/* A pure function of `text`. A failure starts with "line N: ". A PC listed twice counts once. */
+/* A failure starts with "line N: ". A PC listed twice counts once. */
 herd_host_specs herd_machines_parse(herd_ctx *cx, const char *text);
 
 /* The checked text of the file `path`. NULL means $HERD_MACHINES, else .queue/machines, else a list

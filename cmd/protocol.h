@@ -1,6 +1,6 @@
-/* Who says what to whom. Each message is a type and some named fields (message.h).
+/* The runner's messages. Each is a type and some named fields (os/message.h).
  *
- *     herd run --- socket --- broker --- link --- ssh --- agent --- shepherd --- bash
+ *     herd run --- socket --- broker --- relay -- ssh --- agent --- shepherd --- bash
  *                                 \------------ (this PC) ---/
  *
  * A caller to the broker, once:
@@ -20,14 +20,14 @@
  *     lease     until: by the agent's clock, when its jobs must be dead unless more is heard
  *     start     id, the JOB fields, job, remote, refresh, rerun-of, card*, uuid*, folder*
  *     kill      id
- * An agent, or the link that leads to it, to the broker:
+ * An agent, or the ssh relay that leads to it, to the broker:
  *     hello     cores, memory, clock, and the fields of `busy`, with uuid*, name*, size* and card*
  *     beat      clock
  *     busy      busy*: cards on which something computes; age: seconds since the query began
  *     ended     id, status, problem, logged, folder*
  *     held      id, card: another runner has that card, so the job has not started
  *     unfit     id, problem: this PC cannot run that call's jobs
- *     down      problem, refused: from the link
+ *     down      problem, refused: from the relay
  *
  * JOB is dir, log, command, name, threads, umask, nice and env*. CALLER is machines, herd, group
  * and env*. A star marks a field that repeats. */

@@ -39,7 +39,7 @@ typedef struct {
     bool cancelled;
 } job;
 
-/* Variables that describe a PC or a login, and so do not travel. */
+/* Variables that describe a PC or a login, and so are not sent to other PCs. */
 static bool belongs_to_pc(const char *variable) {
     static const char *const patterns[] = {
         "HOME=*",    "USER=*",   "LOGNAME=*", "SHELL=*", "HOSTNAME=*", "HOST=*",       "TMPDIR=*",
@@ -92,7 +92,7 @@ static const char *hold_cards(job *j, herd_ctx *locks) {
     return NULL;
 }
 
-/* The cards are named after path.sh, which may name others. */
+/* The cards are exported after path.sh has run, because it may set other cards. */
 static const char *script(job *j) {
     const char *text = herd_format(j->cx,
                                    "[ ! -f ./path.sh ] || . ./path.sh; export "
@@ -183,7 +183,7 @@ static bool watch(job *j) {
     return false;
 }
 
-static void leave_if_late(const job *j) {
+static void exit_if_lease_ended(const job *j) {
     if (lease_ended(j))
         _exit(1);
 }
@@ -202,16 +202,16 @@ static void open_log(job *j) {
 }
 
 static void run(job *j) {
-    leave_if_late(j);
+    exit_if_lease_ended(j);
     open_log(j);
-    leave_if_late(j);
+    exit_if_lease_ended(j);
     if (herd_error(j->cx))
         return;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (!(j->shell = start_shell(j)))
         return;
     bool killed = watch(j);
-    leave_if_late(j);
+    exit_if_lease_ended(j);
     if (killed)
         herd_job_log_note(&j->log, j->cancelled ? "Cancelled"
                                                 : "Killed what the job had left in the background");

@@ -56,7 +56,7 @@ static void close_session(void *session) {
     lib.ssh_free(session);
 }
 
-static const char *own(herd_ssh *s, char *text) {
+static const char *take_string(herd_ssh *s, char *text) {
     const char *copy = herd_strdup(s->cx, text ? text : "");
     lib.ssh_string_free_char(text);
     return copy;
@@ -65,7 +65,7 @@ static const char *own(herd_ssh *s, char *text) {
 static const char *option(herd_ssh *s, enum ssh_options_e which) {
     char *value = NULL;
     lib.ssh_options_get(s->session, which, &value);
-    return own(s, value);
+    return take_string(s, value);
 }
 
 static void set(herd_ssh *s, enum ssh_options_e which, const void *value) {
@@ -126,7 +126,7 @@ static void configure(herd_ssh *s) {
 }
 
 /* What the user would type to log in by hand, or with another of OpenSSH's programs. */
-static const char *by_hand(herd_ssh *s, const char *program) {
+static const char *manual_command(herd_ssh *s, const char *program) {
     const herd_host_spec *m = s->spec;
     return herd_format(s->cx, "`%s %s%s%s%s`", program,
                        m->port ? herd_format(s->cx, "-p %d ", m->port) : "", m->user ? m->user : "",
@@ -153,7 +153,7 @@ static const char *host_key(herd_ssh *s) {
     if (lib.ssh_get_server_publickey(s->session, &key) == SSH_OK)
         lib.ssh_pki_export_pubkey_base64(key, &text);
     lib.ssh_key_free(key);
-    return own(s, text);
+    return take_string(s, text);
 }
 
 static void check_host_key(herd_ssh *s) {
@@ -164,7 +164,7 @@ static void check_host_key(herd_ssh *s) {
     for (int i = 0; i < HERD_LEN(files); i++)
         if (revokes(files[i], key))
             herd_fail(s->cx, "has a host key that is revoked in %s; give it a new key, then run %s",
-                      files[i], by_hand(s, "ssh"));
+                      files[i], manual_command(s, "ssh"));
     unsigned port = 22;
     lib.ssh_options_get_port(s->session, &port);
     if (verdict == SSH_KNOWN_HOSTS_CHANGED || verdict == SSH_KNOWN_HOSTS_OTHER)
@@ -172,16 +172,16 @@ static void check_host_key(herd_ssh *s) {
                   "has a host key that has changed; if you know why, run `ssh-keygen -R %s` "
                   "and then %s",
                   port == 22 ? host : herd_format(s->cx, "'[%s]:%u'", host, port),
-                  by_hand(s, "ssh"));
+                  manual_command(s, "ssh"));
     else if (verdict == SSH_KNOWN_HOSTS_ERROR)
         herd_fail(s->cx, "has a host key that cannot be checked against %s: %s", files[0],
                   lib.ssh_get_error(s->session));
     else if (verdict != SSH_KNOWN_HOSTS_OK)
         herd_fail(s->cx, "has an unknown host key; run %s once and check the fingerprint",
-                  by_hand(s, "ssh"));
+                  manual_command(s, "ssh"));
 }
 
-/* False if the connection broke, which is no refusal. */
+/* Returns false if the connection broke, because that does not count as a refusal. */
 static bool authenticate(herd_ssh *s) {
     int answer = lib.ssh_userauth_none(s->session, NULL);
     if (answer != SSH_AUTH_SUCCESS && answer != SSH_AUTH_ERROR)
@@ -193,7 +193,7 @@ static bool authenticate(herd_ssh *s) {
     if (answer != SSH_AUTH_SUCCESS)
         herd_fail(s->cx,
                   "accepts none of your keys; run %s, or `ssh-add` if the key has a passphrase",
-                  by_hand(s, "ssh-copy-id"));
+                  manual_command(s, "ssh-copy-id"));
     return true;
 }
 
@@ -204,7 +204,7 @@ herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_host_spec *spec, const char *com
     if (herd_error(cx))
         return NULL;
     herd_ssh *s = HERD_NEW(cx, herd_ssh, 1);
-    *s = (herd_ssh){cx, spec, lib.ssh_new(), NULL};
+    *s = (herd_ssh){.cx = cx, .spec = spec, .session = lib.ssh_new()};
     herd_defer(cx, close_session, s->session);
     configure(s);
     if (!herd_error(cx) && lib.ssh_connect(s->session) != SSH_OK) {

@@ -1,5 +1,6 @@
 /* Logging in to a PC and running one command there, with libssh. The library is loaded on first
- * use, because that takes longer than a whole run of most of Herd's programs. */
+ * use, because that takes longer than a whole run of most of Herd's programs. After herd_ssh_run,
+ * poll herd_ssh_fd and call herd_ssh_read and herd_ssh_write. Freeing cx logs out. */
 #ifndef HERD_CMD_SSH_H
 #define HERD_CMD_SSH_H
 

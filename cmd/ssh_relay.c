@@ -1,5 +1,5 @@
-/* A link: the process that holds the ssh connection to one PC and copies bytes between the broker
- * and the agent there. Logins block, and here that holds up nobody. */
+/* The ssh relay (`herd serve link`): the process that holds the ssh connection to one PC and copies
+ * bytes between the broker and the agent there. Logins block, so the broker does not make them. */
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -9,17 +9,17 @@
 #include "cmd/ssh.h"
 #include "os/channel.h"
 
-enum { MAX_CHATTER = 1 << 20, MAX_LAST_WORDS = 300 };
+enum { MAX_PREAMBLE = 1 << 20, MAX_ERROR_TAIL = 300 };
 
 typedef struct {
     herd_ctx *cx;
     herd_ssh *ssh;
-    herd_text chatter; /* The output up to the agent's greeting. */
-    herd_text errors;  /* The end of the error stream. */
+    herd_text preamble; /* The output up to the agent's greeting. */
+    herd_text errors;   /* The end of the error stream. */
     bool greeted, refused;
 } relay;
 
-/* The login shell may be any shell, so all that it sees is words. */
+/* The login shell may be csh or fish, so the command gives it only plain words. */
 static const char *agent_command(herd_ctx *cx, const char *herd) {
     return herd_format(cx,
                        "exec /bin/sh -c 'test -x \"$0\" && exec \"$0\" serve remote-agent; "
@@ -29,13 +29,13 @@ static const char *agent_command(herd_ctx *cx, const char *herd) {
 
 static void await_greeting(relay *r, const char *bytes, int count) {
     static const char start[] = "\n" HERD_AGENT_GREETING;
-    herd_text_add(&r->chatter, bytes, count);
-    char *end = r->chatter.v + r->chatter.n;
-    char *found = memmem(r->chatter.v, r->chatter.n, start, strlen(start));
+    herd_text_add(&r->preamble, bytes, count);
+    char *end = r->preamble.v + r->preamble.n;
+    char *found = memmem(r->preamble.v, r->preamble.n, start, strlen(start));
     char *version = found ? found + strlen(start) : end;
     char *newline = memchr(version, '\n', end - version);
     if (!newline) {
-        if (r->chatter.n > MAX_CHATTER)
+        if (r->preamble.n > MAX_PREAMBLE)
             herd_fail(r->cx, "prints without end at login");
         return;
     }
@@ -55,8 +55,8 @@ static void await_greeting(relay *r, const char *bytes, int count) {
 static bool copy_from_agent(relay *r) {
     char bytes[1 << 15];
     for (int count = 1; count > 0 && !herd_error(r->cx);) {
-        while ((count = herd_ssh_read(r->ssh, true, bytes, MAX_LAST_WORDS)) > 0) {
-            if (r->errors.n > MAX_LAST_WORDS)
+        while ((count = herd_ssh_read(r->ssh, true, bytes, MAX_ERROR_TAIL)) > 0) {
+            if (r->errors.n > MAX_ERROR_TAIL)
                 r->errors.n = 0;
             herd_text_add(&r->errors, bytes, count);
         }
@@ -93,18 +93,19 @@ static const char *last_line(char *text) {
 void herd_serve_ssh_relay(herd_ctx *cx, const char *address, const char *herd) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGPIPE, SIG_IGN);
-    relay r = {cx, .chatter = herd_text_new(cx), .errors = herd_text_new(cx)};
+    relay r = {.cx = cx, .preamble = herd_text_new(cx), .errors = herd_text_new(cx)};
     herd_host_specs machines = herd_machines_parse(cx, address);
     if (!herd_error(cx))
         r.ssh = herd_ssh_run(cx, machines.v, agent_command(cx, herd), &r.refused);
     if (r.ssh)
         copy_both_ways(&r);
-    if (r.greeted) /* A message may be half copied, so the end of the stream must say it all. */
+    /* After the greeting a message may be half copied, so closing is the only report possible. */
+    if (r.greeted)
         return;
     herd_fail(cx,
               "cannot run %s (%s); put Herd there, or give its path as herd=PATH in the "
               "machines file",
-              herd, last_line(r.errors.n ? r.errors.v : r.chatter.v));
+              herd, last_line(r.errors.n ? r.errors.v : r.preamble.v));
     herd_msg *down = herd_msg_new(cx, "down");
     herd_msg_put(down, "problem", herd_error(cx));
     herd_msg_put_number(down, "refused", r.refused);

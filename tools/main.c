@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "os/file.h"
 #include "tools/programs.h"
 
 typedef struct {
@@ -74,6 +75,7 @@ int main(int argc, char **argv) {
         return without_program(*argv);
 
     herd_logging.program = chosen->name;
+    herd_handle_fatal_signals();
     herd_ctx *cx = herd_ctx_new(NULL);
     chosen->run(cx, argv);
     if (fflush(stdout) != 0)

@@ -62,10 +62,8 @@ herd_cached *herd_cache_open(herd_ctx *cx, const char *path, int fd) {
 /* Appends the next piece to the copy, whose lock the caller holds. Bytes go in only while the
  * original is unchanged, and in order, so a copy is always a true prefix of its version. */
 static bool append_piece(herd_cached *c) {
-    if (!c->piece) {
+    if (!c->piece)
         c->piece = herd_alloc(c->cx, PIECE, 1);
-        herd_survive_size_limit();
-    }
     ssize_t size = pread(c->original, c->piece, PIECE, c->copied);
     struct stat now;
     if (size <= 0 || fstat(c->original, &now) != 0 || !herd_same_version(&now, &c->version))

@@ -8,20 +8,21 @@
 
 #include "base/log.h"
 
-static void close_channel(void *channel) {
-    herd_channel *w = channel;
-    close(w->in);
-    if (w->out != w->in)
-        close(w->out);
+static void close_channel(void *self) {
+    herd_channel *channel = self;
+    close(channel->in);
+    if (channel->out != channel->in)
+        close(channel->out);
 }
 
 herd_channel *herd_channel_new(herd_ctx *cx, int in, int out) {
-    herd_channel *w = HERD_NEW(cx, herd_channel, 1);
-    *w = (herd_channel){in, out, .received = herd_text_new(cx), .unsent = herd_text_new(cx)};
+    herd_channel *channel = HERD_NEW(cx, herd_channel, 1);
+    *channel = (herd_channel){
+        .in = in, .out = out, .received = herd_text_new(cx), .unsent = herd_text_new(cx)};
     fcntl(in, F_SETFL, O_NONBLOCK);
     fcntl(out, F_SETFL, O_NONBLOCK);
-    herd_defer(cx, close_channel, w);
-    return w;
+    herd_defer(cx, close_channel, channel);
+    return channel;
 }
 
 static void drop_front(herd_text *bytes, size_t count) {
@@ -33,73 +34,75 @@ static bool would_block(void) {
     return errno == EAGAIN || errno == EINTR;
 }
 
-static void flush(herd_channel *w) {
-    if (!w->unsent.n)
+static void flush(herd_channel *channel) {
+    if (!channel->unsent.n)
         return;
-    ssize_t sent = send(w->out, w->unsent.v, w->unsent.n, MSG_NOSIGNAL);
+    ssize_t sent = send(channel->out, channel->unsent.v, channel->unsent.n, MSG_NOSIGNAL);
     if (sent < 0 && errno == ENOTSOCK)
-        sent = write(w->out, w->unsent.v, w->unsent.n);
+        sent = write(channel->out, channel->unsent.v, channel->unsent.n);
     if (sent >= 0)
-        drop_front(&w->unsent, sent);
+        drop_front(&channel->unsent, sent);
     else if (!would_block())
-        w->unsent.n = 0; /* The peer has gone, which reading finds out after its last words. */
+        channel->unsent.n =
+            0; /* The peer has gone. Reading notices that, after any last messages. */
 }
 
-void herd_channel_send(herd_channel *w, const herd_msg *m) {
-    herd_msg_encode(m, &w->unsent);
-    flush(w);
+void herd_channel_send(herd_channel *channel, const herd_msg *m) {
+    herd_msg_encode(m, &channel->unsent);
+    flush(channel);
 }
 
-void herd_channel_watch(herd_ctx *cx, const herd_channel *w, herd_polls *polls) {
-    if (!w->closed)
-        *HERD_PUSH(cx, *polls) = (struct pollfd){.fd = w->in, .events = POLLIN};
-    if (!w->unsent.n)
+void herd_channel_watch(herd_ctx *cx, const herd_channel *channel, herd_polls *polls) {
+    if (!channel->closed)
+        *HERD_PUSH(cx, *polls) = (struct pollfd){.fd = channel->in, .events = POLLIN};
+    if (!channel->unsent.n)
         return;
     /* poll refuses more entries than a process may have descriptors, so a socket gets just one. */
-    if (w->closed || w->out != w->in)
-        HERD_PUSH(cx, *polls)->fd = w->out;
+    if (channel->closed || channel->out != channel->in)
+        HERD_PUSH(cx, *polls)->fd = channel->out;
     polls->v[polls->n - 1].events |= POLLOUT;
 }
 
-void herd_channel_pump(herd_channel *w) {
-    flush(w);
-    if (w->taken)
-        drop_front(&w->received, w->taken);
-    w->taken = 0;
+void herd_channel_pump(herd_channel *channel) {
+    flush(channel);
+    if (channel->taken)
+        drop_front(&channel->received, channel->taken);
+    channel->taken = 0;
     char bytes[1 << 16];
-    while (!w->closed && w->received.n < 2 * (size_t)HERD_MAX_MESSAGE) {
-        ssize_t count = read(w->in, bytes, sizeof bytes);
+    while (!channel->closed && channel->received.n < 2 * (size_t)HERD_MAX_MESSAGE) {
+        ssize_t count = read(channel->in, bytes, sizeof bytes);
         if (count < 0 && would_block())
             break;
         if (count > 0)
-            herd_text_add(&w->received, bytes, count);
+            herd_text_add(&channel->received, bytes, count);
         else
-            w->closed = true;
+            channel->closed = true;
     }
 }
 
-herd_msg *herd_channel_next(herd_ctx *cx, herd_channel *w) {
+herd_msg *herd_channel_next(herd_ctx *cx, herd_channel *channel) {
     herd_msg *m = NULL;
-    long used = herd_msg_decode(cx, w->received.v + w->taken, w->received.n - w->taken, &m);
-    w->closed |= used < 0;
-    w->taken = used < 0 ? w->received.n : w->taken + used;
+    long used = herd_msg_decode(cx, channel->received.v + channel->taken,
+                                channel->received.n - channel->taken, &m);
+    channel->closed |= used < 0;
+    channel->taken = used < 0 ? channel->received.n : channel->taken + used;
     return m;
 }
 
-herd_msg *herd_channel_wait(herd_ctx *cx, herd_channel *w, double seconds) {
+herd_msg *herd_channel_wait(herd_ctx *cx, herd_channel *channel, double seconds) {
     double deadline = herd_now() + seconds;
     for (;;) {
-        herd_msg *m = herd_channel_next(cx, w);
+        herd_msg *m = herd_channel_next(cx, channel);
         double left = deadline - herd_now();
-        if (m || w->closed || left <= 0)
+        if (m || channel->closed || left <= 0)
             return m;
         herd_polls polls = {0};
-        herd_channel_watch(cx, w, &polls);
+        herd_channel_watch(cx, channel, &polls);
         int ready = poll(polls.v, polls.n, 1 + (int)(1000 * HERD_MIN(left, 3600)));
         herd_release(polls.v);
         if (ready < 0)
             return NULL;
-        herd_channel_pump(w);
+        herd_channel_pump(channel);
     }
 }
 

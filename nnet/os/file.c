@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -83,28 +82,25 @@ void herd_remove_temporary_files(void) {
             unlink(t->path);
 }
 
-static void die_tidily(int number) {
-    herd_remove_temporary_files(); /* NOLINT(bugprone-signal-handler): getpid and unlink are safe.
-                                    */
+/* NOLINTBEGIN(bugprone-signal-handler): getpid and unlink are safe in a handler. */
+static void exit_by_signal(int number) {
+    herd_remove_temporary_files();
     (void)signal(number, SIG_DFL);
     (void)raise(number);
 }
+/* NOLINTEND(bugprone-signal-handler) */
 
-static void replace_default(int number, void (*handler)(int)) {
+static void replace_default_signal_action(int number, void (*handler)(int)) {
     struct sigaction action;
     if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
         sigaction(number, &(struct sigaction){.sa_handler = handler}, NULL);
 }
 
-void herd_survive_size_limit(void) {
-    replace_default(SIGXFSZ, SIG_IGN);
-}
-
-static void catch_signals(void) {
+void herd_handle_fatal_signals(void) {
     static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGPIPE, SIGTERM, SIGXCPU};
     for (int i = 0; i < HERD_LEN(fatal); i++)
-        replace_default(fatal[i], die_tidily);
-    herd_survive_size_limit();
+        replace_default_signal_action(fatal[i], exit_by_signal);
+    replace_default_signal_action(SIGXFSZ, SIG_IGN);
 }
 
 static temporary *take_temporary(void) {
@@ -121,10 +117,10 @@ static temporary *take_temporary(void) {
     return t;
 }
 
-static void return_temporary(herd_atomic_file *atomic_file) {
-    atomic_file->temporary->owner = 0;
-    atomic_file->temporary->taken = false;
-    atomic_file->temporary = NULL;
+static void release_temporary(herd_atomic_file *file) {
+    file->temporary->owner = 0;
+    file->temporary->taken = false;
+    file->temporary = NULL;
 }
 
 /* Unlike realpath, this follows a link that dangles. NULL for a link in /proc, such as the one
@@ -146,62 +142,60 @@ static const char *follow_links(herd_ctx *cx, const char *path) {
     return NULL;
 }
 
-static bool open_temporary(herd_atomic_file *atomic_file) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, catch_signals);
-    temporary *t = atomic_file->temporary = take_temporary();
+static bool open_temporary(herd_atomic_file *file) {
+    temporary *t = file->temporary = take_temporary();
     if (!t)
         return false;
     char folder[PATH_MAX];
-    herd_folder_of(atomic_file->target, folder);
+    herd_folder_of(file->target, folder);
     herd_rng rng = herd_rng_new((int64_t)(herd_now() * 1e9) ^ (int64_t)getpid() << 40);
     (void)snprintf(t->path, sizeof t->path, "%s/.herd-%016llx.tmp", folder,
                    (unsigned long long)herd_random(&rng));
     t->owner = getpid();
-    atomic_file->fd = open(t->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (atomic_file->fd < 0)
-        return_temporary(atomic_file);
-    return atomic_file->fd >= 0;
+    file->fd = open(t->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (file->fd < 0)
+        release_temporary(file);
+    return file->fd >= 0;
 }
 
-bool herd_atomic_file_open(herd_ctx *cx, herd_atomic_file *atomic_file, const char *path) {
-    *atomic_file = (herd_atomic_file){.fd = -1, .target = follow_links(cx, path)};
+bool herd_atomic_file_open(herd_ctx *cx, herd_atomic_file *file, const char *path) {
+    *file = (herd_atomic_file){.fd = -1, .target = follow_links(cx, path)};
     struct stat old;
     bool exists = stat(path, &old) == 0;
-    if (!atomic_file->target || (exists && !S_ISREG(old.st_mode))) {
-        atomic_file->fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
-        return atomic_file->fd >= 0;
+    if (!file->target || (exists && !S_ISREG(old.st_mode))) {
+        file->fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+        return file->fd >= 0;
     }
-    if ((exists && access(path, W_OK) != 0) || !open_temporary(atomic_file))
+    if ((exists && access(path, W_OK) != 0) || !open_temporary(file))
         return false;
     if (exists)
-        (void)fchmod(atomic_file->fd, old.st_mode & 0777);
+        (void)fchmod(file->fd, old.st_mode & 0777);
     return true;
 }
 
-bool herd_atomic_file_finish(herd_atomic_file *atomic_file) {
-    if (atomic_file->temporary && fsync(atomic_file->fd) != 0 && errno != EINVAL)
+bool herd_atomic_file_finish(herd_atomic_file *file) {
+    if (file->temporary && fsync(file->fd) != 0 && errno != EINVAL)
         return false;
-    int fd = atomic_file->fd;
-    atomic_file->fd = -1;
+    int fd = file->fd;
+    file->fd = -1;
     return close(fd) == 0;
 }
 
-bool herd_atomic_file_publish(herd_atomic_file *atomic_file) {
-    if (!atomic_file->temporary)
+bool herd_atomic_file_publish(herd_atomic_file *file) {
+    if (!file->temporary)
         return true;
-    if (rename(atomic_file->temporary->path, atomic_file->target) != 0)
+    if (rename(file->temporary->path, file->target) != 0)
         return false;
-    return_temporary(atomic_file);
+    release_temporary(file);
     return true;
 }
 
-void herd_atomic_file_drop(herd_atomic_file *atomic_file) {
-    if (atomic_file->fd >= 0)
-        close(atomic_file->fd);
-    atomic_file->fd = -1;
-    if (atomic_file->temporary) {
-        unlink(atomic_file->temporary->path);
-        return_temporary(atomic_file);
+void herd_atomic_file_drop(herd_atomic_file *file) {
+    if (file->fd >= 0)
+        close(file->fd);
+    file->fd = -1;
+    if (file->temporary) {
+        unlink(file->temporary->path);
+        release_temporary(file);
     }
 }

@@ -17,11 +17,8 @@ void herd_remove_folder(const char *path);
 /* Makes a private folder under $TMPDIR, which is removed when cx is freed. */
 const char *herd_temporary_folder(herd_ctx *cx);
 
-/* Whether two looks at a file gave the same size and time of change. */
+/* Whether two results of stat have the same size and modification time. */
 bool herd_same_version(const struct stat *a, const struct stat *b);
-
-/* Makes a write past `ulimit -f` fail, where it would kill the process. */
-void herd_survive_size_limit(void);
 
 /* A file that is written under a temporary name and then renamed. Call open, write to `fd`, call
  * finish and publish, and always end with drop. */
@@ -32,15 +29,17 @@ typedef struct {
 } herd_atomic_file;
 
 /* These are false, with errno set, on failure. The atomic file must then still be dropped. */
-bool herd_atomic_file_open(herd_ctx *cx, herd_atomic_file *atomic_file, const char *path);
+bool herd_atomic_file_open(herd_ctx *cx, herd_atomic_file *file, const char *path);
 /* Gets the data to the disk and closes the file. */
-bool herd_atomic_file_finish(herd_atomic_file *atomic_file);
-bool herd_atomic_file_publish(herd_atomic_file *atomic_file);
+bool herd_atomic_file_finish(herd_atomic_file *file);
+bool herd_atomic_file_publish(herd_atomic_file *file);
 /* Closes it and removes what is not published. */
-void herd_atomic_file_drop(herd_atomic_file *atomic_file);
+void herd_atomic_file_drop(herd_atomic_file *file);
 
-/* Removes all unpublished atomic files. This is done on fatal signals that have no other handler;
- * it is safe to call from one. */
+/* Removes all of this process's unpublished atomic files. It is safe in a signal handler. */
 void herd_remove_temporary_files(void);
+/* For a program's main. Each fatal signal that still has its default action will first remove the
+ * unpublished files, and a write past `ulimit -f` will fail instead of killing the process. */
+void herd_handle_fatal_signals(void);
 
 #endif

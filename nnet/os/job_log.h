@@ -1,4 +1,5 @@
-/* A job's log, with the header and footer that Kaldi's queue.pl and ssh.pl write. */
+/* A job's log, with the header and footer that Kaldi's queue.pl and ssh.pl write. Open it, add any
+ * notes, let the job write to `fd`, and close it. */
 #ifndef HERD_OS_JOB_LOG_H
 #define HERD_OS_JOB_LOG_H
 

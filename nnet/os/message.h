@@ -1,5 +1,5 @@
-/* Messages between Herd's processes. On the channel: the size of the rest in four bytes, high byte
- * first; then the type and each field's key and value, every one ending in a zero byte. */
+/* Messages between Herd's processes. An encoded message is the size of the rest in four bytes, high
+ * byte first, and then the type and each field's key and value, every one ending in a zero byte. */
 #ifndef HERD_OS_MESSAGE_H
 #define HERD_OS_MESSAGE_H
 

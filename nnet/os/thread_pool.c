@@ -32,67 +32,66 @@ static void work(loop *l) {
         l->task(l->arg, i);
 }
 
-static void *help(void *self) {
-    herd_thread_pool *thread_pool = self;
-    pthread_mutex_lock(&thread_pool->lock);
-    for (long joined = 0; !thread_pool->stopping;) {
-        loop *l = thread_pool->open;
-        if (!l || joined == thread_pool->round) {
-            pthread_cond_wait(&thread_pool->wake, &thread_pool->lock);
+static void *helper_thread(void *self) {
+    herd_thread_pool *pool = self;
+    pthread_mutex_lock(&pool->lock);
+    for (long joined = 0; !pool->stopping;) {
+        loop *l = pool->open;
+        if (!l || joined == pool->round) {
+            pthread_cond_wait(&pool->wake, &pool->lock);
             continue;
         }
-        joined = thread_pool->round;
-        thread_pool->busy++;
-        pthread_mutex_unlock(&thread_pool->lock);
+        joined = pool->round;
+        pool->busy++;
+        pthread_mutex_unlock(&pool->lock);
         work(l);
-        thread_pool->busy--;
-        pthread_mutex_lock(&thread_pool->lock);
+        pool->busy--;
+        pthread_mutex_lock(&pool->lock);
     }
-    pthread_mutex_unlock(&thread_pool->lock);
+    pthread_mutex_unlock(&pool->lock);
     return NULL;
 }
 
 static void stop(void *self) {
-    herd_thread_pool *thread_pool = self;
-    pthread_mutex_lock(&thread_pool->lock);
-    thread_pool->stopping = true;
-    pthread_mutex_unlock(&thread_pool->lock);
-    pthread_cond_broadcast(&thread_pool->wake);
-    for (int i = 0; i < thread_pool->helpers; i++)
-        pthread_join(thread_pool->threads[i], NULL);
+    herd_thread_pool *pool = self;
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_broadcast(&pool->wake);
+    for (int i = 0; i < pool->helpers; i++)
+        pthread_join(pool->threads[i], NULL);
 }
 
 herd_thread_pool *herd_thread_pool_new(herd_ctx *cx, int helpers) {
-    herd_thread_pool *thread_pool = HERD_NEW(cx, herd_thread_pool, 1);
-    *thread_pool =
-        (herd_thread_pool){.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
-    thread_pool->threads = HERD_NEW(cx, pthread_t, HERD_MAX(helpers, 0));
-    while (thread_pool->helpers < helpers &&
-           pthread_create(&thread_pool->threads[thread_pool->helpers], NULL, help, thread_pool) ==
-               0)
-        thread_pool->helpers++;
-    herd_defer(cx, stop, thread_pool);
-    return thread_pool;
+    herd_thread_pool *pool = HERD_NEW(cx, herd_thread_pool, 1);
+    *pool = (herd_thread_pool){.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+    pool->threads = HERD_NEW(cx, pthread_t, HERD_MAX(helpers, 0));
+    while (pool->helpers < helpers &&
+           pthread_create(&pool->threads[pool->helpers], NULL, helper_thread, pool) == 0)
+        pool->helpers++;
+    herd_defer(cx, stop, pool);
+    return pool;
 }
 
-static void offer(herd_thread_pool *thread_pool, loop *l) {
-    pthread_mutex_lock(&thread_pool->lock);
-    thread_pool->open = l;
-    thread_pool->round++;
-    pthread_mutex_unlock(&thread_pool->lock);
+static void set_open_loop(herd_thread_pool *pool, loop *l) {
+    pthread_mutex_lock(&pool->lock);
+    pool->open = l;
+    pool->round++;
+    pthread_mutex_unlock(&pool->lock);
 }
 
-void herd_thread_pool_run(herd_thread_pool *thread_pool, void (*task)(void *arg, int i), void *arg,
+void herd_thread_pool_run(herd_thread_pool *pool, void (*task)(void *arg, int i), void *arg,
                           int count) {
-    loop l = {task, arg, count, 0};
-    if (!thread_pool->helpers || count < 2) {
+    loop l = {.task = task, .arg = arg, .count = count};
+    if (!pool->helpers || count < 2) {
         work(&l);
         return;
     }
-    offer(thread_pool, &l);
-    pthread_cond_broadcast(&thread_pool->wake);
+    set_open_loop(pool, &l);
+    pthread_cond_broadcast(&pool->wake);
     work(&l);
-    offer(thread_pool, NULL);
-    while (thread_pool->busy) /* At most one task away, which is less than a sleep would take. */
+    set_open_loop(pool, NULL);
+    /* Each helper is in its last task, so spinning is quicker than sleeping. */
+    while (pool->busy)
         sched_yield();
 }

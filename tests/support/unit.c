@@ -3,10 +3,13 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "os/file.h"
+
 int herd_test_setup(void **state) {
 #ifndef __SANITIZE_ADDRESS__ /* No damaged input may make Herd ask for much memory. */
     setrlimit(RLIMIT_DATA, &(struct rlimit){1 << 30, 1 << 30});
 #endif
+    herd_handle_fatal_signals();
     *state = herd_ctx_new(NULL);
     return 0;
 }
