@@ -132,7 +132,8 @@ typedef struct {
 static void run_trial(herd_ctx *cx, herd_rank_info rank_info, void *arg) {
     enum { WIDTH = 1024 };
     trial *t = arg;
-    herd_dev *dev = t->gpus ? herd_gpu_open(cx, HERD_PRECISION_DEFAULT) : herd_cpu_open(cx);
+    herd_dev *dev =
+        t->gpus ? herd_gpu_open(cx, HERD_ANY_CARD, HERD_PRECISION_DEFAULT) : herd_cpu_open(cx);
     if (!dev)
         return;
     int rows = (int)(t->bytes / sizeof(float) / WIDTH) + 1;

@@ -9,7 +9,7 @@ typedef enum { HERD_DRAW_RANDOM, HERD_DRAW_TRUE, HERD_DRAW_FALSE } herd_forced_d
 
 typedef struct {
     uint32_t seed;
-    int forced_draw;   /* herd_forced_draw: tests force the tosses. */
+    int forced_draw;   /* herd_forced_draw: tests can fix the outcome of herd_bernoulli. */
     float step;        /* The parameters move by this times the limited update. */
     float limit_scale; /* Multiplies every max-change. */
     float max_change;  /* Of all components together; 0 for none. */
@@ -31,7 +31,7 @@ HERD_INLINE uint32_t herd_hash(uint32_t x) {
     return x ^ (x >> 16);
 }
 
-/* This step's key to the stream. */
+/* The key of the stream in this step. */
 HERD_INLINE uint32_t herd_step_key(herd_rng_key rng_key) {
     return herd_hash(((const herd_control *)rng_key.control.v)->seed + herd_hash(rng_key.salt));
 }
@@ -41,6 +41,7 @@ HERD_INLINE float herd_uniform(uint32_t key, uint32_t i, uint32_t j) {
     return (float)(int)(herd_hash(herd_hash(key + i * 0x9e3779b9U) + j) >> 8) * (1.0F / 16777216);
 }
 
+/* True with the given probability. All threads of a step get the same answer. */
 HERD_INLINE bool herd_bernoulli(herd_rng_key rng_key, float chance) {
     int forced_draw = ((const herd_control *)rng_key.control.v)->forced_draw;
     if (chance >= 1 || forced_draw != HERD_DRAW_RANDOM)

@@ -46,7 +46,7 @@ bool herd_cuda_built(void) {
     return find_cuda_side(path);
 }
 
-herd_dev *herd_gpu_open(herd_ctx *cx, herd_precision precision) {
+herd_dev *herd_gpu_open(herd_ctx *cx, int card, herd_precision precision) {
     char path[PATH_MAX];
     if (!find_cuda_side(path)) {
         herd_fail(cx, "Herd was built without CUDA; run make where nvcc is on PATH");
@@ -58,5 +58,10 @@ herd_dev *herd_gpu_open(herd_ctx *cx, herd_precision precision) {
         herd_fail(cx, "cannot load the CUDA side: %s", dlerror());
         return NULL;
     }
-    return open(cx, precision);
+    return open(cx, card, precision);
+}
+
+herd_dev *herd_dev_sibling(herd_ctx *cx, const herd_dev *dev) {
+    return dev->card == HERD_NO_CARD ? herd_cpu_open(cx)
+                                     : herd_gpu_open(cx, dev->card, dev->precision);
 }

@@ -1,4 +1,8 @@
-/* A device runs ops in its own memory. Nothing above this interface knows which side it is on. */
+/* A device runs ops in its own memory: on the CPU, or on one stream of one card.
+ *
+ * Open it, and allocate. Then a step is send, run for each op (or replay of what record made),
+ * receive and, up to HERD_SLOTS steps later, wait. A device serves one thread at a time; another
+ * thread takes a sibling. */
 #ifndef HERD_OPS_DEVICE_H
 #define HERD_OPS_DEVICE_H
 
@@ -15,12 +19,16 @@ typedef enum {
 /* How many steps may be under way at once. */
 enum { HERD_SLOTS = 4 };
 
+/* A card is CUDA's number for one of the visible GPUs, or one of these. */
+enum { HERD_ANY_CARD = -1, HERD_NO_CARD = -2 };
+
 typedef struct herd_dev herd_dev;
 
 /* Work is queued in order, and may still be running when a call returns. Failures go to cx. */
 struct herd_dev {
     herd_ctx *cx;
     const char *name;
+    int card; /* HERD_NO_CARD on the CPU. */
     herd_precision precision;
     bool concurrent; /* Independent ops of a recorded step run side by side. */
     size_t bytes;    /* Allocated so far. */
@@ -47,10 +55,13 @@ struct herd_dev {
     void (*wait)(herd_dev *dev, int slot);
 };
 
-/* Both live as long as cx, and are NULL on failure. */
+/* A device lives as long as cx. These three return NULL on failure. */
 herd_dev *herd_cpu_open(herd_ctx *cx);
-/* Loads the CUDA side and takes the visible card with the most free memory. */
-herd_dev *herd_gpu_open(herd_ctx *cx, herd_precision precision);
+/* Loads the CUDA side and takes the card. HERD_ANY_CARD is the one with the most free memory. */
+herd_dev *herd_gpu_open(herd_ctx *cx, int card, herd_precision precision);
+/* Another stream on dev's card, with dev's precision. Each can use the other's memory. Any thread
+ * may call this. */
+herd_dev *herd_dev_sibling(herd_ctx *cx, const herd_dev *dev);
 
 /* In the failure of herd_gpu_open when the cards are full or taken, so that waiting may help. */
 #define HERD_GPU_BUSY "no GPU is free"

@@ -15,17 +15,22 @@ typedef struct {
     herd_ctx *cx;
     HERD_LIST(access) accesses;
     int op;
-} cluster;
+} access_list;
 
 static access access_to(herd_view view, int op, bool writes) {
     uintptr_t size = herd_type_size(view.type), start = (uintptr_t)view.v;
     uintptr_t width = (view.cols + view.pad_cols) * size, stride = view.stride * size;
     uintptr_t length = view.rows > 0 ? (view.rows - 1) * stride + width : 0;
-    return (access){start, start + length, width, stride, op, writes};
+    return (access){.start = start,
+                    .end = start + length,
+                    .width = width,
+                    .stride = stride,
+                    .op = op,
+                    .writes = writes};
 }
 
 static void note_access(void *arg, herd_view *view, bool writes) {
-    cluster *s = arg;
+    access_list *s = arg;
     if (view->rows > 0)
         *HERD_PUSH(s->cx, s->accesses) = access_to(*view, s->op, writes);
 }
@@ -35,7 +40,8 @@ static int by_start(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-/* For accesses whose spans overlap, a starting first: are they different columns of one buffer? */
+/* Whether two accesses are to different columns of one buffer. Their spans overlap, and a's starts
+ * first. */
 static bool side_by_side(const access *a, const access *b) {
     if (a->stride != b->stride || a->stride == 0)
         return false;
@@ -55,7 +61,7 @@ static void set_bit(uint64_t *row, int bit) {
 }
 
 static void mark_conflicts(herd_ctx *cx, herd_order *order) {
-    cluster s = {.cx = cx};
+    access_list s = {.cx = cx};
     for (s.op = 0; s.op < order->count; s.op++)
         herd_op_visit(&order->ops[s.op], note_access, &s);
     if (s.accesses.n)
@@ -84,7 +90,10 @@ static void reduce(herd_ctx *cx, herd_order *order, int op, uint64_t *reached) {
 }
 
 herd_order herd_order_ops(herd_ctx *cx, const herd_op *ops, int count) {
-    herd_order order = {ops, count, HERD_NEW(cx, herd_ints, count), NULL, count / 64 + 1};
+    herd_order order = {.ops = ops,
+                        .count = count,
+                        .waits_for = HERD_NEW(cx, herd_ints, count),
+                        .words = count / 64 + 1};
     if (count > MOST_OPS_TO_OVERLAP) {
         for (int op = 1; op < count; op++)
             *HERD_PUSH(cx, order.waits_for[op]) = op - 1;

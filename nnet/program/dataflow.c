@@ -14,12 +14,15 @@ struct herd_dataflow {
     herd_program *p;
     HERD_LIST(uses) by_buffer;
     uses *by_op;
-    int noting;
+    int current_op;
 };
 
-static void note_use(void *arg, herd_view *view, bool writes) {
+static void add_use(void *arg, herd_view *view, bool writes) {
     herd_dataflow *dataflow = arg;
-    use u = {*view, dataflow->noting, dataflow->p->ops.v[dataflow->noting].args, writes};
+    use u = {.view = *view,
+             .op = dataflow->current_op,
+             .args = dataflow->p->ops.v[dataflow->current_op].args,
+             .writes = writes};
     const herd_buffer *buffer = herd_program_buffer(dataflow->p, view->v);
     *HERD_PUSH(dataflow->cx, dataflow->by_op[u.op]) = u;
     while (dataflow->by_buffer.n < dataflow->p->buffers.n)
@@ -28,10 +31,10 @@ static void note_use(void *arg, herd_view *view, bool writes) {
         *HERD_PUSH(dataflow->cx, dataflow->by_buffer.v[buffer - dataflow->p->buffers.v]) = u;
 }
 
-static void note_op(herd_dataflow *dataflow, int at) {
-    dataflow->noting = at;
+static void add_uses_of(herd_dataflow *dataflow, int at) {
+    dataflow->current_op = at;
     dataflow->by_op[at].n = 0;
-    herd_op_visit(&dataflow->p->ops.v[at], note_use, dataflow);
+    herd_op_visit(&dataflow->p->ops.v[at], add_use, dataflow);
 }
 
 herd_dataflow *herd_dataflow_new(herd_program *p) {
@@ -39,7 +42,7 @@ herd_dataflow *herd_dataflow_new(herd_program *p) {
     herd_dataflow *dataflow = HERD_NEW(cx, herd_dataflow, 1);
     *dataflow = (herd_dataflow){.cx = cx, .p = p, .by_op = HERD_NEW(cx, uses, p->ops.n)};
     for (int at = 0; at < p->ops.n; at++)
-        note_op(dataflow, at);
+        add_uses_of(dataflow, at);
     return dataflow;
 }
 
@@ -106,9 +109,11 @@ bool herd_dataflow_can_delay(const herd_dataflow *dataflow, int at, int later) {
 void herd_dataflow_replace(herd_dataflow *dataflow, int at, herd_op_id id, const void *args,
                            int like) {
     herd_op *ops = dataflow->p->ops.v;
-    ops[at] = (herd_op){id, herd_memdup(dataflow->p->cx, args, herd_op_table[id].size),
-                        ops[at].when, ops[like].owner};
-    note_op(dataflow, at);
+    ops[at] = (herd_op){.id = id,
+                        .args = herd_memdup(dataflow->p->cx, args, herd_op_table[id].size),
+                        .when = ops[at].when,
+                        .owner = ops[like].owner};
+    add_uses_of(dataflow, at);
 }
 
 void herd_dataflow_remove(herd_dataflow *dataflow, int at) {

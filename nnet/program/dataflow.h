@@ -1,5 +1,6 @@
 /* Who writes and who reads each part of a program's scratch, kept true while fusions edit the list.
- * Ops are named by their positions, which do not change until herd_dataflow_finish; -1 is no op. */
+ * Ops are named by their positions, which do not change until herd_dataflow_finish; -1 is no op.
+ * Call herd_dataflow_new, then query and edit in any order, and then call herd_dataflow_finish. */
 #ifndef HERD_PROGRAM_DATAFLOW_H
 #define HERD_PROGRAM_DATAFLOW_H
 
@@ -8,7 +9,7 @@
 typedef struct herd_dataflow herd_dataflow;
 
 herd_dataflow *herd_dataflow_new(herd_program *p);
-/* Closes the gaps in the list, and frees the flow. */
+/* Closes the gaps in the list, and frees the dataflow. */
 void herd_dataflow_finish(herd_dataflow *dataflow);
 
 /* The op's arguments, if it is there, of this kind and unconditional. Otherwise NULL. */

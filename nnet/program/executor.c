@@ -13,7 +13,7 @@ typedef struct {
 } variant;
 
 struct herd_loaded {
-    herd_executor *q;
+    herd_executor *ex;
     herd_program *program;
     herd_op *ops; /* With real addresses, valid for `arena`. */
     int arena;
@@ -39,7 +39,7 @@ struct herd_executor {
     herd_run_mode mode;
     block arena;
     int arenas; /* How many there have been. */
-    const herd_loaded *tenant;
+    const herd_loaded *in_arena;
     slot slots[HERD_SLOTS];
     int64_t steps, timed_steps;
     herd_op_costs costs;
@@ -60,21 +60,21 @@ static void grow_block(herd_dev *dev, block *b, size_t size, bool host) {
     b->size = b->memory ? size : 0;
 }
 
-static void close_queue(void *arg) {
-    herd_executor *q = arg;
+static void close_executor(void *arg) {
+    herd_executor *ex = arg;
     for (int i = 0; i < HERD_SLOTS; i++) {
-        q->dev->wait(q->dev, i);
-        drop_block(q->dev, &q->slots[i].inbox, true);
-        drop_block(q->dev, &q->slots[i].outbox, true);
+        ex->dev->wait(ex->dev, i);
+        drop_block(ex->dev, &ex->slots[i].inbox, true);
+        drop_block(ex->dev, &ex->slots[i].outbox, true);
     }
-    drop_block(q->dev, &q->arena, false);
+    drop_block(ex->dev, &ex->arena, false);
 }
 
 herd_executor *herd_executor_new(herd_ctx *cx, herd_dev *dev, herd_run_mode mode) {
-    herd_executor *q = HERD_NEW(cx, herd_executor, 1);
-    *q = (herd_executor){.cx = cx, .dev = dev, .mode = mode};
-    herd_defer(cx, close_queue, q);
-    return q;
+    herd_executor *ex = HERD_NEW(cx, herd_executor, 1);
+    *ex = (herd_executor){.cx = cx, .dev = dev, .mode = mode};
+    herd_defer(cx, close_executor, ex);
+    return ex;
 }
 
 static void forget_graph(herd_dev *dev, variant *v) {
@@ -86,14 +86,14 @@ static void forget_graph(herd_dev *dev, variant *v) {
 static void unload(void *arg) {
     herd_loaded *loaded = arg;
     HERD_EACH (v, loaded->variants)
-        forget_graph(loaded->q->dev, v);
-    if (loaded->q->tenant == loaded)
-        loaded->q->tenant = NULL;
+        forget_graph(loaded->ex->dev, v);
+    if (loaded->ex->in_arena == loaded)
+        loaded->ex->in_arena = NULL;
 }
 
-herd_loaded *herd_executor_load(herd_executor *q, herd_program *p) {
+herd_loaded *herd_executor_load(herd_executor *ex, herd_program *p) {
     herd_loaded *loaded = HERD_NEW(p->cx, herd_loaded, 1);
-    *loaded = (herd_loaded){.q = q, .program = p, .ops = HERD_NEW(p->cx, herd_op, p->ops.n)};
+    *loaded = (herd_loaded){.ex = ex, .program = p, .ops = HERD_NEW(p->cx, herd_op, p->ops.n)};
     for (int i = 0; i < p->ops.n; i++) {
         loaded->ops[i] = p->ops.v[i];
         loaded->ops[i].args = herd_alloc(p->cx, 1, herd_op_table[p->ops.v[i].id].size);
@@ -112,61 +112,61 @@ static void relocate(void *arg, herd_view *view, bool writes) {
     const herd_loaded *loaded = arg;
     const herd_buffer *b = herd_program_buffer(loaded->program, view->v);
     if (b)
-        view->v = loaded->q->arena.memory + b->offset + ((char *)view->v - (char *)b->view.v);
+        view->v = loaded->ex->arena.memory + b->offset + ((char *)view->v - (char *)b->view.v);
 }
 
-static void take_arena(herd_executor *q, herd_loaded *loaded) {
+static void take_arena(herd_executor *ex, herd_loaded *loaded) {
     const herd_program *p = loaded->program;
-    if (p->arena_size > q->arena.size) {
-        herd_executor_drain(q);
-        grow_block(q->dev, &q->arena, p->arena_size, false);
-        q->arenas++;
+    if (p->arena_size > ex->arena.size) {
+        herd_executor_drain(ex);
+        grow_block(ex->dev, &ex->arena, p->arena_size, false);
+        ex->arenas++;
     }
-    if (herd_error(q->cx))
+    if (herd_error(ex->cx))
         return;
-    if (loaded->arena != q->arenas) {
+    if (loaded->arena != ex->arenas) {
         unload(loaded);
         for (int i = 0; i < p->ops.n; i++) {
             memcpy(loaded->ops[i].args, p->ops.v[i].args, herd_op_table[p->ops.v[i].id].size);
             herd_op_visit(&loaded->ops[i], relocate, loaded);
         }
-        loaded->arena = q->arenas;
+        loaded->arena = ex->arenas;
     }
     HERD_EACH (padding, p->padding) {
         herd_gather_op zero = {*padding, herd_mix_zero(padding->rows, padding->cols)};
         relocate(loaded, &zero.y, true);
-        q->dev->run(q->dev, &(herd_op){.id = HERD_OP_gather, .args = &zero});
+        ex->dev->run(ex->dev, &(herd_op){.id = HERD_OP_gather, .args = &zero});
     }
-    q->tenant = loaded;
+    ex->in_arena = loaded;
 }
 
-static void finish_slot(herd_executor *q, int number) {
-    slot *s = &q->slots[number];
+static void finish_slot(herd_executor *ex, int number) {
+    slot *s = &ex->slots[number];
     herd_on_done *done = s->done;
     s->done = NULL;
     if (!done)
         return;
-    q->dev->wait(q->dev, number);
-    if (!herd_error(q->cx))
+    ex->dev->wait(ex->dev, number);
+    if (!herd_error(ex->cx))
         done(s->arg, s->tag, s->outbox.memory);
 }
 
-void herd_executor_drain(herd_executor *q) {
+void herd_executor_drain(herd_executor *ex) {
     for (int i = 0; i < HERD_SLOTS; i++)
-        finish_slot(q, (int)((q->steps + i) % HERD_SLOTS));
+        finish_slot(ex, (int)((ex->steps + i) % HERD_SLOTS));
 }
 
-void *herd_executor_begin(herd_executor *q, herd_loaded *loaded) {
+void *herd_executor_begin(herd_executor *ex, herd_loaded *loaded) {
     const herd_program *p = loaded->program;
-    slot *s = &q->slots[q->steps % HERD_SLOTS];
-    finish_slot(q, (int)(q->steps % HERD_SLOTS));
-    if (q->tenant != loaded && !herd_error(q->cx))
-        take_arena(q, loaded);
-    if (herd_error(q->cx))
+    slot *s = &ex->slots[ex->steps % HERD_SLOTS];
+    finish_slot(ex, (int)(ex->steps % HERD_SLOTS));
+    if (ex->in_arena != loaded && !herd_error(ex->cx))
+        take_arena(ex, loaded);
+    if (herd_error(ex->cx))
         return NULL;
-    grow_block(q->dev, &s->inbox, p->inbox_size, true);
-    grow_block(q->dev, &s->outbox, p->outbox_size, true);
-    if (herd_error(q->cx))
+    grow_block(ex->dev, &s->inbox, p->inbox_size, true);
+    grow_block(ex->dev, &s->outbox, p->outbox_size, true);
+    if (herd_error(ex->cx))
         return NULL;
     HERD_EACH (number, p->tables) {
         const herd_buffer *table = &p->buffers.v[*number];
@@ -192,7 +192,7 @@ static variant *find_variant(herd_loaded *loaded, bool *seen) {
         oldest = HERD_PUSH(loaded->program->cx, loaded->variants);
         oldest->conditions = HERD_NEW(loaded->program->cx, bool, loaded->conditions.n);
     }
-    forget_graph(loaded->q->dev, oldest);
+    forget_graph(loaded->ex->dev, oldest);
     for (int i = 0; i < loaded->conditions.n; i++)
         oldest->conditions[i] = *loaded->conditions.v[i];
     return oldest;
@@ -212,18 +212,18 @@ static herd_order order_due_ops(herd_ctx *cx, const herd_loaded *loaded) {
 }
 
 /* False if the step is not worth recording yet. */
-static bool replay(herd_executor *q, herd_loaded *loaded) {
+static bool replay(herd_executor *ex, herd_loaded *loaded) {
     bool seen;
     variant *v = find_variant(loaded, &seen);
-    v->last_used = q->steps;
+    v->last_used = ex->steps;
     if (seen && !v->graph) {
-        herd_ctx *scratch = herd_ctx_new(q->cx);
+        herd_ctx *scratch = herd_ctx_new(ex->cx);
         herd_order order = order_due_ops(scratch, loaded);
-        v->graph = q->dev->record(q->dev, &order);
+        v->graph = ex->dev->record(ex->dev, &order);
         herd_ctx_free(scratch);
     }
     if (v->graph)
-        q->dev->replay(q->dev, v->graph);
+        ex->dev->replay(ex->dev, v->graph);
     return seen;
 }
 
@@ -236,15 +236,15 @@ static void run_after_ancestors(herd_dev *dev, const herd_order *order, bool *do
     dev->run(dev, &order->ops[op]);
 }
 
-static void run_shuffled(herd_executor *q, const herd_loaded *loaded) {
-    herd_ctx *scratch = herd_ctx_new(q->cx);
+static void run_shuffled(herd_executor *ex, const herd_loaded *loaded) {
+    herd_ctx *scratch = herd_ctx_new(ex->cx);
     herd_order order = order_due_ops(scratch, loaded);
     bool *done = HERD_NEW(scratch, bool, order.count);
-    herd_rng rng = herd_rng_new(q->steps);
+    herd_rng rng = herd_rng_new(ex->steps);
     for (int i = 0; i < order.count; i++)
-        run_after_ancestors(q->dev, &order, done, herd_random_below(&rng, order.count));
+        run_after_ancestors(ex->dev, &order, done, herd_random_below(&rng, order.count));
     for (int op = order.count - 1; op >= 0; op--)
-        run_after_ancestors(q->dev, &order, done, op);
+        run_after_ancestors(ex->dev, &order, done, op);
     herd_ctx_free(scratch);
 }
 
@@ -253,7 +253,7 @@ static void count_bytes(void *arg, herd_view *view, bool writes) {
     *(double *)arg += (double)view->rows * view->cols * herd_type_size(view->type);
 }
 
-static void run_timed(herd_executor *q, const herd_op *op) {
+static void run_timed(herd_executor *ex, const herd_op *op) {
     herd_op_cost key = {.owner = op->owner, .op = op->id}, *cost = NULL;
     if (op->id == HERD_OP_gemm) {
         const herd_gemm_op *gemm = op->args;
@@ -261,64 +261,68 @@ static void run_timed(herd_executor *q, const herd_op *op) {
         key.cols = gemm->c.cols;
         key.depth = gemm->a_transposed ? gemm->a.rows : gemm->a.cols;
     }
-    HERD_EACH (old, q->costs)
+    HERD_EACH (old, ex->costs)
         if (old->op == key.op && old->owner == key.owner && old->rows == key.rows &&
             old->cols == key.cols && old->depth == key.depth)
             cost = old;
     if (!cost)
-        *(cost = HERD_PUSH(q->cx, q->costs)) = key;
-    cost->seconds += q->dev->time(q->dev, op);
+        *(cost = HERD_PUSH(ex->cx, ex->costs)) = key;
+    cost->seconds += ex->dev->time(ex->dev, op);
     cost->calls++;
     cost->flops += 2.0 * key.rows * key.cols * key.depth;
     herd_op_visit(op, count_bytes, &cost->bytes);
 }
 
-static void run_ops(herd_executor *q, herd_loaded *loaded) {
-    if (q->mode == HERD_RUN_SHUFFLED) {
-        run_shuffled(q, loaded);
+static void run_ops(herd_executor *ex, herd_loaded *loaded) {
+    if (ex->mode == HERD_RUN_SHUFFLED) {
+        run_shuffled(ex, loaded);
         return;
     }
-    if (q->mode == HERD_RUN_RECORDED && q->dev->record && replay(q, loaded))
+    if (ex->mode == HERD_RUN_RECORDED && ex->dev->record && replay(ex, loaded))
         return;
-    bool timed = q->mode == HERD_RUN_PROFILED;
-    if (timed && q->dev->record)
+    bool timed = ex->mode == HERD_RUN_PROFILED;
+    if (timed && ex->dev->record)
         find_variant(loaded, &timed);
-    q->timed_steps += timed;
+    ex->timed_steps += timed;
     for (const herd_op *op = loaded->ops; op < loaded->ops + loaded->program->ops.n; op++) {
         if (!is_due(op))
             continue;
         if (timed)
-            run_timed(q, op);
+            run_timed(ex, op);
         else
-            q->dev->run(q->dev, op);
+            ex->dev->run(ex->dev, op);
     }
 }
 
-void herd_executor_submit(herd_executor *q, herd_loaded *loaded, herd_on_done *done, void *arg,
+void herd_executor_submit(herd_executor *ex, herd_loaded *loaded, herd_on_done *done, void *arg,
                           int64_t tag) {
-    if (herd_error(q->cx))
+    if (herd_error(ex->cx))
         return;
     const herd_program *p = loaded->program;
-    int number = (int)(q->steps % HERD_SLOTS);
-    slot *s = &q->slots[number];
-    q->dev->send(q->dev, number, q->arena.memory, s->inbox.memory, p->inbox_size);
-    run_ops(q, loaded);
-    q->dev->receive(q->dev, number, s->outbox.memory, q->arena.memory + p->inbox_size,
-                    p->outbox_size);
+    int number = (int)(ex->steps % HERD_SLOTS);
+    slot *s = &ex->slots[number];
+    ex->dev->send(ex->dev, number, ex->arena.memory, s->inbox.memory, p->inbox_size);
+    run_ops(ex, loaded);
+    ex->dev->receive(ex->dev, number, s->outbox.memory, ex->arena.memory + p->inbox_size,
+                     p->outbox_size);
     s->done = done;
     s->arg = arg;
     s->tag = tag;
-    q->steps++;
+    ex->steps++;
 }
 
-herd_op_costs herd_executor_costs(const herd_executor *q) {
+herd_op_costs herd_executor_costs(const herd_executor *ex) {
     herd_op_costs costs = {0};
-    double steps = (double)q->timed_steps;
-    HERD_EACH (sum, q->costs)
-        *HERD_PUSH(q->cx, costs) = (herd_op_cost){sum->owner,         sum->op,
-                                                  sum->rows,          sum->cols,
-                                                  sum->depth,         sum->seconds / steps,
-                                                  sum->flops / steps, sum->bytes / steps,
-                                                  sum->calls / steps};
+    double steps = (double)ex->timed_steps;
+    HERD_EACH (sum, ex->costs)
+        *HERD_PUSH(ex->cx, costs) = (herd_op_cost){.owner = sum->owner,
+                                                   .op = sum->op,
+                                                   .rows = sum->rows,
+                                                   .cols = sum->cols,
+                                                   .depth = sum->depth,
+                                                   .seconds = sum->seconds / steps,
+                                                   .flops = sum->flops / steps,
+                                                   .bytes = sum->bytes / steps,
+                                                   .calls = sum->calls / steps};
     return costs;
 }

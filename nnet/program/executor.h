@@ -1,5 +1,8 @@
 /* Runs programs on a device without waiting for them. All share one arena. A program that comes
- * round again is recorded as a graph, and results are read a few steps late. */
+ * round again is recorded as a graph, and results are read a few steps late.
+ *
+ * Load each program once. For each step call begin, fill the inbox, and submit. Drain at the end.
+ */
 #ifndef HERD_PROGRAM_EXECUTOR_H
 #define HERD_PROGRAM_EXECUTOR_H
 
@@ -29,20 +32,20 @@ typedef HERD_LIST(herd_op_cost) herd_op_costs;
 
 herd_executor *herd_executor_new(herd_ctx *cx, herd_dev *dev, herd_run_mode mode);
 
-/* Takes a finished program. The result lives in the program's context: drain the queue before
+/* Takes a finished program. The result lives in the program's context: drain the executor before
  * freeing that. */
-herd_loaded *herd_executor_load(herd_executor *q, herd_program *p);
+herd_loaded *herd_executor_load(herd_executor *ex, herd_program *p);
 
 /* The host's inbox for the next step, with the program's constants filled in. NULL on failure. */
-void *herd_executor_begin(herd_executor *q, herd_loaded *loaded);
+void *herd_executor_begin(herd_executor *ex, herd_loaded *loaded);
 /* Starts the step, running the ops whose conditions hold now. */
-void herd_executor_submit(herd_executor *q, herd_loaded *loaded, herd_on_done *done, void *arg,
+void herd_executor_submit(herd_executor *ex, herd_loaded *loaded, herd_on_done *done, void *arg,
                           int64_t tag);
 /* Waits for every step. */
-void herd_executor_drain(herd_executor *q);
+void herd_executor_drain(herd_executor *ex);
 
 /* What HERD_RUN_PROFILED has measured. A GPU loads kernels as it meets them, so there a program
  * counts from its second run on. */
-herd_op_costs herd_executor_costs(const herd_executor *q);
+herd_op_costs herd_executor_costs(const herd_executor *ex);
 
 #endif

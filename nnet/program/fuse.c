@@ -114,9 +114,15 @@ static void rectify_batch_derivative(herd_dataflow *dataflow, int at) {
         herd_dataflow_readers(dataflow, source, dy) != 2 ||
         !herd_dataflow_can_delay(dataflow, source, at))
         return;
-    herd_batch_norm_back_op fused = {
-        relu->dx,       back->means,      back->in,     true,           relu->repair_sign,
-        squares->stats, squares->rng_key, relu->repair, squares->chance};
+    herd_batch_norm_back_op fused = {.dx = relu->dx,
+                                     .means = back->means,
+                                     .in = back->in,
+                                     .rectified = true,
+                                     .repair_sign = relu->repair_sign,
+                                     .stats = squares->stats,
+                                     .rng_key = squares->rng_key,
+                                     .repair = relu->repair,
+                                     .chance = squares->chance};
     herd_dataflow_replace(dataflow, at, HERD_OP_batch_norm_back, &fused, source);
     herd_dataflow_remove(dataflow, source);
     herd_dataflow_remove(dataflow, at + 1);

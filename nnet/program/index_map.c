@@ -2,17 +2,17 @@
 
 herd_index_map herd_index_map_reversed(herd_ctx *cx, herd_index_map index_map) {
     int sources = 0;
-    HERD_EACH (route, index_map)
-        sources = HERD_MAX(sources, route->from + 1);
+    HERD_EACH (pair, index_map)
+        sources = HERD_MAX(sources, pair->from + 1);
     int *next = HERD_NEW(cx, int, sources + 1);
-    HERD_EACH (route, index_map)
-        next[route->from + 1]++;
+    HERD_EACH (pair, index_map)
+        next[pair->from + 1]++;
     for (int i = 0; i < sources; i++)
         next[i + 1] += next[i];
     herd_index_map reversed = {HERD_NEW(cx, herd_index_pair, index_map.n), index_map.n,
                                index_map.n};
-    HERD_EACH (route, index_map)
-        reversed.v[next[route->from]++] = (herd_index_pair){route->from, route->to};
+    HERD_EACH (pair, index_map)
+        reversed.v[next[pair->from]++] = (herd_index_pair){pair->from, pair->to};
     herd_release(next);
     return reversed;
 }
@@ -52,19 +52,23 @@ void herd_mix_add_mapped(herd_program *p, herd_mix *mix, herd_view src, herd_ind
     herd_index_pair origin = index_map.v[0];
     int n = mix->sequences, frames = index_map.v[index_map.n - 1].to - origin.to + 1;
     int highest = origin.from;
-    HERD_EACH (route, index_map) {
-        origin.from = HERD_MIN(origin.from, route->from);
-        highest = HERD_MAX(highest, route->from);
+    HERD_EACH (pair, index_map) {
+        origin.from = HERD_MIN(origin.from, pair->from);
+        highest = HERD_MAX(highest, pair->from);
     }
-    herd_mix_add(p, mix,
-                 (herd_term){herd_rows(src, origin.from * n, (highest - origin.from + 1) * n),
-                             is_run(index_map) ? NULL : table_from(p, index_map, frames, origin).v,
-                             origin.to * n, frames * n, col, scale});
+    herd_mix_add(
+        p, mix,
+        (herd_term){.src = herd_rows(src, origin.from * n, (highest - origin.from + 1) * n),
+                    .map = is_run(index_map) ? NULL : table_from(p, index_map, frames, origin).v,
+                    .row = origin.to * n,
+                    .rows = frames * n,
+                    .col = col,
+                    .scale = scale});
 }
 
 herd_mix herd_mix_mapped(herd_program *p, herd_view src, herd_index_map index_map, int rows,
                          int sequences) {
-    herd_mix mix = {rows, src.cols, sequences, .count = 0};
+    herd_mix mix = {.rows = rows, .cols = src.cols, .sequences = sequences};
     herd_mix_add_mapped(p, &mix, src, index_map, 0, 1);
     return mix;
 }

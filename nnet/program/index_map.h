@@ -12,17 +12,17 @@ typedef struct {
 /* In the order of `to`. */
 typedef HERD_LIST(herd_index_pair) herd_index_map;
 
-/* The routes of the derivative. */
+/* The map of the derivative, in which `to` and `from` change places. */
 herd_index_map herd_index_map_reversed(herd_ctx *cx, herd_index_map index_map);
 
 /* A table for places 0 to count - 1, in the form of a herd_term's map. */
 herd_view herd_index_map_table(herd_program *p, herd_index_map index_map, int count);
 
-/* Adds to a mix, at column `col`, the frames of src that the routes lead to. Frames that follow one
+/* Adds to a mix, at column `col`, the frames of src that the map names. Frames that follow one
  * another need no map. */
 void herd_mix_add_mapped(herd_program *p, herd_mix *mix, herd_view src, herd_index_map index_map,
                          int col, float scale);
-/* A mix of just that, `rows` tall. */
+/* A new mix, `rows` tall, that holds only those frames. */
 herd_mix herd_mix_mapped(herd_program *p, herd_view src, herd_index_map index_map, int rows,
                          int sequences);
 

@@ -8,7 +8,11 @@ herd_mix herd_mix_zero(int rows, int cols) {
 }
 
 herd_mix herd_mix_of(herd_view view) {
-    return (herd_mix){view.rows, view.cols, 1, 1, {{.src = view, .rows = view.rows, .scale = 1}}};
+    return (herd_mix){.rows = view.rows,
+                      .cols = view.cols,
+                      .sequences = 1,
+                      .count = 1,
+                      .terms = {{.src = view, .rows = view.rows, .scale = 1}}};
 }
 
 herd_mix herd_mix_constant(int rows, int cols, float value) {
@@ -22,7 +26,7 @@ herd_mix herd_mix_scaled(herd_mix mix, float scale) {
 }
 
 herd_mix herd_mix_cols(herd_mix mix, int first, int count) {
-    herd_mix part = {mix.rows, count, mix.sequences, .count = 0};
+    herd_mix part = {.rows = mix.rows, .cols = count, .sequences = mix.sequences};
     for (int i = 0; i < mix.count; i++) {
         herd_term term = mix.terms[i];
         int from = HERD_MAX(first, term.col),
@@ -119,7 +123,8 @@ herd_view herd_stored(herd_program *p, herd_mix mix) {
 
 static herd_view with_width(herd_view packed, int cols) {
     int rows = (int)((int64_t)packed.rows * packed.cols / cols);
-    return (herd_view){packed.v, rows, cols, cols, packed.type, 0, 0};
+    return (herd_view){
+        .v = packed.v, .rows = rows, .cols = cols, .stride = cols, .type = packed.type};
 }
 
 herd_mix herd_reshaped(herd_program *p, herd_mix mix, int cols) {

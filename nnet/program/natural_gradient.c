@@ -17,37 +17,42 @@ struct herd_preconditioner {
     bool starting, collecting, refreshing; /* The conditions of its ops. */
     herd_view stack;                       /* [W; J], each padded. */
     herd_view w, j, w_bf16, spectrum;
-    herd_view gram, mixer, next, next_gram, mender;
+    herd_view gram, mixer, next, next_gram, correction;
 };
 
 typedef struct {
     char *base;
     size_t used;
-} carver;
+} allocator;
 
-static herd_view carve(carver *c, herd_type type, int rows, int cols) {
+static herd_view allocate(allocator *c, herd_type type, int rows, int cols) {
     int padded_rows = herd_round_up(rows, 8), stride = herd_round_up(cols, HERD_PAD);
-    herd_view view = {c->base + c->used,  rows,         cols, stride, type,
-                      padded_rows - rows, stride - cols};
+    herd_view view = {.v = c->base + c->used,
+                      .rows = rows,
+                      .cols = cols,
+                      .stride = stride,
+                      .type = type,
+                      .pad_rows = padded_rows - rows,
+                      .pad_cols = stride - cols};
     c->used += (size_t)padded_rows * stride * herd_type_size(type);
     return view;
 }
 
 static size_t lay_out(herd_preconditioner *pre, char *base) {
-    carver c = {base, 0};
+    allocator c = {base, 0};
     int rank = pre->settings.rank, half = herd_round_up(rank, 8);
-    pre->stack = carve(&c, HERD_F32, 2 * half, pre->dim);
+    pre->stack = allocate(&c, HERD_F32, 2 * half, pre->dim);
     pre->w = herd_rows(pre->stack, 0, rank);
     pre->j = herd_rows(pre->stack, half, rank);
     pre->w.pad_rows = pre->j.pad_rows = half - rank;
-    pre->spectrum = carve(&c, HERD_F32, HERD_SPECTRUM_ROWS, HERD_MAX(rank, HERD_TOTALS));
-    pre->gram = carve(&c, HERD_F32, 2 * half, 2 * half);
-    pre->mixer = carve(&c, HERD_F32, rank, 2 * half);
-    pre->next = carve(&c, HERD_F32, rank, pre->dim);
-    pre->next_gram = carve(&c, HERD_F32, rank, rank);
-    pre->mender = carve(&c, HERD_F32, rank, rank);
+    pre->spectrum = allocate(&c, HERD_F32, HERD_SPECTRUM_ROWS, HERD_MAX(rank, HERD_TOTALS));
+    pre->gram = allocate(&c, HERD_F32, 2 * half, 2 * half);
+    pre->mixer = allocate(&c, HERD_F32, rank, 2 * half);
+    pre->next = allocate(&c, HERD_F32, rank, pre->dim);
+    pre->next_gram = allocate(&c, HERD_F32, rank, rank);
+    pre->correction = allocate(&c, HERD_F32, rank, rank);
     if (herd_dev_type(pre->dev) == HERD_BF16)
-        pre->w_bf16 = carve(&c, HERD_BF16, rank, pre->dim);
+        pre->w_bf16 = allocate(&c, HERD_BF16, rank, pre->dim);
     return c.used;
 }
 
@@ -113,7 +118,7 @@ static void exact_product(herd_program *p, herd_view c, herd_view a, herd_view b
               .exact = true);
 }
 
-static void publish(herd_program *p, const herd_preconditioner *pre) {
+static void update_shadow(herd_program *p, const herd_preconditioner *pre) {
     if (pre->w_bf16.v)
         HERD_EMIT(p, gather, .y = pre->w_bf16, .x = herd_mix_of(pre->w));
 }
@@ -125,10 +130,10 @@ static void refresh(herd_program *p, const herd_preconditioner *pre) {
               .eta = pre->settings.eta);
     exact_product(p, pre->next, pre->mixer, pre->stack, false);
     exact_product(p, pre->next_gram, pre->next, pre->next, true);
-    HERD_EMIT(p, ng_reorthogonalize, .mixer = pre->mender, .w = pre->next, .gram = pre->next_gram,
-              .spectrum = pre->spectrum);
-    exact_product(p, pre->w, pre->mender, pre->next, false);
-    publish(p, pre);
+    HERD_EMIT(p, ng_reorthogonalize, .mixer = pre->correction, .w = pre->next,
+              .gram = pre->next_gram, .spectrum = pre->spectrum);
+    exact_product(p, pre->w, pre->correction, pre->next, false);
+    update_shadow(p, pre);
 }
 
 herd_view herd_precondition(herd_program *p, herd_preconditioner *pre, herd_view x,
@@ -142,10 +147,11 @@ herd_view herd_precondition(herd_program *p, herd_preconditioner *pre, herd_view
     herd_gemm_op project = {.c = h, .a = x, .b = w, .b_transposed = true, .scale = 1};
     herd_gemm_op shrink = {.c = shrunk, .a = h, .b = w, .add = x, .scale = -1};
     herd_gemm_op collect = {.c = pre->j, .a = h, .a_transposed = true, .b = x, .scale = 1};
-    herd_ng_scale_op rescale = {after, pre->spectrum, *factor, shrunk, h};
+    herd_ng_scale_op rescale = {
+        .factor = after, .spectrum = pre->spectrum, .before = *factor, .shrunk = shrunk, .h = h};
 
     p->when = &pre->starting;
-    publish(p, pre);
+    update_shadow(p, pre);
     for (int i = 0; i < (x.rows > w.rows ? FIRST_CALL_ITERATIONS : 1); i++) {
         herd_emit(p, HERD_OP_gemm, &project);
         if (i == 0) { /* For the sum of x's squares. */

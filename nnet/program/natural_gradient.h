@@ -1,11 +1,12 @@
 /* Online natural gradient (Povey, Zhang and Khudanpur, 2014): shrinks a minibatch's rows along the
- * directions in which recent rows have been largest. It lives wholly on the device. */
+ * directions in which recent rows have been largest. It lives wholly on the device.
+ *
+ * Make one for each matrix of rows, and call herd_precondition while writing each program. Then
+ * call herd_preconditioner_advance before each step, and herd_preconditioner_reset between jobs. */
 #ifndef HERD_PROGRAM_NATURAL_GRADIENT_H
 #define HERD_PROGRAM_NATURAL_GRADIENT_H
 
 #include "program/program.h"
-
-enum { HERD_MAX_RANK = 512 };
 
 typedef struct {
     int rank, period;

@@ -21,8 +21,10 @@ herd_program *herd_program_new(herd_ctx *cx, herd_dev *dev) {
 }
 
 void herd_emit(herd_program *p, herd_op_id id, const void *args) {
-    *HERD_PUSH(p->cx, p->ops) =
-        (herd_op){id, herd_memdup(p->cx, args, herd_op_table[id].size), p->when, p->owner};
+    *HERD_PUSH(p->cx, p->ops) = (herd_op){.id = id,
+                                          .args = herd_memdup(p->cx, args, herd_op_table[id].size),
+                                          .when = p->when,
+                                          .owner = p->owner};
 }
 
 static herd_view add_buffer(herd_program *p, herd_place place, herd_view view) {
@@ -33,18 +35,22 @@ static herd_view add_buffer(herd_program *p, herd_place place, herd_view view) {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     view.v = (void *)(STAND_IN + ((uintptr_t)p->buffers.n << BUFFER_BITS));
     size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-    *HERD_PUSH(p->cx, p->buffers) = (herd_buffer){view, place, size, .first_op = -1};
+    *HERD_PUSH(p->cx, p->buffers) =
+        (herd_buffer){.view = view, .place = place, .size = size, .first_op = -1};
     return view;
 }
 
 herd_view herd_buffer_new(herd_program *p, herd_place place, herd_type type, int rows, int cols) {
-    return add_buffer(p, place, (herd_view){NULL, rows, cols, cols, type, 0, 0});
+    return add_buffer(p, place,
+                      (herd_view){.rows = rows, .cols = cols, .stride = cols, .type = type});
 }
 
 herd_view herd_scratch_of(herd_program *p, herd_type type, int rows, int cols) {
     int stride = herd_round_up(cols, HERD_PAD);
-    return add_buffer(p, HERD_SCRATCH,
-                      (herd_view){NULL, rows, cols, stride, type, 0, stride - cols});
+    return add_buffer(
+        p, HERD_SCRATCH,
+        (herd_view){
+            .rows = rows, .cols = cols, .stride = stride, .type = type, .pad_cols = stride - cols});
 }
 
 herd_view herd_scratch(herd_program *p, int rows, int cols) {
@@ -126,13 +132,13 @@ static size_t place_box(herd_program *p, herd_place place) {
     return p->arena_size - start;
 }
 
-static int by_birth(const void *a, const void *b) {
+static int by_first_use(const void *a, const void *b) {
     const herd_buffer *x = *(herd_buffer *const *)a, *y = *(herd_buffer *const *)b;
     return x->first_op != y->first_op ? x->first_op - y->first_op : (x > y) - (x < y);
 }
 
-/* Padding stays zero only if it stays in the same place, so padded buffers share with their like.
- */
+/* Padding stays zero only if it stays in the same place, so a padded buffer shares memory only with
+ * one of the same width and type. */
 static bool can_follow(const herd_buffer *old, const herd_buffer *b) {
     herd_view x = old->view, y = b->view;
     bool alike =
@@ -142,7 +148,7 @@ static bool can_follow(const herd_buffer *old, const herd_buffer *b) {
 
 static void place_scratch(herd_program *p) {
     HERD_LIST(herd_buffer *) used = {0};
-    HERD_LIST(herd_buffer) host_caches = {0};
+    HERD_LIST(herd_buffer) blocks = {0};
     size_t apart = 0;
     HERD_EACH (b, p->buffers)
         if (b->place == HERD_SCRATCH && b->first_op >= 0) {
@@ -151,20 +157,19 @@ static void place_scratch(herd_program *p) {
         }
     bool share = !p->dev->concurrent || apart > HERD_MIN(ROOMY_ARENA, p->dev->room(p->dev) / 2);
     if (used.n)
-        qsort(used.v, used.n, sizeof(herd_buffer *), by_birth);
+        qsort(used.v, used.n, sizeof(herd_buffer *), by_first_use);
     HERD_EACH (each, used) {
-        herd_buffer *b = *each, *host_cache = NULL;
-        for (int i = 0; share && i < host_caches.n; i++)
-            if (can_follow(&host_caches.v[i], b) &&
-                (!host_cache || host_caches.v[i].size < host_cache->size))
-                host_cache = &host_caches.v[i];
-        if (host_cache && host_cache->size / 4 <= b->size) {
-            b->offset = host_cache->offset;
-            host_cache->last_op = b->last_op;
+        herd_buffer *b = *each, *block = NULL;
+        for (int i = 0; share && i < blocks.n; i++)
+            if (can_follow(&blocks.v[i], b) && (!block || blocks.v[i].size < block->size))
+                block = &blocks.v[i];
+        if (block && block->size / 4 <= b->size) {
+            b->offset = block->offset;
+            block->last_op = b->last_op;
         } else {
             b->offset = p->arena_size;
             p->arena_size += b->size;
-            *HERD_PUSH(p->cx, host_caches) = *b;
+            *HERD_PUSH(p->cx, blocks) = *b;
         }
         herd_view whole = b->view;
         whole.cols = whole.stride;
@@ -174,7 +179,7 @@ static void place_scratch(herd_program *p) {
     HERD_EACH (padding, p->padding)
         padding->pad_cols = 0;
     herd_release(used.v);
-    herd_release(host_caches.v);
+    herd_release(blocks.v);
 }
 
 void herd_program_finish(herd_program *p, bool fuse) {

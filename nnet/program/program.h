@@ -1,7 +1,9 @@
 /* A program is a list of ops over fixed buffers: one step for one shape of minibatch.
  *
  * While it is written its buffers have stand-in addresses, which only herd_program_host may follow.
- * program/executor.h moves them into the arena that all programs share, and runs the list. */
+ * program/executor.h moves them into the arena that all programs share, and runs the list.
+ *
+ * Call herd_program_new, make buffers and emit ops in any order, and call herd_program_finish. */
 #ifndef HERD_PROGRAM_PROGRAM_H
 #define HERD_PROGRAM_PROGRAM_H
 

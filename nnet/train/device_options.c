@@ -62,7 +62,7 @@ static void free_context(void *cx) {
 /* Unlike herd_gpu_open, leaves cx as it was if it fails, and puts the reason in *why. */
 static herd_dev *try_gpu(herd_ctx *cx, herd_precision precision, const char **why) {
     herd_ctx *own = herd_ctx_new(NULL);
-    herd_dev *dev = herd_gpu_open(own, precision);
+    herd_dev *dev = herd_gpu_open(own, HERD_ANY_CARD, precision);
     if (!dev) {
         *why = herd_strdup(cx, herd_error(own));
         herd_ctx_free(own);

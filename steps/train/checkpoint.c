@@ -76,7 +76,7 @@ static void show_progress(herd_checkpointer *s, int iteration) {
     s->last = herd_nnet_copy(herd_ctx_new(s->cx), s->am.net);
 }
 
-static void self_repair_mask(herd_checkpointer *s, herd_ctx *own, int iteration) {
+static void log_diagnostics(herd_checkpointer *s, herd_ctx *own, int iteration) {
     if (iteration < s->schedule->iterations.n && !herd_error(s->cx)) {
         show_progress(s, iteration);
         set_modes(s, true);
@@ -92,7 +92,7 @@ static void start(herd_ctx *own, void *arg) {
     herd_checkpointer *s = c->s;
     const herd_train_options *opt = s->schedule->options;
     herd_job_settings settings = herd_job_settings_at(s->cx, s->schedule, 0);
-    herd_dev *dev = herd_device_open(s->cx, settings.device_options);
+    herd_dev *dev = herd_dev_sibling(s->cx, s->spares[0]->dev);
     s->am = herd_am_load_any(s->cx, herd_model_path(own, opt, c->iteration));
     const char *before = herd_model_path(own, opt, c->iteration - 1);
     if (herd_exists(before))
@@ -110,7 +110,7 @@ static void start(herd_ctx *own, void *arg) {
         s->evaluator = herd_evaluator_new(s->cx, dev, s->am.net, s->objective, HERD_FOR_OUTPUTS);
         set_modes(s, false);
     }
-    self_repair_mask(s, own, c->iteration);
+    log_diagnostics(s, own, c->iteration);
 }
 
 static void save(herd_ctx *own, void *arg) {
@@ -128,7 +128,7 @@ static void save(herd_ctx *own, void *arg) {
     herd_msg_put_number(saved, "stage", c->iteration);
     if (!herd_error(s->cx))
         herd_member_send(s->member, saved);
-    self_repair_mask(s, own, c->iteration);
+    log_diagnostics(s, own, c->iteration);
 }
 
 static void score_file(herd_ctx *own, void *arg) {
@@ -143,7 +143,7 @@ static void score_file(herd_ctx *own, void *arg) {
     set_modes(s, true);
     herd_device_net_upload(device_net_of(s));
     score(s, c->name);
-    self_repair_mask(s, own, INT32_MAX);
+    log_diagnostics(s, own, INT32_MAX);
 }
 
 static void hand_over(chore c, void (*run)(herd_ctx *, void *)) {

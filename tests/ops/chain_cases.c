@@ -35,16 +35,16 @@ TWIN_CASE(chain) {
     herd_den_graph graph = herd_den_graph_new(t->cx, t->p->dev, &fst);
     herd_numerator_op numerator = numerator_of(t, y, sequences, twin_pick(t, 2));
     herd_denominator_op denominator = herd_emit_denominator(t->p, &graph, y, sequences, 0.1F, true);
-    herd_view verdict = twin_random(t, HERD_F64, 1, HERD_CHAIN_VERDICT, 0, 0);
-    HERD_EMIT(t->p, chain_check, verdict, numerator.totals, denominator.totals);
+    herd_view totals = twin_random(t, HERD_F64, 1, HERD_CHAIN_TOTALS, 0, 0);
+    HERD_EMIT(t->p, chain_check, totals, numerator.totals, denominator.totals);
     float *weights = HERD_NEW(t->cx, float, y.rows);
     for (int r = 0; r < y.rows; r++)
         weights[r] = (float)twin_pick(t, 3);
     HERD_EMIT(t->p, chain_derivative, twin_out(t, y.rows, y.cols), twin_out(t, y.rows, y.cols), y,
-              numerator.posteriors, verdict, twin_float(t, 0.5F),
+              numerator.posteriors, totals, twin_float(t, 0.5F),
               twin_values(t, HERD_F32, 1, y.rows, weights), denominator.trellis, 0.01F, 0.25F,
               0.02F, RNG_KEY);
     denominator = herd_emit_denominator(t->p, &graph, y, sequences, 0.1F, false);
-    HERD_EMIT(t->p, chain_check, twin_random(t, HERD_F64, 1, HERD_CHAIN_VERDICT, 0, 0),
+    HERD_EMIT(t->p, chain_check, twin_random(t, HERD_F64, 1, HERD_CHAIN_TOTALS, 0, 0),
               numerator.totals, denominator.totals);
 }

@@ -30,18 +30,18 @@ TWIN_CASE(gru) {
 TWIN_CASE(clip) {
     t->control.forced_draw = HERD_DRAW_TRUE;
     for (int by_norm = 0; t->cols && by_norm < 2; by_norm++) {
-        herd_view dx = OUT, notes = twin_random(t, HERD_F32, t->rows, HERD_NOTES, NAN, NAN);
+        herd_view dx = OUT, row_stats = twin_random(t, HERD_F32, t->rows, HERD_ROW_STATS, NAN, NAN);
         herd_mix x = MIX;
-        HERD_EMIT(t->p, clip, dx, notes, x, MIX, 0.5F, 0.25F, by_norm);
+        HERD_EMIT(t->p, clip, dx, row_stats, x, MIX, 0.5F, 0.25F, by_norm);
         HERD_EMIT(t->p, clip_repair, dx, twin_random(t, HERD_F64, 1, HERD_CLIP_STATS, 1, 2),
-                  twin_random(t, HERD_F32, 1, 2, 0, 0), notes, x, 0.25F, 0.01F, 0.1F, 0.5F, by_norm,
-                  RNG_KEY);
+                  twin_random(t, HERD_F32, 1, 2, 0, 0), row_stats, x, 0.25F, 0.01F, 0.1F, 0.5F,
+                  by_norm, RNG_KEY);
     }
     t->slack = 4;
 }
 
 /* Up to three sources for each place. */
-static herd_index_map random_routes(twin *t, int places, int sources) {
+static herd_index_map random_map(twin *t, int places, int sources) {
     herd_index_map index_map = {0};
     for (int to = 0; to < places; to++)
         for (int left = twin_pick(t, 4); sources && left > 0; left--)
@@ -51,8 +51,8 @@ static herd_index_map random_routes(twin *t, int places, int sources) {
 
 TWIN_CASE(merge_cols) {
     int run = t->cols % 4 ? 1 : 4, places = 11;
-    herd_view map = herd_index_map_table(t->p, random_routes(t, places, t->cols / run), places);
-    herd_view back = herd_index_map_table(t->p, random_routes(t, t->cols, places), t->cols);
+    herd_view map = herd_index_map_table(t->p, random_map(t, places, t->cols / run), places);
+    herd_view back = herd_index_map_table(t->p, random_map(t, t->cols, places), t->cols);
     for (herd_merger how = HERD_MERGE_SUM; how <= HERD_MERGE_MAX; how++) {
         HERD_EMIT(t->p, merge_cols, twin_out(t, t->rows, places * run), map, MIX, run, how);
         if (how != HERD_MERGE_SUM)
@@ -94,7 +94,7 @@ TWIN_CASE(pooling) {
     for (int powers = 1; t->rows && t->cols && powers <= 2; powers++) {
         int width = 1 + powers * t->cols, pooled = 2 + powers * t->cols;
         herd_mix x = herd_mix_of(IN);
-        x.terms[0].map = herd_index_map_table(t->p, random_routes(t, t->rows, t->rows), t->rows).v;
+        x.terms[0].map = herd_index_map_table(t->p, random_map(t, t->rows, t->rows), t->rows).v;
         HERD_EMIT(t->p, power_sums, twin_random(t, HERD_F32, t->rows, width, NAN, NAN), x);
         HERD_EMIT(t->p, power_sums_back, OUT, IN, twin_mix(t, t->rows, width));
         herd_pooled in = {twin_random(t, HERD_F32, t->rows, width, 1, 2), 2, t->cols, 0.1F};

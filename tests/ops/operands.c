@@ -82,7 +82,7 @@ herd_view twin_random(twin *t, herd_type type, int rows, int cols, float low, fl
             float value = low + (high - low) * (float)herd_random_uniform(&t->rng);
             put(view, r, c, t->coarse ? coarsened(value) : value);
         }
-    return upload(t, (twin_operand){whole, view});
+    return upload(t, (twin_operand){.whole = whole, .view = view});
 }
 
 herd_view twin_in(twin *t, int rows, int cols) {
@@ -95,7 +95,17 @@ herd_view twin_out(twin *t, int rows, int cols) {
 
 herd_view twin_values(twin *t, herd_type type, int rows, int cols, const void *values) {
     herd_view view = {(void *)values, rows, cols, cols, type, 0, 0};
-    return upload(t, (twin_operand){view, view});
+    return upload(t, (twin_operand){.whole = view, .view = view});
+}
+
+herd_view twin_expect(twin *t, int rows, int cols, const float *values) {
+    size_t count = (size_t)rows * cols;
+    float *nans = HERD_NEW(t->cx, float, count);
+    for (size_t i = 0; i < count; i++)
+        nans[i] = NAN;
+    herd_view view = twin_values(t, HERD_F32, rows, cols, nans);
+    t->operands.v[t->operands.n - 1].known = herd_memdup(t->cx, values, count * sizeof *values);
+    return view;
 }
 
 herd_view twin_float(twin *t, float value) {

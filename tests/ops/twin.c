@@ -28,7 +28,7 @@ enum { QUICK_SIZES = 5 };
 
 typedef struct {
     herd_dev *dev;
-    herd_executor *queue;
+    herd_executor *executor;
     bool fuse;
 } side;
 
@@ -42,18 +42,18 @@ static void run(const twin_case *c, twin *t, side on) {
     herd_program_finish(t->p, on.fuse);
     HERD_EACH (op, t->p->ops)
         covered[op->id] |= on.fuse;
-    herd_loaded *loaded = herd_executor_load(on.queue, t->p);
+    herd_loaded *loaded = herd_executor_load(on.executor, t->p);
     for (int step = 0; step < t->steps; step++) {
-        void *inbox = herd_executor_begin(on.queue, loaded);
+        void *inbox = herd_executor_begin(on.executor, loaded);
         if (!inbox)
             break;
         t->control.seed++;
         *(herd_control *)herd_program_host(t->p, inbox, t->p->control) = t->control;
         if (t->pre)
             herd_preconditioner_advance(t->pre, false);
-        herd_executor_submit(on.queue, loaded, ignore_results, NULL, step);
+        herd_executor_submit(on.executor, loaded, ignore_results, NULL, step);
     }
-    herd_executor_drain(on.queue);
+    herd_executor_drain(on.executor);
 }
 
 /* The largest difference, against the size of that element and of a typical one. */
@@ -86,7 +86,10 @@ static const char *disagreement(twin *reference, twin *subject) {
                            subject->fused);
     for (int k = 0; k < reference->operands.n; k++) {
         herd_view whole = reference->operands.v[k].whole;
-        const double *expected = twin_fetch(reference, whole);
+        double *expected = twin_fetch(reference, whole);
+        const float *known = reference->operands.v[k].known;
+        for (int i = 0; known && i < whole.rows * whole.cols; i++)
+            expected[i] = known[i];
         const double *found = twin_fetch(subject, subject->operands.v[k].whole);
         int at = 0;
         if (difference(expected, found, whole.rows * whole.cols, &at) >
@@ -131,7 +134,8 @@ static int failures_of(herd_ctx *cx, const twin_case *c, int size_count, side cp
 static int try_cases(bool gpu, herd_precision precision, int size_count, const char *word) {
     static const char *const precisions[] = {"", "FP32", "TF32", "BF16"};
     herd_ctx *cx = herd_ctx_new(NULL);
-    herd_dev *cpu = herd_cpu_open(cx), *dev = gpu && cpu ? herd_gpu_open(cx, precision) : cpu;
+    herd_dev *cpu = herd_cpu_open(cx),
+             *dev = gpu && cpu ? herd_gpu_open(cx, HERD_ANY_CARD, precision) : cpu;
     int failures = 0, tried = 0;
     if (dev) {
         side plain = {cpu, herd_executor_new(cx, cpu, HERD_RUN_IN_ORDER), false};
@@ -170,6 +174,10 @@ int main(int argc, char **argv) {
         failures += try_cases(gpu, HERD_PRECISION_TF32, size_count, word);
         failures += try_cases(gpu, HERD_PRECISION_BF16, size_count, word);
     }
+    if (!gpu)
+        puts(
+            "skipped: the comparison of each op with its CUDA twin, which `make test-gpu` runs. On "
+            "the CPU only known values, fusion and the order of ops are checked");
     for (int id = 0; gpu && !failures && !*word && id < HERD_OP_COUNT; id++)
         if (!covered[id])
             failures += printf("FAILED: no case has the op %s\n", herd_op_table[id].name) > 0;

@@ -1,6 +1,9 @@
 /* Holds ops against their twins. A case writes a small program, which is run as it stands on the
  * CPU, and again fused, on the CPU or a GPU. Every operand must then agree, and so must the memory
- * around it. Each case meets many sizes, layouts and precisions. */
+ * around it. Each case meets many sizes, layouts and precisions.
+ *
+ * On the CPU an op is its own twin, so there such a case checks only fusion and the order of ops. A
+ * case that uses twin_expect holds both sides to known values as well. */
 #ifndef HERD_TESTS_OPS_TWIN_H
 #define HERD_TESTS_OPS_TWIN_H
 
@@ -17,6 +20,7 @@ typedef enum {
 
 typedef struct {
     herd_view whole, view;
+    const float *known; /* The view's values after the last step, or NULL. */
 } twin_operand;
 
 typedef struct {
@@ -50,6 +54,8 @@ herd_view twin_random(twin *t, herd_type type, int rows, int cols, float low, fl
 /* Activations from -2 to 2, and room for a result, which is full of NaNs. */
 herd_view twin_in(twin *t, int rows, int cols);
 herd_view twin_out(twin *t, int rows, int cols);
+/* Room for a result that must come to hold these values. */
+herd_view twin_expect(twin *t, int rows, int cols, const float *values);
 herd_mix twin_mix(twin *t, int rows, int cols);
 /* A matrix without gaps that holds these 4-byte values. */
 herd_view twin_values(twin *t, herd_type type, int rows, int cols, const void *values);

@@ -3,7 +3,7 @@
 
 enum { COMPONENTS = 37 };
 
-TWIN_CASE(measure) {
+TWIN_CASE(l2_and_norm) {
     herd_view settings = twin_random(t, HERD_F32, 1, HERD_SETTINGS, 0.1F, 1);
     herd_view params = twin_random(t, HERD_F32, t->rows, t->cols, -1, 1);
     for (int l2 = 0; l2 < 2; l2++)
@@ -12,7 +12,7 @@ TWIN_CASE(measure) {
                   settings, t->p->control);
 }
 
-TWIN_CASE(limit) {
+TWIN_CASE(max_change) {
     HERD_EMIT(t->p, max_change, twin_random(t, HERD_F32, 1, t->rows + 1, NAN, NAN),
               twin_random(t, HERD_F32, 1, t->rows + 2, NAN, NAN),
               twin_random(t, HERD_F32, 1, t->rows, 0, t->cols == 7 ? INFINITY : 9),
@@ -32,7 +32,7 @@ TWIN_CASE(apply) {
               t->p->control);
 }
 
-/* Eigenvectors have no sign, so natural_solve is judged by what the preconditioner does to rows.
+/* Eigenvectors have no sign, so ng_solve is checked by what the preconditioner does to rows.
  * These change with each step, and a few directions dominate them. */
 static void precondition(twin *t, int rows, int cols, int rank, float size) {
     herd_precondition_settings settings = {rank, 2, .alpha = 4, .history = 200};
@@ -67,7 +67,7 @@ TWIN_CASE(natural_gradient_at_extremes) {
 }
 
 /* The rows are far from orthogonal, and in one layout the last is zero. */
-TWIN_CASE(natural_mend) {
+TWIN_CASE(ng_reorthogonalize) {
     int rank = HERD_MIN(HERD_MIN(t->rows, t->cols / 2), 100);
     if (rank == 0)
         return;

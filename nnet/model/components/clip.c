@@ -5,7 +5,7 @@ typedef struct {
     herd_component base;
     float threshold;
     bool by_norm;
-    /* Repair pulls the input towards the target once a larger share of rows has been clipped. */
+    /* Repair excesss the input towards the target once a larger share of rows has been clipped. */
     float repair_proportion, repair_target, repair_scale;
     double clipped, count, repairs, passes;
 } self;
@@ -66,14 +66,15 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
 
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
     const self *s = (const self *)io->device_component->c;
-    herd_view notes = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, io->dx.rows, HERD_NOTES);
-    HERD_EMIT(p, clip, .dx = io->dx, .notes = notes, .x = io->x, .dy = io->dy,
+    herd_view row_stats = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, io->dx.rows, HERD_ROW_STATS);
+    HERD_EMIT(p, clip, .dx = io->dx, .row_stats = row_stats, .x = io->x, .dy = io->dy,
               .threshold = s->threshold, .target = s->repair_target, .by_norm = s->by_norm);
     /* Each step of a recurrence has its own toss. */
     herd_rng_key rng_key = {io->rng_key.control, herd_hash(io->rng_key.salt) + io->first};
     if (s->threshold > 0 && !io->device_component->plain)
-        HERD_EMIT(p, clip_repair, .dx = io->dx, .stats = *(const herd_view *)state, .notes = notes,
-                  .verdict = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, 1, 2), .x = io->x,
+        HERD_EMIT(p, clip_repair, .dx = io->dx, .stats = *(const herd_view *)state,
+                  .row_stats = row_stats,
+                  .factors = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, 1, 2), .x = io->x,
                   .target = s->repair_target, .proportion = s->repair_proportion,
                   .scale = s->repair_scale, .chance = REPAIR_CHANCE, .by_norm = s->by_norm,
                   .rng_key = rng_key);

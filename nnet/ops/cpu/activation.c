@@ -1,3 +1,4 @@
+/* CPU ops: element-wise nonlinearities, their statistics and self-repair, and dropout. */
 #include "ops/cpu/cpu.h"
 
 /* Repeats a statement with `f` as a constant, so that its loop has no branch. */

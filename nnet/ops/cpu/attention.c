@@ -1,3 +1,4 @@
+/* CPU ops: softmax, and the products of attention. */
 #include "ops/cpu/cpu.h"
 
 HERD_VECTORISED void herd_cpu_softmax(const herd_cpu *cpu, const herd_softmax_op *op) {

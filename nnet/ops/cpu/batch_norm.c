@@ -1,3 +1,4 @@
+/* CPU ops: BatchNorm's moments and its backward pass. */
 #include "ops/cpu/cpu.h"
 
 /* sums = [the column sums of a, those of a * b]. */

@@ -1,3 +1,4 @@
+/* CPU ops: merging and transposing columns. */
 #include "ops/cpu/cpu.h"
 
 HERD_INLINE void merge_row(const herd_merge_cols_op *op, herd_merger how, int run, float *y,

@@ -1,3 +1,4 @@
+/* The CPU as a herd_dev: its memory, and the dispatch of ops. */
 #include "ops/cpu/cpu.h"
 
 #include <stdlib.h>
@@ -99,6 +100,7 @@ herd_dev *herd_cpu_open(herd_ctx *cx) {
     cpu->blas = herd_blas_load(cx);
     cpu->dev = (herd_dev){.cx = cx,
                           .name = "CPU",
+                          .card = HERD_NO_CARD,
                           .precision = HERD_PRECISION_FP32,
                           .alloc = alloc,
                           .release = release,

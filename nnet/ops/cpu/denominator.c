@@ -33,7 +33,7 @@ HERD_INLINE void gather(int lanes, const frame *f, const herd_den_arc *arc, cons
 }
 
 HERD_INLINE void visit_forward(int lanes, frame *f, herd_den_visit visit) {
-    const herd_den_arc *arcs = f->graph->index_map[HERD_FORWARD].arcs;
+    const herd_den_arc *arcs = f->graph->passes[HERD_FORWARD].arcs;
     float alpha[HERD_MOST_LANES] = {0}, spare[HERD_MOST_LANES];
     for (int b = visit.first_bundle, arc = visit.first_arc; b < visit.end_bundle; b++) {
         herd_den_bundle bundle = f->graph->bundles[b];
@@ -54,7 +54,7 @@ HERD_INLINE void visit_forward(int lanes, frame *f, herd_den_visit visit) {
 }
 
 HERD_INLINE void visit_backward(int lanes, frame *f, herd_den_visit visit) {
-    const herd_den_arc *arcs = f->graph->index_map[HERD_BACKWARD].arcs;
+    const herd_den_arc *arcs = f->graph->passes[HERD_BACKWARD].arcs;
     float *beta = f->kept + (ptrdiff_t)visit.state * lanes;
     gather(lanes, f, arcs + visit.first_arc, arcs + visit.end_arc, f->carried ? f->leak : 1, beta);
     for (int b = visit.first_bundle; b < visit.end_bundle; b++) {
@@ -69,7 +69,7 @@ HERD_INLINE void visit_backward(int lanes, frame *f, herd_den_visit visit) {
 }
 
 HERD_INLINE void visit_all(int lanes, frame *f, int direction) {
-    const herd_den_visit *visits = f->graph->index_map[direction].visits;
+    const herd_den_visit *visits = f->graph->passes[direction].visits;
     for (int i = 0; i < f->graph->states; i++)
         if (direction == HERD_FORWARD)
             visit_forward(lanes, f, visits[i]);
@@ -84,8 +84,8 @@ static float *new_lanes(const herd_cpu *cpu, size_t count) {
 }
 
 /* Returns the lanes of s or r for each frame. */
-HERD_VECTORISED static float *parallel_reader(const herd_cpu *cpu, const herd_denominator_op *op,
-                                              int tile, int direction) {
+HERD_VECTORISED static float *sweep(const herd_cpu *cpu, const herd_denominator_op *op, int tile,
+                                    int direction) {
     const herd_den_trellis *trellis = &op->trellis;
     int lanes = herd_den_lanes(trellis->sequences), frames = trellis->frames;
     bool forward = direction == HERD_FORWARD;
@@ -109,7 +109,7 @@ HERD_VECTORISED static float *parallel_reader(const herd_cpu *cpu, const herd_de
     return sums;
 }
 
-HERD_VECTORISED static void emit(const herd_denominator_op *op, int tile, int t) {
+HERD_VECTORISED static void exponentiate(const herd_denominator_op *op, int tile, int t) {
     int sequences = op->trellis.sequences, lanes = herd_den_lanes(sequences);
     int used = HERD_MIN(lanes, sequences - tile * lanes), pdfs = op->trellis.graph.pdfs;
     const float *y = herd_floats(op->y, t * sequences + tile * lanes);
@@ -125,16 +125,17 @@ void herd_cpu_denominator(const herd_cpu *cpu, const herd_denominator_op *op) {
     int sequences = op->trellis.sequences, lanes = herd_den_lanes(sequences);
     for (int tile = 0; tile < herd_den_tiles(sequences); tile++) {
         for (int t = 0; t < op->trellis.frames; t++)
-            emit(op, tile, t);
-        const float *s = parallel_reader(cpu, op, tile, HERD_FORWARD);
-        const float *r = op->trellis.betas.v ? parallel_reader(cpu, op, tile, HERD_BACKWARD) : s;
+            exponentiate(op, tile, t);
+        const float *s = sweep(cpu, op, tile, HERD_FORWARD);
+        const float *r = op->trellis.betas.v ? sweep(cpu, op, tile, HERD_BACKWARD) : s;
         for (int n = 0; n < HERD_MIN(lanes, sequences - tile * lanes); n++)
-            herd_den_conclude(op, tile * lanes + n, s + n, r + n, lanes);
+            herd_den_finish(op, tile * lanes + n, s + n, r + n, lanes);
     }
 }
 
 /* The lanes of each pdf's posterior in one row of the trellis, before their norms. */
-HERD_INLINE void occupy(int lanes, const herd_den_trellis *trellis, int row, float *products) {
+HERD_INLINE void sum_occupancies(int lanes, const herd_den_trellis *trellis, int row,
+                                 float *products) {
     const herd_den_graph *graph = &trellis->graph;
     const float *arrivals = herd_floats(trellis->arrivals, row);
     const float *betas = herd_floats(trellis->betas, row);
@@ -173,7 +174,7 @@ HERD_VECTORISED void herd_cpu_chain_derivative(const herd_cpu *cpu,
     float *products = new_lanes(cpu, (size_t)op->y.cols * lanes);
     for (int row = 0; row < op->trellis.betas.rows; row++) {
         int first = row / frames * lanes;
-        FOR_WIDTH(lanes, occupy, &op->trellis, row, products);
+        FOR_WIDTH(lanes, sum_occupancies, &op->trellis, row, products);
         for (int n = 0; n < HERD_MIN(lanes, sequences - first); n++)
             differentiate(op, row % frames * sequences + first + n, products + n, lanes);
     }

@@ -1,3 +1,4 @@
+/* CPU ops: the GRU cell. */
 #include "ops/cpu/cpu.h"
 
 static const float *diagonal_of(const herd_cpu *cpu, herd_view diagonal, int cells) {

@@ -1,3 +1,4 @@
+/* CPU ops: sums, copies and products. */
 #include "ops/cpu/cpu.h"
 
 /* Puts add + bias in c, and returns BLAS's beta. */

@@ -1,3 +1,4 @@
+/* CPU ops: natural gradient's rescaling, eigenproblem and reorthogonalisation. */
 #include "ops/cpu/cpu.h"
 
 HERD_VECTORISED void herd_cpu_ng_scale(const herd_cpu *cpu, const herd_ng_scale_op *op) {
@@ -35,7 +36,7 @@ void herd_cpu_ng_solve(const herd_cpu *cpu, const herd_ng_solve_op *op) {
             herd_natural_mix(op, i, j, z[(rank - 1 - i) * rank + j] / singular[i], of_w, of_j);
 }
 
-/* Replaces o's lower triangle by the inverse of its Cholesky factor, if that is sound. */
+/* Replaces o's lower triangle by the inverse of its Cholesky factor, if o is well conditioned. */
 static bool invert_factor(double *o, int n) {
     for (int i = 0; i < n; i++)
         for (int j = 0; j <= i; j++) {
@@ -64,7 +65,7 @@ HERD_VECTORISED static void orthogonalise(herd_view w, int i, const float *e) {
     for (int attempt = 0; attempt < HERD_REORTHOGONALIZE_ATTEMPTS; attempt++) {
         if (!herd_has_direction(after))
             for (int c = 0; c < w.cols; c++)
-                row[c] = herd_spare_direction(attempt, i, c);
+                row[c] = herd_random_direction(attempt, i, c);
         float before = herd_dot(row, row, w.cols);
         for (int j = 0; j < i; j++) {
             const float *above = herd_floats(w, j);
@@ -73,7 +74,7 @@ HERD_VECTORISED static void orthogonalise(herd_view w, int i, const float *e) {
                 row[c] -= share * above[c];
         }
         after = herd_dot(row, row, w.cols);
-        if (after > HERD_SOUND_REMAINDER * before)
+        if (after > HERD_LEAST_REMAINDER * before)
             break;
     }
     float scale = sqrtf(e[i] / after);

@@ -1,3 +1,4 @@
+/* CPU ops: Normalize and LogSoftmax. */
 #include "ops/cpu/cpu.h"
 
 HERD_VECTORISED void herd_cpu_normalize(const herd_cpu *cpu, const herd_normalize_op *op) {

@@ -1,3 +1,4 @@
+/* CPU ops: the chain numerator. */
 #include "ops/cpu/cpu.h"
 
 static void advance(const herd_numerator_op *op, bool backward, int number) {

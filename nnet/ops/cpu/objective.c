@@ -1,3 +1,4 @@
+/* CPU ops: frame-level objectives, and expanding sparse targets. */
 #include "ops/cpu/cpu.h"
 
 HERD_INLINE int first_largest(const float *x, int count) {

@@ -1,3 +1,4 @@
+/* CPU ops: means and deviations over time. */
 #include "ops/cpu/cpu.h"
 
 HERD_VECTORISED void herd_cpu_power_sums(const herd_cpu *cpu, const herd_power_sums_op *op) {

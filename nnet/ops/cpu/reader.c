@@ -1,3 +1,4 @@
+/* Reading the rows of a mix, in place where one term holds them. */
 #include "ops/cpu/cpu.h"
 
 herd_reader herd_reader_of(const herd_cpu *cpu, const herd_mix *mix) {

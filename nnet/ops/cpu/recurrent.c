@@ -1,3 +1,4 @@
+/* CPU ops: the LSTM cell, and the truncation of its derivatives. */
 #include "ops/cpu/cpu.h"
 
 /* One frame of a cell's inputs, with a pointer for each block of columns. */

@@ -1,3 +1,4 @@
+/* CPU ops: l2, max-change, the update and the orthonormal constraint. */
 #include "ops/cpu/cpu.h"
 
 HERD_VECTORISED void herd_cpu_l2_and_norm(const herd_cpu *cpu, const herd_l2_and_norm_op *op) {

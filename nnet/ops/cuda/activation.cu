@@ -1,3 +1,4 @@
+/* CUDA ops: element-wise nonlinearities, their statistics and self-repair, and dropout. */
 #include "ops/cuda/reduce.cuh"
 
 void herd_cuda_activate(herd_gpu *gpu, const herd_activate_op *args) {

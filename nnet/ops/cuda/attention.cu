@@ -1,3 +1,4 @@
+/* CUDA ops: softmax, and the products of attention. */
 #include "ops/cuda/reduce.cuh"
 
 void herd_cuda_softmax(herd_gpu *gpu, const herd_softmax_op *args) {

@@ -1,3 +1,4 @@
+/* CUDA ops: BatchNorm's moments and its backward pass. */
 #include "ops/cuda/reduce.cuh"
 
 void herd_cuda_batch_moments(herd_gpu *gpu, const herd_batch_moments_op *args) {

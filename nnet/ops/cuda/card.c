@@ -7,11 +7,11 @@
 typedef struct {
     int number;
     unsigned long long free;
-} card;
+} candidate;
 
 /* Asks the driver's management library, since asking CUDA would start a context on every card. Its
  * header is not part of every toolkit. Without the library the cards keep their order. */
-static void find_free_memory(card *cards, int count) {
+static void find_free_memory(candidate *cards, int count) {
     typedef struct {
         unsigned long long total, free, used;
     } memory_info;
@@ -23,7 +23,7 @@ static void find_free_memory(card *cards, int count) {
     int (*measure)(void *, memory_info *) = dlsym(nvml, "nvmlDeviceGetMemoryInfo");
     if (!start || !stop || !find || !measure || start() != 0)
         return;
-    for (card *c = cards; c < cards + count; c++) {
+    for (candidate *c = cards; c < cards + count; c++) {
         char bus[32];
         void *handle;
         memory_info memory;
@@ -35,21 +35,29 @@ static void find_free_memory(card *cards, int count) {
 }
 
 static int by_free_memory(const void *a, const void *b) {
-    const card *x = a, *y = b;
+    const candidate *x = a, *y = b;
     return x->free != y->free ? (x->free < y->free) - (x->free > y->free) : x->number - y->number;
 }
 
 static void describe(herd_gpu *gpu) {
     struct cudaDeviceProp properties;
-    if (!herd_cuda_check(gpu, cudaGetDeviceProperties(&properties, gpu->card), "asking its name"))
+    if (!herd_cuda_check(gpu, cudaGetDeviceProperties(&properties, gpu->dev.card),
+                         "asking its name"))
         return;
     gpu->dev.name = herd_strdup(gpu->cx, properties.name);
     gpu->capability = 10 * properties.major + properties.minor;
-    gpu->early_launch = properties.major >= 9;
     gpu->processors = properties.multiProcessorCount;
+    cudaError_t status = herd_cuda_kernel_arch(&gpu->kernel_arch);
+    cudaGetLastError();
+    if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction)
+        herd_fail(gpu->dev.cx,
+                  "no usable GPU: Herd was built without code for the %s; run make again with %d "
+                  "in CUDA_ARCH, or without CUDA_ARCH",
+                  gpu->dev.name, gpu->capability);
+    herd_cuda_check(gpu, status, "loading Herd's kernels");
 }
 
-void herd_cuda_take_card(herd_gpu *gpu) {
+void herd_cuda_take_card(herd_gpu *gpu, int card) {
     int count = 0;
     cudaError_t status = cudaGetDeviceCount(&count);
     if (status != cudaSuccess || count == 0) {
@@ -59,16 +67,22 @@ void herd_cuda_take_card(herd_gpu *gpu) {
                       : cudaGetErrorString(status ? status : cudaErrorNoDevice));
         return;
     }
-    card *cards = HERD_NEW(gpu->cx, card, count);
+    if (card != HERD_ANY_CARD && (card < 0 || card >= count)) {
+        herd_fail(gpu->dev.cx, "no usable GPU: there is no card %d among the %d visible", card,
+                  count);
+        return;
+    }
+    count = card == HERD_ANY_CARD ? count : 1;
+    candidate *cards = HERD_NEW(gpu->cx, candidate, count);
     for (int i = 0; i < count; i++)
-        cards[i].number = i;
+        cards[i].number = card == HERD_ANY_CARD ? i : card;
     if (count > 1)
         find_free_memory(cards, count);
     qsort(cards, count, sizeof *cards, by_free_memory);
     /* A card refuses if it is full, or in exclusive mode and taken. */
     for (int i = 0; i < count; i++) {
-        gpu->card = cards[i].number;
-        status = cudaSetDevice(gpu->card);
+        gpu->dev.card = cards[i].number;
+        status = cudaSetDevice(gpu->dev.card);
         cudaGetLastError();
         if (status == cudaSuccess) {
             describe(gpu);

@@ -1,3 +1,4 @@
+/* CUDA ops: merging and transposing columns. */
 #include "ops/cuda/launch.cuh"
 
 /* Of the columns from c on, those that lie in c's run. */

@@ -15,7 +15,8 @@ enum {
     STRIP = 128, /* The pdfs that a block turns from rows into lanes, or back. */
 };
 
-/* A thread's four lanes of each item of a tiled row. In a narrow tile spare threads repeat others.
+/* A thread's four lanes of each item of a tiled row. In a narrow tile, threads beyond its lanes
+ * repeat the work of others.
  */
 struct lanes_of {
     herd_quad *quads;
@@ -46,43 +47,43 @@ static HERD_DEVICE herd_quad sum_of_block(herd_quad q) {
     return sum_of_slots(q);
 }
 
-/* The workspace of a parallel reader: one direction of one tile. */
-struct parallel_readers {
+/* The workspace of a sweep: one direction of one tile. */
+struct sweeps {
     float *carried;  /* Two frames of alphas or onwards. */
     float *partials; /* Two frames of each block's share of s or r. */
     float *sums;     /* Each frame's s or r. */
     size_t carried_size;
     int blocks, lanes, frames;
 
-    HERD_DEVICE lanes_of carried_at(int parallel_reader, int turn) const {
-        return {carried + (2 * parallel_reader + turn % 2) * carried_size, lanes};
+    HERD_DEVICE lanes_of carried_at(int sweep, int step) const {
+        return {carried + (2 * sweep + step % 2) * carried_size, lanes};
     }
-    HERD_DEVICE lanes_of partials_at(int parallel_reader, int turn) const {
-        return {partials + (size_t)(2 * parallel_reader + turn % 2) * blocks * lanes, lanes};
+    HERD_DEVICE lanes_of partials_at(int sweep, int step) const {
+        return {partials + (size_t)(2 * sweep + step % 2) * blocks * lanes, lanes};
     }
-    HERD_DEVICE float *sums_of(int parallel_reader) const {
-        return sums + (size_t)parallel_reader * frames * lanes;
+    HERD_DEVICE float *sums_of(int sweep) const {
+        return sums + (size_t)sweep * frames * lanes;
     }
-    HERD_DEVICE int frame_of(int parallel_reader, int turn) const {
-        return parallel_reader % HERD_DIRECTIONS == HERD_FORWARD ? turn : frames - 1 - turn;
+    HERD_DEVICE int frame_of(int sweep, int step) const {
+        return sweep % HERD_DIRECTIONS == HERD_FORWARD ? step : frames - 1 - step;
     }
     HERD_DEVICE bool owns_lanes() const {
         return threadIdx.x % SLOT < lanes / 4;
     }
 
-    /* The s or r of a turn that has ended. The first block keeps it. */
-    HERD_DEVICE herd_quad total(int parallel_reader, int turn) const {
+    /* The s or r of a step that has ended. The first block keeps it. */
+    HERD_DEVICE herd_quad total(int sweep, int step) const {
         herd_quad sum = {};
         for (int block = threadIdx.x / SLOT; block < blocks; block += THREADS / SLOT)
-            sum = sum + partials_at(parallel_reader, turn)[block];
+            sum = sum + partials_at(sweep, step)[block];
         sum = sum_of_block(sum);
         if (blockIdx.x == 0 && threadIdx.x < lanes / 4)
-            lanes_of(sums_of(parallel_reader), lanes)[frame_of(parallel_reader, turn)] = sum;
+            lanes_of(sums_of(sweep), lanes)[frame_of(sweep, step)] = sum;
         return sum;
     }
 };
 
-/* A thread's part in one frame of a parallel reader. */
+/* A thread's part in one frame of a sweep. */
 struct frame {
     const herd_den_arc *arcs;
     const herd_den_bundle *bundles;
@@ -143,7 +144,7 @@ struct frame {
         }
     }
 
-    template <int SHARED_BY> HERD_DEVICE void pay(int direction, herd_den_visit visit) {
+    template <int SHARED_BY> HERD_DEVICE void update(int direction, herd_den_visit visit) {
         if (direction == HERD_FORWARD)
             forward<SHARED_BY>(visit);
         else
@@ -153,25 +154,24 @@ struct frame {
 
 /* A warp's task is one heavy visit, or a light one for each slot. */
 static __host__ __device__ int tasks_of(const herd_den_graph &graph, int direction) {
-    int heavy = graph.index_map[direction].heavy;
+    int heavy = graph.passes[direction].heavy;
     return heavy + (graph.states - heavy + WAYS - 1) / WAYS;
 }
 
-static HERD_DEVICE void take_turn(const herd_denominator_op &op, const parallel_readers &work,
-                                  int turn) {
+static HERD_DEVICE void run_frame(const herd_denominator_op &op, const sweeps &work, int step) {
     const herd_den_graph &graph = op.trellis.graph;
-    int direction = blockIdx.y, parallel_reader = blockIdx.z * HERD_DIRECTIONS + direction;
-    int row = blockIdx.z * work.frames + work.frame_of(parallel_reader, turn);
-    const herd_den_route &route = graph.index_map[direction];
+    int direction = blockIdx.y, sweep = blockIdx.z * HERD_DIRECTIONS + direction;
+    int row = blockIdx.z * work.frames + work.frame_of(sweep, step);
+    const herd_den_pass &pass = graph.passes[direction];
     const herd_view &kept = direction == HERD_FORWARD ? op.trellis.arrivals : op.trellis.betas;
-    herd_quad before = turn ? work.total(parallel_reader, turn - 1) : HERD_QUAD(i, 1.0F);
-    frame f = {route.arcs,
+    herd_quad before = step ? work.total(sweep, step - 1) : HERD_QUAD(i, 1.0F);
+    frame f = {pass.arcs,
                graph.bundles,
                {herd_floats(op.emissions, row), work.lanes},
-               work.carried_at(parallel_reader, turn + 1),
-               work.carried_at(parallel_reader, turn),
+               work.carried_at(sweep, step + 1),
+               work.carried_at(sweep, step),
                {herd_floats(kept, row), work.lanes},
-               turn == 0,
+               step == 0,
                kept.v != NULL,
                work.owns_lanes(),
                op.leak,
@@ -180,15 +180,15 @@ static HERD_DEVICE void take_turn(const herd_denominator_op &op, const parallel_
     int tasks = tasks_of(graph, direction);
     for (int task = blockIdx.x * WARPS + threadIdx.x / HERD_WARP; task < tasks;
          task += gridDim.x * WARPS) {
-        int light = route.heavy + (task - route.heavy) * WAYS + threadIdx.x / SLOT % WAYS;
-        if (task < route.heavy)
-            f.pay<WAYS>(direction, route.visits[task]);
+        int light = pass.heavy + (task - pass.heavy) * WAYS + threadIdx.x / SLOT % WAYS;
+        if (task < pass.heavy)
+            f.update<WAYS>(direction, pass.visits[task]);
         else if (light < graph.states)
-            f.pay<1>(direction, route.visits[light]);
+            f.update<1>(direction, pass.visits[light]);
     }
     herd_quad sums = sum_of_block(f.sums);
     if (threadIdx.x < work.lanes / 4)
-        work.partials_at(parallel_reader, turn)[blockIdx.x] = sums;
+        work.partials_at(sweep, step)[blockIdx.x] = sums;
 }
 
 /* Some pdfs of the sequences of one row of a tiled matrix. */
@@ -215,7 +215,7 @@ struct strip {
     for (int c = threadIdx.x / SLOT, n = threadIdx.x % SLOT * 4; c < STRIP && n < (lanes); \
          c += HERD_BLOCK / SLOT)
 
-static HERD_DEVICE void emit(const herd_denominator_op &op) {
+static HERD_DEVICE void exponentiate(const herd_denominator_op &op) {
     strip s(op.trellis);
     EACH_LANE_QUAD(n, c, s.lanes) {
         herd_quad y = n < s.rows ? herd_load(op.y, s.first_row + n, s.first_pdf + c) : herd_quad{};
@@ -241,33 +241,33 @@ void herd_cuda_denominator(herd_gpu *gpu, const herd_denominator_op *args) {
         return (float *)herd_cuda_workspace(gpu, count * each * sizeof(float));
     };
     size_t carried = (size_t)HERD_MAX(graph.states, graph.bundle_count) * lanes;
-    parallel_readers work = {floats(2 * carried),
-                             floats(2 * blocks * lanes),
-                             floats((size_t)trellis.frames * lanes),
-                             carried,
-                             blocks,
-                             lanes,
-                             trellis.frames};
+    sweeps work = {floats(2 * carried),
+                   floats(2 * blocks * lanes),
+                   floats((size_t)trellis.frames * lanes),
+                   carried,
+                   blocks,
+                   lanes,
+                   trellis.frames};
 
     herd_launch(gpu, dim3(args->emissions.rows, herd_blocks(graph.pdfs, STRIP)), HERD_BLOCK,
-                [op = *args] __device__() { emit(op); });
-    for (int turn = 0; turn < trellis.frames; turn++)
+                [op = *args] __device__() { exponentiate(op); });
+    for (int step = 0; step < trellis.frames; step++)
         herd_launch<THREADS>(gpu, dim3(blocks, directions, tiles), THREADS,
-                             [op = *args, work, turn] __device__() { take_turn(op, work, turn); });
+                             [op = *args, work, step] __device__() { run_frame(op, work, step); });
     herd_launch<THREADS>(gpu, dim3(1, tiles), THREADS, [op = *args, work, directions] __device__() {
-        int parallel_reader = blockIdx.y * HERD_DIRECTIONS, n = threadIdx.x;
+        int sweep = blockIdx.y * HERD_DIRECTIONS, n = threadIdx.x;
         int sequence = blockIdx.y * work.lanes + n;
         for (int direction = 0; direction < directions; direction++)
-            work.total(parallel_reader + direction, work.frames - 1);
+            work.total(sweep + direction, work.frames - 1);
         __syncthreads();
         if (n < work.lanes && sequence < op.trellis.sequences)
-            herd_den_conclude(&op, sequence, work.sums_of(parallel_reader + HERD_FORWARD) + n,
-                              work.sums_of(parallel_reader + HERD_BACKWARD) + n, work.lanes);
+            herd_den_finish(&op, sequence, work.sums_of(sweep + HERD_FORWARD) + n,
+                            work.sums_of(sweep + HERD_BACKWARD) + n, work.lanes);
     });
 }
 
 /* Leaves the denominator's posteriors in the strip, before their norms. */
-static HERD_DEVICE void occupy(const herd_den_trellis &trellis, const strip &s) {
+static HERD_DEVICE void sum_occupancies(const herd_den_trellis &trellis, const strip &s) {
     const herd_den_graph &graph = trellis.graph;
     lanes_of arrivals(herd_floats(trellis.arrivals, s.row), s.lanes);
     lanes_of betas(herd_floats(trellis.betas, s.row), s.lanes);
@@ -286,7 +286,7 @@ void herd_cuda_chain_derivative(herd_gpu *gpu, const herd_chain_derivative_op *a
     dim3 grid(args->trellis.betas.rows, herd_blocks(args->y.cols, STRIP));
     herd_launch(gpu, grid, HERD_BLOCK, [op = *args] __device__() {
         strip s(op.trellis);
-        occupy(op.trellis, s);
+        sum_occupancies(op.trellis, s);
         EACH_LANE_QUAD(n, c, s.rows) {
             int row = s.first_row + n, pdf = s.first_pdf + c;
             herd_quad y = herd_load(op.y, row, pdf), own = herd_load(op.posteriors, row, pdf);

@@ -1,3 +1,6 @@
+/* A GPU as a herd_dev: its memory, streams and transfers, and the dispatch of ops. */
+#include <nvtx3/nvToolsExt.h>
+
 #include "ops/cuda/gpu.h"
 
 enum { AMPERE = 80 }; /* The first cards with TF32 and BF16. */
@@ -9,7 +12,7 @@ bool herd_cuda_check(herd_gpu *gpu, cudaError_t status, const char *doing) {
 }
 
 bool herd_cuda_enter(herd_gpu *gpu) {
-    return herd_cuda_check(gpu, cudaSetDevice(gpu->card), "choosing the card");
+    return herd_cuda_check(gpu, cudaSetDevice(gpu->dev.card), "choosing the card");
 }
 
 static size_t room(herd_dev *dev) {
@@ -53,7 +56,7 @@ static void *alloc(herd_dev *dev, size_t size, bool host) {
 
 static void release(herd_dev *dev, void *memory, size_t size, bool host) {
     herd_gpu *gpu = (herd_gpu *)dev;
-    cudaSetDevice(gpu->card);
+    cudaSetDevice(gpu->dev.card);
     cudaStreamSynchronize(gpu->stream);
     (host ? cudaFreeHost : cudaFree)(memory);
     dev->bytes -= host ? 0 : size;
@@ -69,11 +72,20 @@ static void copy(herd_dev *dev, void *to, const void *from, size_t size) {
     herd_cuda_check(gpu, cudaStreamSynchronize(gpu->stream), "waiting for its work");
 }
 
+static const char *const op_names[HERD_OP_COUNT] = {
+#define OP(name, operands) #name,
+#include "ops/ops.def"
+#undef OP
+};
+
 static void run(herd_dev *dev, const herd_op *op) {
     herd_gpu *gpu = (herd_gpu *)dev;
     if (!herd_cuda_enter(gpu))
         return;
     gpu->serial++;
+    /* NVIDIA's profilers show these ranges. Without a profiler the calls do nothing. */
+    nvtxRangePushA(op->owner && *op->owner ? op->owner : "herd");
+    nvtxRangePushA(op_names[op->id]);
     switch (op->id) {
 #define OP(name, operands) \
     case HERD_OP_##name: \
@@ -85,6 +97,8 @@ static void run(herd_dev *dev, const herd_op *op) {
     case HERD_OP_COUNT:
         break;
     }
+    nvtxRangePop();
+    nvtxRangePop();
 }
 
 static double time_op(herd_dev *dev, const herd_op *op) {
@@ -92,7 +106,7 @@ static double time_op(herd_dev *dev, const herd_op *op) {
     float milliseconds = 0;
     if (!herd_cuda_enter(gpu))
         return 0;
-    herd_cuda_linger(gpu);
+    herd_cuda_spin(gpu);
     cudaEventRecord(gpu->started, gpu->stream);
     run(dev, op);
     cudaEventRecord(gpu->stopped, gpu->stream);
@@ -136,7 +150,7 @@ static void wait_for(herd_dev *dev, int number) {
 
 static void close_gpu(void *arg) {
     herd_gpu *gpu = arg;
-    cudaSetDevice(gpu->card);
+    cudaSetDevice(gpu->dev.card);
     cudaStreamSynchronize(gpu->stream);
     herd_cuda_close_products(gpu);
     HERD_EACH (slab, gpu->slabs)
@@ -178,7 +192,7 @@ static void choose_precision(herd_gpu *gpu, herd_precision wanted) {
                   gpu->capability / 10, gpu->capability % 10);
 }
 
-herd_dev *herd_cuda_open(herd_ctx *cx, herd_precision precision) {
+herd_dev *herd_cuda_open(herd_ctx *cx, int card, herd_precision precision) {
     herd_gpu *gpu = HERD_NEW(cx, herd_gpu, 1);
     gpu->cx = cx;
     gpu->dev = (herd_dev){.cx = cx,
@@ -195,7 +209,7 @@ herd_dev *herd_cuda_open(herd_ctx *cx, herd_precision precision) {
                           .send = send_inbox,
                           .receive = receive_outbox,
                           .wait = wait_for};
-    herd_cuda_take_card(gpu);
+    herd_cuda_take_card(gpu, card);
     if (!herd_error(cx))
         choose_precision(gpu, precision);
     if (!herd_error(cx))

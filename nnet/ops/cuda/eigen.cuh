@@ -96,8 +96,9 @@ HERD_DEVICE float herd_rotate(herd_square z, int i, int j, bool idle) {
     return cosine;
 }
 
-/* Every pair meets once, as in a round-robin tournament. Returns this thread's largest cosine. */
-template <int MOST, int LANES> HERD_DEVICE float herd_parallel_reader(herd_square z) {
+/* One Jacobi sweep: rotates every pair of rows once, in round-robin order. Returns this thread's
+ * largest cosine. */
+template <int MOST, int LANES> HERD_DEVICE float herd_sweep(herd_square z) {
     int pairs = (z.n + 1) / 2, rounds = 2 * pairs - 1;
     float worst = 0;
     for (int round = 0; round < rounds; round++) {
@@ -115,12 +116,11 @@ template <int MOST, int LANES> HERD_DEVICE float herd_parallel_reader(herd_squar
 /* Replaces z, whose largest element is about 1 and whose rows are padded with zeros to whole quads,
  * by its eigenvectors, unsorted. The block has at least z.stride threads. */
 template <int MOST, int LANES> HERD_DEVICE void herd_eigenvectors(herd_square z, float *lengths) {
-    const float last_cosine =
-        2e-3F; /* A parallel reader about squares the cosines that it finds. */
+    const float last_cosine = 2e-3F; /* Each sweep roughly squares the cosines. */
     const int most_sweeps = 24;
     herd_factorise<MOST, LANES>(z);
-    for (int parallel_reader = 0; parallel_reader < most_sweeps; parallel_reader++)
-        if (!__syncthreads_or(herd_parallel_reader<MOST, LANES>(z) > last_cosine))
+    for (int sweep = 0; sweep < most_sweeps; sweep++)
+        if (!__syncthreads_or(herd_sweep<MOST, LANES>(z) > last_cosine))
             break;
     if (threadIdx.x < z.n) {
         float squares = 0;

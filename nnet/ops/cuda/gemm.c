@@ -159,21 +159,21 @@ static void choose_algorithm(herd_gpu *gpu, plan *p) {
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES};
     uint64_t workspace = MOST_WORKSPACE;
     uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE; /* In FP32, without atomics. */
-    cublasLtMatmulPreference_t wishes;
-    if (!check(gpu, cublasLtMatmulPreferenceCreate(&wishes), "a product"))
+    cublasLtMatmulPreference_t preference;
+    if (!check(gpu, cublasLtMatmulPreferenceCreate(&preference), "a product"))
         return;
-    cublasLtMatmulPreferenceSetAttribute(wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+    cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
                                          &workspace, sizeof workspace);
-    cublasLtMatmulPreferenceSetAttribute(wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+    cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                                          &reductions, sizeof reductions);
     for (int k = 0; k < OPERANDS; k++)
-        cublasLtMatmulPreferenceSetAttribute(wishes, alignments[k], &p->shape.operands[k].alignment,
-                                             sizeof(uint32_t));
+        cublasLtMatmulPreferenceSetAttribute(preference, alignments[k],
+                                             &p->shape.operands[k].alignment, sizeof(uint32_t));
     if (cublasLtMatmulAlgoGetHeuristic(gpu->products->library, p->product, p->layouts[B],
-                                       p->layouts[A], p->layouts[ADD], p->layouts[C], wishes, 1,
+                                       p->layouts[A], p->layouts[ADD], p->layouts[C], preference, 1,
                                        &p->choice, &p->choices) != CUBLAS_STATUS_SUCCESS)
         p->choices = 0;
-    cublasLtMatmulPreferenceDestroy(wishes);
+    cublasLtMatmulPreferenceDestroy(preference);
 }
 
 static plan *plan_for(herd_gpu *gpu, const herd_gemm_op *op, int parts) {
@@ -205,9 +205,11 @@ static bool suits_library(const herd_gemm_op *op) {
 static const float *scaled_factor(herd_gpu *gpu, const herd_gemm_op *op) {
     if (op->scale == 1)
         return op->factor.v;
-    herd_view product = {herd_cuda_workspace(gpu, sizeof(float)), 1, 1, 1, HERD_F32, 0, 0};
+    herd_view product = {
+        .v = herd_cuda_workspace(gpu, sizeof(float)), .rows = 1, .cols = 1, .stride = 1};
     herd_term term = {.src = op->factor, .rows = 1, .scale = op->scale};
-    herd_cuda_gather(gpu, &(herd_gather_op){product, {1, 1, 1, 1, {term}}});
+    herd_mix mix = {.rows = 1, .cols = 1, .sequences = 1, .count = 1, .terms = {term}};
+    herd_cuda_gather(gpu, &(herd_gather_op){product, mix});
     return product.v;
 }
 
@@ -257,7 +259,7 @@ static bool multiply_in_parts(herd_gpu *gpu, const herd_gemm_op *op) {
     widen((side[]){side_of(&part.b, false)}, 1);
     int rows = part.a.cols, stride = herd_round_up(part.b.cols, HERD_PAD);
     void *room = herd_cuda_workspace(gpu, sizeof(float) * parts * rows * stride);
-    part.c = (herd_view){room, rows, part.b.cols, stride, HERD_F32, 0, 0};
+    part.c = (herd_view){.v = room, .rows = rows, .cols = part.b.cols, .stride = stride};
     if (!multiply(gpu, &part, parts))
         return false;
     herd_cuda_sum_parts(gpu, op, part.c, parts);

@@ -1,4 +1,5 @@
-/* The CUDA side's state, shared by its C files and its kernels' launches. */
+/* The CUDA side's state, shared by its C files and its kernels' launches. herd_cuda_open takes the
+ * card, makes the streams and opens the products, in that order. */
 #ifndef HERD_OPS_CUDA_GPU_H
 #define HERD_OPS_CUDA_GPU_H
 
@@ -12,13 +13,13 @@ extern "C" {
 
 #include "ops/device.h"
 
-/* Memory lent to one op at a time. */
+/* Scratch memory that serves one op at a time. */
 typedef struct {
     void *memory;
     size_t size;
     bool counters;
     int64_t user; /* The serial number of the last op that had it. */
-} herd_loan;
+} herd_workspace;
 
 typedef struct {
     void *staging;
@@ -31,8 +32,11 @@ typedef struct herd_products herd_products;
 typedef struct {
     herd_dev dev;
     herd_ctx *cx; /* Owns the host memory below. */
-    int card, capability, processors;
-    bool early_launch;   /* See herd_launch. */
+    int processors;
+    /* Both are 86 for 8.6. cuBLASLt has code for every card, so its features follow the card's
+     * capability. Herd's kernels may have been compiled for an older card, so their features must
+     * follow kernel_arch, which is a tenth of their __CUDA_ARCH__. */
+    int capability, kernel_arch;
     cudaStream_t stream; /* Every op goes here. */
     cudaStream_t side;   /* For transfers that overlap ops. */
     herd_gpu_slot slots[HERD_SLOTS];
@@ -42,10 +46,10 @@ typedef struct {
     int64_t serial;          /* Of the op being launched. */
     const herd_order *order; /* While a step is recorded, with the serial of its first op. */
     int64_t first_serial;
-    HERD_LIST(herd_loan) loans;
+    HERD_LIST(herd_workspace) workspaces;
     HERD_LIST(void *) slabs;
-    char *unlent;
-    size_t unlent_size;
+    char *slab; /* The newest, with its free bytes. */
+    size_t slab_free;
 } herd_gpu;
 
 /* Each launches one op on gpu->stream, and must be fit for capture: it waits for nothing. */
@@ -53,15 +57,17 @@ typedef struct {
 #include "ops/ops.def"
 #undef OP
 
-__attribute__((visibility("default"))) herd_dev *herd_cuda_open(herd_ctx *cx,
+__attribute__((visibility("default"))) herd_dev *herd_cuda_open(herd_ctx *cx, int card,
                                                                 herd_precision precision);
 
 /* Fails the device's context unless the status is success. True while nothing has failed. */
 bool herd_cuda_check(herd_gpu *gpu, cudaError_t status, const char *doing);
 /* Makes the card current in this thread. False after a failure. */
 bool herd_cuda_enter(herd_gpu *gpu);
-/* Sets gpu->card and starts CUDA on it. */
-void herd_cuda_take_card(herd_gpu *gpu);
+/* Starts CUDA on the card, which may be HERD_ANY_CARD, and sets what gpu knows of it. */
+void herd_cuda_take_card(herd_gpu *gpu, int card);
+/* Asks which architecture the kernels that the current card will run were compiled for. */
+cudaError_t herd_cuda_kernel_arch(int *arch);
 
 /* Memory that only the op being launched uses. A workspace holds anything at first; counters are
  * zero, and the op must leave them so. NULL on failure, after which nothing is launched. */
@@ -83,7 +89,7 @@ void herd_cuda_sum_parts(herd_gpu *gpu, const herd_gemm_op *op, herd_view first,
  * may be host memory from the device's alloc. */
 void herd_cuda_move(herd_gpu *gpu, void *to, const void *from, size_t size);
 /* Keeps the stream busy for a moment, so that what is queued next runs without gaps. */
-void herd_cuda_linger(herd_gpu *gpu);
+void herd_cuda_spin(herd_gpu *gpu);
 
 #ifdef __cplusplus
 }

@@ -1,3 +1,4 @@
+/* CUDA ops: the GRU cell. */
 #include "ops/cuda/launch.cuh"
 
 static HERD_DEVICE herd_quad diagonal_at(const herd_view &diagonal, int c) {

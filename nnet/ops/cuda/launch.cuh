@@ -5,6 +5,8 @@
 
 #include "ops/cuda/quad.cuh"
 
+#define HERD_HOPPER 90
+
 enum { HERD_WARP = 32, HERD_BLOCK = 256, HERD_WIDEST_ROW_BLOCK = 512 };
 
 /* Lets a kernel index its arguments where they lie, without a copy for each thread. */
@@ -20,15 +22,16 @@ static inline __host__ __device__ unsigned herd_blocks(size_t count, unsigned ea
 
 template <int MOST_THREADS, class F>
 __global__ void __launch_bounds__(MOST_THREADS) herd_kernel(HERD_IN_PLACE F body) {
-#if __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 10 * HERD_HOPPER
     cudaGridDependencySynchronize();
     cudaTriggerProgrammaticLaunchCompletion();
 #endif
     body();
 }
 
-/* Runs body() in every thread of a grid. From Hopper on, a kernel is put in place while those that
- * it waits for are still running, which hides most of the pause between small ones. */
+/* Runs body() in every thread of a grid. Programmatic dependent launch starts a kernel while those
+ * that it follows are still running, which hides most of the pause between small ones. It is safe
+ * only if the kernel itself waits for them, as code compiled for Hopper or later does. */
 template <int MOST_THREADS = HERD_BLOCK, class F>
 void herd_launch(herd_gpu *gpu, dim3 grid, dim3 block, F body, size_t shared_bytes = 0) {
     if (!grid.x || !grid.y || !grid.z || herd_error(gpu->dev.cx))
@@ -36,7 +39,13 @@ void herd_launch(herd_gpu *gpu, dim3 grid, dim3 block, F body, size_t shared_byt
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = {grid, block, shared_bytes, gpu->stream, &early, gpu->early_launch};
+    cudaLaunchConfig_t config = {};
+    config.gridDim = grid;
+    config.blockDim = block;
+    config.dynamicSmemBytes = shared_bytes;
+    config.stream = gpu->stream;
+    config.attrs = &early;
+    config.numAttrs = gpu->kernel_arch >= HERD_HOPPER;
     cudaLaunchKernelEx(&config, herd_kernel<MOST_THREADS, F>, body);
 }
 

@@ -1,3 +1,4 @@
+/* CUDA ops: sums, copies and products. */
 #include "ops/cuda/reduce.cuh"
 
 static HERD_DEVICE float factor_of(const herd_view &factor) {

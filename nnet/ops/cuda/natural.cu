@@ -1,5 +1,5 @@
+/* CUDA ops: natural gradient's rescaling, eigenproblem and reorthogonalisation. */
 #include "ops/cuda/eigen.cuh"
-#include "program/natural_gradient.h"
 
 /* A matrix of this rank fits in a block's shared memory. Larger ones lie in a workspace. */
 enum { SMALL_RANK = 32, SHARED_RANK = 96, REORTHOGONALIZE_THREADS = 512 };
@@ -113,7 +113,7 @@ static HERD_DEVICE void orthogonalise(const herd_view &w, int i, const float *e)
     for (int attempt = 0; attempt < HERD_REORTHOGONALIZE_ATTEMPTS; attempt++) {
         if (!herd_has_direction(after))
             for (int c = threadIdx.x; c < w.cols; c += blockDim.x)
-                row[c] = herd_spare_direction(attempt, i, c);
+                row[c] = herd_random_direction(attempt, i, c);
         float before = squares_of(row, w.cols);
         for (int j = threadIdx.x / HERD_WARP; j < i; j += blockDim.x / HERD_WARP) {
             float dot = 0;
@@ -133,7 +133,7 @@ static HERD_DEVICE void orthogonalise(const herd_view &w, int i, const float *e)
             row[c] = rest;
         }
         after = squares_of(row, w.cols);
-        if (after > HERD_SOUND_REMAINDER * before)
+        if (after > HERD_LEAST_REMAINDER * before)
             break;
     }
     for (int c = threadIdx.x; c < w.cols; c += blockDim.x)
@@ -150,7 +150,7 @@ void herd_cuda_ng_reorthogonalize(herd_gpu *gpu, const herd_ng_reorthogonalize_o
             __shared__ float shared[SHARED_RANK * SHARED_RANK];
             const float *e = herd_floats(op.spectrum, HERD_SPECTRUM_E);
             herd_square o = {workspace ? workspace : shared, rank, rank};
-            bool skewed = false, unsound = false;
+            bool skewed = false, ill_conditioned = false;
             for (int k = threadIdx.x; k < rank * rank; k += REORTHOGONALIZE_THREADS) {
                 int i = k / rank, j = k % rank;
                 o.v[k] = herd_floats(op.gram, i)[j] * rsqrtf(e[i]) * rsqrtf(e[j]);
@@ -161,10 +161,11 @@ void herd_cuda_ng_reorthogonalize(herd_gpu *gpu, const herd_ng_reorthogonalize_o
                 for (int k = threadIdx.x; k < rank * rank; k += REORTHOGONALIZE_THREADS) {
                     int i = k / rank, j = k % rank;
                     float inverse = j > i ? 0 : (j == i ? 1 : o.v[k]) * rsqrtf(o.row(i)[i]);
-                    unsound |= !(fabsf(inverse) < HERD_LARGEST_CORRECTION) || isinf(o.row(i)[i]);
+                    ill_conditioned |=
+                        !(fabsf(inverse) < HERD_LARGEST_CORRECTION) || isinf(o.row(i)[i]);
                     herd_floats(op.mixer, i)[j] = inverse * sqrtf(e[i] / e[j]);
                 }
-                if (!__syncthreads_or(unsound))
+                if (!__syncthreads_or(ill_conditioned))
                     return;
                 for (int i = 0; i < rank; i++)
                     orthogonalise(op.w, i, e);

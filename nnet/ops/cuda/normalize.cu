@@ -1,3 +1,4 @@
+/* CUDA ops: Normalize and LogSoftmax. */
 #include "ops/cuda/reduce.cuh"
 
 void herd_cuda_normalize(herd_gpu *gpu, const herd_normalize_op *args) {

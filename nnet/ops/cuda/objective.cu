@@ -1,3 +1,4 @@
+/* CUDA ops: frame-level objectives, and expanding sparse targets. */
 #include "ops/cuda/reduce.cuh"
 
 /* The first largest element of a row. */

@@ -1,3 +1,4 @@
+/* CUDA ops: means and deviations over time. */
 #include "ops/cuda/reduce.cuh"
 
 void herd_cuda_power_sums(herd_gpu *gpu, const herd_power_sums_op *args) {

@@ -1,3 +1,4 @@
+/* CUDA ops: the LSTM cell, and the truncation of its derivatives. */
 #include "ops/cuda/reduce.cuh"
 
 /* Units c .. c + 3 of row r. */

@@ -1,3 +1,4 @@
+/* CUDA ops: l2, max-change, the update and the orthonormal constraint. */
 #include "ops/cuda/reduce.cuh"
 
 void herd_cuda_l2_and_norm(herd_gpu *gpu, const herd_l2_and_norm_op *args) {

@@ -1,48 +1,50 @@
-/* Loans last as long as the device, because recorded graphs keep their addresses. */
+/* Workspaces of kernels. They last as long as the device, because recorded graphs keep their
+ * addresses. */
 #include "ops/cuda/gpu.h"
 
-enum { SMALLEST_LOAN = 1024, SLAB = 32 << 20 };
+enum { SMALLEST_WORKSPACE = 1024, SLAB = 32 << 20 };
 
 /* Steps run one after another, and so do the ops of a step that is not being recorded. */
-static bool is_returned(const herd_gpu *gpu, const herd_loan *loan) {
-    if (!gpu->order || loan->user < gpu->first_serial)
-        return loan->user != gpu->serial;
-    return herd_precedes(gpu->order, (int)(loan->user - gpu->first_serial),
+static bool is_free(const herd_gpu *gpu, const herd_workspace *workspace) {
+    if (!gpu->order || workspace->user < gpu->first_serial)
+        return workspace->user != gpu->serial;
+    return herd_precedes(gpu->order, (int)(workspace->user - gpu->first_serial),
                          (int)(gpu->serial - gpu->first_serial));
 }
 
-static void *carve(herd_gpu *gpu, size_t size) {
-    if (size > gpu->unlent_size) {
+static void *take_from_slab(herd_gpu *gpu, size_t size) {
+    if (size > gpu->slab_free) {
         size_t slab_size = HERD_MAX(size, SLAB);
-        gpu->unlent = gpu->dev.alloc(&gpu->dev, slab_size, false);
-        gpu->unlent_size = gpu->unlent ? slab_size : 0;
-        if (!gpu->unlent)
+        gpu->slab = gpu->dev.alloc(&gpu->dev, slab_size, false);
+        gpu->slab_free = gpu->slab ? slab_size : 0;
+        if (!gpu->slab)
             return NULL;
-        *HERD_PUSH(gpu->cx, gpu->slabs) = gpu->unlent;
+        *HERD_PUSH(gpu->cx, gpu->slabs) = gpu->slab;
     }
-    gpu->unlent_size -= size;
-    return gpu->unlent + gpu->unlent_size;
+    gpu->slab_free -= size;
+    return gpu->slab + gpu->slab_free;
 }
 
-static void *lend(herd_gpu *gpu, size_t wanted, bool counters) {
-    size_t size = SMALLEST_LOAN;
+static void *reserve(herd_gpu *gpu, size_t wanted, bool counters) {
+    size_t size = SMALLEST_WORKSPACE;
     while (size < wanted)
         size *= 2;
-    HERD_EACH (loan, gpu->loans)
-        if (loan->size == size && loan->counters == counters && is_returned(gpu, loan)) {
-            loan->user = gpu->serial;
-            return loan->memory;
+    HERD_EACH (workspace, gpu->workspaces)
+        if (workspace->size == size && workspace->counters == counters && is_free(gpu, workspace)) {
+            workspace->user = gpu->serial;
+            return workspace->memory;
         }
-    void *memory = carve(gpu, size);
+    void *memory = take_from_slab(gpu, size);
     if (memory)
-        *HERD_PUSH(gpu->cx, gpu->loans) = (herd_loan){memory, size, counters, gpu->serial};
+        *HERD_PUSH(gpu->cx, gpu->workspaces) = (herd_workspace){
+            .memory = memory, .size = size, .counters = counters, .user = gpu->serial};
     return memory;
 }
 
 void *herd_cuda_workspace(herd_gpu *gpu, size_t size) {
-    return lend(gpu, size, false);
+    return reserve(gpu, size, false);
 }
 
 unsigned *herd_cuda_counters(herd_gpu *gpu, int count) {
-    return lend(gpu, count * sizeof(unsigned), true);
+    return reserve(gpu, count * sizeof(unsigned), true);
 }

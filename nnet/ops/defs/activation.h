@@ -28,7 +28,7 @@ typedef struct {
     herd_activation f;
 } herd_activate_op;
 
-/* dx = dy * slope(y) + repair * ailing[c] * remedy(y). */
+/* dx = dy * slope(y) + repair * repair_sign[c] * herd_repair_direction(y). */
 typedef struct {
     herd_view dx, y, repair_sign;
     herd_mix dy;
@@ -64,15 +64,15 @@ typedef struct {
 
 enum { HERD_MAX_GATES = 5 };
 
-/* Finds the units to repair. With the given chance, ailing[r][c] is +1 where the mean slope,
+/* Finds the units to repair. With the given chance, repair_sign[r][c] is +1 where the mean slope,
  * slopes / (count + extra_count), is below low[r], and -1 where it is above `high`; otherwise it is
  * 0. Columns `block` apart share their mean. The two optional rows of `tally` count the units that
- * were examined and found ailing. */
+ * were examined and the units that are to be repaired. */
 typedef struct {
     herd_view repair_sign, tally, slopes, count;
     float low[HERD_MAX_GATES], high, extra_count, chance;
     int block;
-    bool tally_always; /* A unit counts as examined even when the toss is lost. */
+    bool tally_always; /* A unit counts as examined even in steps that skip the repair. */
     herd_rng_key rng_key;
 } herd_self_repair_mask_op;
 
@@ -84,16 +84,16 @@ HERD_INLINE void herd_self_repair_unit(const herd_self_repair_mask_op *op, int r
     for (int k = c % op->block; k < cols; k += op->block)
         slope += share * herd_doubles(op->slopes, r)[k];
     double mean = count != 0 ? slope / count : 0; /* Backstitch can make both negative. */
-    float verdict = mean < op->low[r] ? 1.0F : mean > op->high ? -1.0F : 0.0F;
-    herd_floats(op->repair_sign, r)[c] = examined ? verdict : 0;
+    float sign = mean < op->low[r] ? 1.0F : mean > op->high ? -1.0F : 0.0F;
+    herd_floats(op->repair_sign, r)[c] = examined ? sign : 0;
     if (op->tally.v) {
         herd_doubles(op->tally, 0)[c] += examined || op->tally_always ? share : 0;
-        herd_doubles(op->tally, 1)[c] += examined && verdict != 0 ? share : 0;
+        herd_doubles(op->tally, 1)[c] += examined && sign != 0 ? share : 0;
     }
 }
 
 /* y = x, with each element, or each whole row, zeroed with probability *proportion. The mask
- * depends on the dice and on first_row + r alone, so the same op serves the backward pass. */
+ * depends on the random key and on first_row + r alone, so the same op serves the backward pass. */
 typedef struct {
     herd_view y, proportion;
     herd_mix x;

@@ -40,13 +40,13 @@ typedef struct {
     int state, first_bundle, end_bundle, first_arc, end_arc;
 } herd_den_visit;
 
-/* One direction's visits to all states. The first `heavy` have enough arcs to share among threads.
- */
+/* The forward or the backward pass over all states. The first `heavy` states have so many arcs that
+ * several threads share each. */
 typedef struct {
     const herd_den_visit *visits;
     const herd_den_arc *arcs;
     int heavy;
-} herd_den_route;
+} herd_den_pass;
 
 typedef struct {
     int bundle, state;
@@ -55,7 +55,7 @@ typedef struct {
 /* Constant tables in device memory. */
 typedef struct {
     int states, bundle_count, pdfs;
-    herd_den_route index_map[HERD_DIRECTIONS];
+    herd_den_pass passes[HERD_DIRECTIONS];
     const herd_den_bundle *bundles;
     const int *first_member; /* A pdf's bundles are members[first_member[pdf] ..]. */
     const herd_den_member *members;
@@ -74,7 +74,7 @@ typedef struct {
  * backward direction's total over the forward one's. */
 enum { HERD_DEN_LOG_PROB, HERD_DEN_BALANCE, HERD_DEN_TOTALS };
 
-/* `emissions` is tiled, and only room to work in. */
+/* `emissions` is a tiled workspace. */
 typedef struct {
     herd_view totals, emissions, y;
     herd_den_trellis trellis;
@@ -94,8 +94,8 @@ HERD_INLINE float herd_chain_clamp(float y) {
 }
 
 /* Sets a sequence's totals and norms, from each frame's s and r, which lie `stride` apart. */
-HERD_INLINE void herd_den_conclude(const herd_denominator_op *op, int sequence, const float *s,
-                                   const float *r, int stride) {
+HERD_INLINE void herd_den_finish(const herd_denominator_op *op, int sequence, const float *s,
+                                 const float *r, int stride) {
     const herd_den_trellis *trellis = &op->trellis;
     double log_prob = log1pf(op->leak);
     float mass = 1;

@@ -1,4 +1,4 @@
-/* Random masks. Each element is a function of the dice and of its place alone. */
+/* Random masks. Each element is a function of the random key and of its place alone. */
 #ifndef HERD_OPS_DEFS_MASK_H
 #define HERD_OPS_DEFS_MASK_H
 
@@ -12,7 +12,7 @@ typedef enum {
     HERD_MASK_CONTINUOUS, /* Uniform on [1 - 2p, 1 + 2p]. */
     HERD_MASK_BANDS,      /* Each row has up to `longest` zeros, in up to `regions` bands. */
     HERD_MASK_RUNS,       /* Each sequence has runs of up to `longest` frames of zeros, with gaps of
-                           * up to `longest_gap`. It starts with a gap at the odds `gap_first`. */
+                           * up to `longest_gap`. It starts with a gap with odds `gap_first`. */
 } herd_mask_form;
 
 /* y = rows first_row and on of a mask, whose columns repeat after `block`. */

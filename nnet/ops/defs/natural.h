@@ -6,6 +6,8 @@
 #include "ops/control.h"
 #include "ops/scalar.h"
 
+enum { HERD_MAX_RANK = 512 };
+
 /* The rows of a preconditioner's `spectrum`, and the columns of its last row. */
 enum { HERD_SPECTRUM_D, HERD_SPECTRUM_E, HERD_SPECTRUM_TOTALS, HERD_SPECTRUM_ROWS };
 enum { HERD_TOTAL_RHO, HERD_TOTAL_SQUARES, HERD_TOTAL_ROWS, HERD_TOTALS };
@@ -15,7 +17,7 @@ enum { HERD_TOTAL_RHO, HERD_TOTAL_SQUARES, HERD_TOTAL_ROWS, HERD_TOTALS };
 #define HERD_ORTHOGONAL_ENOUGH 1e-3F
 #define HERD_LARGEST_CORRECTION 100.0F
 
-/* Given X' = X - H W, sets factor = before * |X| / |X'|, and notes |X|^2 and X's rows in the
+/* Given X' = X - H W, sets factor = before * |X| / |X'|, and stores |X|^2 and X's rows in the
  * spectrum. As W's rows are orthogonal, |X|^2 = |X'|^2 + the sum of (2 - e[j]) H[.][j]^2, which
  * saves a pass over X. */
 typedef struct {
@@ -101,7 +103,7 @@ HERD_INLINE void herd_natural_mix(const herd_ng_solve_op *op, int i, int j, doub
 }
 
 /* Given gram = w w', sets `mixer` so that the rows of mixer * w are orthogonal, with squared norms
- * e. If they are too nearly dependent for that, w itself is mended by Gram-Schmidt. */
+ * e. If they are too nearly dependent for that, w itself is orthogonalised by Gram-Schmidt. */
 typedef struct {
     herd_view mixer, w, gram, spectrum;
 } herd_ng_reorthogonalize_op;
@@ -111,12 +113,13 @@ HERD_INLINE bool herd_has_direction(float squares) {
 }
 
 /* What replaces a row that has nothing left after Gram-Schmidt. */
-HERD_INLINE float herd_spare_direction(int attempt, int row, int col) {
+HERD_INLINE float herd_random_direction(int attempt, int row, int col) {
     return herd_uniform((uint32_t)attempt, (uint32_t)row, (uint32_t)col) - 0.5F;
 }
 
-/* A row that keeps less than this share of its squares is mostly rounding, and goes round again. */
-#define HERD_SOUND_REMAINDER 0.01F
+/* A row that keeps less than this share of its squares is mostly rounding, and is orthogonalised
+ * again. */
+#define HERD_LEAST_REMAINDER 0.01F
 enum { HERD_REORTHOGONALIZE_ATTEMPTS = 8 };
 
 #endif

@@ -59,7 +59,7 @@ typedef struct {
     herd_mix x;
 } herd_lstm_op;
 
-/* What both backward ops read. Gate g of unit c is repaired by repair[g] * ailing[g][c]. */
+/* What both backward ops read. Gate g of unit c is repaired by repair[g] * repair_sign[g][c]. */
 typedef struct {
     herd_view peepholes, repair_sign;
     herd_mix x, dy;

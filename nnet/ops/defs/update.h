@@ -33,8 +33,8 @@ HERD_INLINE float herd_own_limit(const herd_max_change_op *op, int c) {
     return most != 0 && change > most && isfinite(change) ? most / change : 1;
 }
 
-/* Given the sum of the squares after the components' own limits. A step that is not finite is
- * dropped. Returns what the components' own factors are multiplied by. */
+/* Applies the global max-change to `squares`, the squared norm after the components' own limits.
+ * Returns what their factors are multiplied by, which is 0 if the step is not finite. */
 HERD_INLINE float herd_joint_limit(const herd_max_change_op *op, float squares) {
     const herd_control *control = (const herd_control *)op->control.v;
     int count = op->squares.cols;
@@ -72,10 +72,10 @@ HERD_INLINE void herd_apply_stat(const herd_apply_stats_op *op, int r, int c) {
     *delta = keep != 0 ? keep * *delta : 0;
 }
 
-/* One step towards orthonormal rows (Povey et al., 2018), taken at the odds `chance`. Given the
- * products P of a matrix's rows, sets gram = -4 (speed / s^2) (P - s^2 I), whose product with the
- * matrix is the step. s is `scale`; a negative one floats to wherever the step is orthogonal to the
- * matrix. */
+/* One step towards orthonormal rows (Povey et al., 2018), taken with probability `chance`. Given
+ * the products P of a matrix's rows, sets gram = -4 (speed / s^2) (P - s^2 I), whose product with
+ * the matrix is the step. s is `scale`; a negative one floats to wherever the step is orthogonal to
+ * the matrix. */
 typedef struct {
     herd_view gram;
     herd_rng_key rng_key;
@@ -87,7 +87,7 @@ typedef struct {
     float factor, square;
 } herd_orthonormal_step;
 
-/* From the traces of P and of P squared. */
+/* Finds the step from the traces of P and of P squared. */
 HERD_INLINE herd_orthonormal_step herd_orthonormal_plan(const herd_orthonormal_op *op, float trace,
                                                         float squares) {
     herd_orthonormal_step step = {0, op->scale * op->scale};

@@ -157,11 +157,11 @@ static void make_route(builder *b, int direction) {
         keys[s] = lowest + (visits[s].end_arc - visits[s].first_arc > LIGHT_ARCS ? 0 : items);
     }
     const int *order = sorted_by(b, NULL, states, keys, 2 * items, &starts);
-    herd_den_visit *route = HERD_NEW(b->scratch, herd_den_visit, states);
+    herd_den_visit *pass = HERD_NEW(b->scratch, herd_den_visit, states);
     for (int i = 0; i < states; i++)
-        route[i] = visits[order[i]];
-    b->graph.index_map[direction] = (herd_den_route){
-        upload(b, route, states, sizeof *route),
+        pass[i] = visits[order[i]];
+    b->graph.passes[direction] = (herd_den_pass){
+        upload(b, pass, states, sizeof *pass),
         upload(b, b->arcs[direction], b->arc_count, sizeof(herd_den_arc)), starts[items]};
 }
 

@@ -34,8 +34,8 @@ typedef struct {
     const char *name, *xent_name;
     bool generic;
     herd_numerator_op numerator;
-    herd_view weight, row_weights;             /* In the inbox. */
-    herd_view verdict, weighed, xent, squares; /* In the outbox. The last two are optional. */
+    herd_view weight, row_weights;                  /* In the inbox. */
+    herd_view chain_totals, weighed, xent, squares; /* In the outbox. The last two are optional. */
 } planned_output;
 
 herd_chain_settings herd_chain_defaults(void) {
@@ -152,7 +152,7 @@ static void plan_derivative(const chain_objective *o, herd_program *p, herd_obje
         task->outputs[i].dy = herd_scratch(p, y.rows, y.cols);
     /* The penalty is doubled because it applies to half of the minibatches. */
     HERD_EMIT(p, chain_derivative, task->outputs[0].dy, task->outputs[1].dy, y,
-              out->numerator.posteriors, out->verdict, out->weight, out->row_weights, trellis,
+              out->numerator.posteriors, out->chain_totals, out->weight, out->row_weights, trellis,
               s->l2, s->xent, 2 * s->out_of_range,
               herd_program_rng_key(p, PENALTY_SALTS + task->stream));
 }
@@ -178,8 +178,8 @@ static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task
     out->numerator = herd_emit_numerator(p, own->room, y, sequences, task->backward || xent);
     herd_denominator_op denominator =
         herd_emit_denominator(p, &den->tables, y, sequences, o->settings.leak, task->backward);
-    out->verdict = herd_buffer_new(p, HERD_OUTBOX, HERD_F64, 1, HERD_CHAIN_VERDICT);
-    HERD_EMIT(p, chain_check, out->verdict, out->numerator.totals, denominator.totals);
+    out->chain_totals = herd_buffer_new(p, HERD_OUTBOX, HERD_F64, 1, HERD_CHAIN_TOTALS);
+    HERD_EMIT(p, chain_check, out->chain_totals, out->numerator.totals, denominator.totals);
     if (task->backward)
         plan_derivative(o, p, task, out, denominator.trellis);
     if (xent) {
@@ -219,10 +219,11 @@ static void collect(herd_objective *self, const herd_program *p, const void *pla
     enum { SCORE_IF_SKIPPED = -10 };
     chain_objective *o = (chain_objective *)self;
     const planned_output *out = planned;
-    const double *verdict = herd_program_host(p, outbox, out->verdict);
+    const double *chain_totals = herd_program_host(p, outbox, out->chain_totals);
     double weight = *(const float *)herd_program_host(p, outbox, out->weighed);
-    double numerator = verdict[HERD_CHAIN_NUMERATOR], denominator = verdict[HERD_CHAIN_DENOMINATOR];
-    bool failed = verdict[HERD_CHAIN_FAILED] != 0;
+    double numerator = chain_totals[HERD_CHAIN_NUMERATOR],
+           denominator = chain_totals[HERD_CHAIN_DENOMINATOR];
+    bool failed = chain_totals[HERD_CHAIN_FAILED] != 0;
     herd_score score = {.name = out->name, .weight = weight * out->numerator.y.rows};
     /* Kaldi's logs leave the weight off a generic numerator, though its derivative has it. */
     score.objective = failed ? SCORE_IF_SKIPPED * score.weight

@@ -13,7 +13,7 @@ typedef struct {
     bool generic;
     double initial[STATES];
     float y[ROWS][PDFS], dy[ROWS][PDFS];
-    double verdict[HERD_CHAIN_VERDICT];
+    double totals[HERD_CHAIN_TOTALS];
 } problem;
 
 static void settle(problem *q) {
@@ -89,13 +89,13 @@ static double by_herd(herd_ctx *cx, problem *q, herd_forced_draw forced_draw) {
     herd_numerator_set(cx, &tables, &(herd_chain){1, q->generic, SEQUENCES, q->fsts, NULL}, FRAMES,
                        SEQUENCES);
     herd_view y = floats(q->y, ROWS, PDFS);
-    herd_view verdict = {q->verdict, 1, HERD_CHAIN_VERDICT, HERD_CHAIN_VERDICT, HERD_F64, 0, 0};
+    herd_view totals = {q->totals, 1, HERD_CHAIN_TOTALS, HERD_CHAIN_TOTALS, HERD_F64, 0, 0};
     herd_numerator_op numerator = herd_emit_numerator(
         p, herd_numerator_grow((herd_numerator_room){0}, &tables), y, SEQUENCES, true);
     herd_denominator_op denominator = herd_emit_denominator(p, &graph, y, SEQUENCES, LEAK, true);
-    HERD_EMIT(p, chain_check, verdict, numerator.totals, denominator.totals);
+    HERD_EMIT(p, chain_check, totals, numerator.totals, denominator.totals);
     HERD_EMIT(p, chain_derivative, .dy = floats(q->dy, ROWS, PDFS), .y = y,
-              .posteriors = numerator.posteriors, .verdict = verdict, .weight = floats(ones, 1, 1),
+              .posteriors = numerator.posteriors, .totals = totals, .weight = floats(ones, 1, 1),
               .row_weights = floats(ones, 1, ROWS), .trellis = denominator.trellis,
               .out_of_range = 0.02F, .rng_key = herd_program_rng_key(p, 0));
     herd_program_finish(p, true);
@@ -107,7 +107,7 @@ static double by_herd(herd_ctx *cx, problem *q, herd_forced_draw forced_draw) {
         (herd_control){.forced_draw = forced_draw};
     herd_numerator_pack(p, inbox, &numerator, &tables);
     herd_executor_submit(queue, loaded, NULL, NULL, 0);
-    return q->verdict[HERD_CHAIN_NUMERATOR] - q->verdict[HERD_CHAIN_DENOMINATOR];
+    return q->totals[HERD_CHAIN_NUMERATOR] - q->totals[HERD_CHAIN_DENOMINATOR];
 }
 
 static void objective_and_derivative_are_sums_over_paths(void **state) {
@@ -137,7 +137,7 @@ static void a_minibatch_that_fails_has_no_derivative(void **state) {
     problem *q = problem_of(*state, 1, true);
     q->fsts[1].finals = (float[]){INFINITY, INFINITY, INFINITY};
     by_herd(*state, q, HERD_DRAW_TRUE);
-    assert_true(q->verdict[HERD_CHAIN_FAILED] != 0);
+    assert_true(q->totals[HERD_CHAIN_FAILED] != 0);
     for (int i = 0; i < ROWS * PDFS; i++)
         assert_true(q->dy[i / PDFS][i % PDFS] == 0);
 }
