@@ -26,7 +26,7 @@ static bool is_argument(const herd_opt *row) {
     return row->type >= HERD_OPT_ARG;
 }
 
-static bool gives_way(const parser *p, const herd_opt *row) {
+static bool is_overridden(const parser *p, const herd_opt *row) {
     for (int i = 0; !row->value && row->type < HERD_OPT_GROUP && i < p->rows.n; i++)
         if (!strcmp(p->rows.v[i].name, row->name))
             return true;
@@ -37,7 +37,7 @@ static void add_rows(parser *p, const herd_opt *rows, int count) {
     for (int i = 0; i < count; i++)
         if (rows[i].type == HERD_OPT_GROUP)
             add_rows(p, rows[i].value, rows[i].count);
-        else if (!gives_way(p, &rows[i]))
+        else if (!is_overridden(p, &rows[i]))
             *HERD_PUSH(p->cx, p->rows) = rows[i];
 }
 
@@ -207,7 +207,8 @@ static void echo(herd_ctx *cx, char **argv) {
 bool herd_parse_args(herd_ctx *cx, char **argv, const herd_opt *opts, int count) {
     parser p;
     start(&p, cx, opts, count);
-    const char *help = usage(&p); /* While the variables still hold their defaults. */
+    /* The usage is built while the variables still hold their defaults. */
+    const char *help = usage(&p);
     char **arguments = set_options(&p, argv + 1);
     herd_logging.verbose = p.verbose;
     if (p.print_args && !p.help)

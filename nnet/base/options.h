@@ -25,7 +25,7 @@ typedef struct {
     const char *name;
     void *value; /* NULL for an option that is checked and then dropped. */
     const char *help;
-    int count; /* Of a group. */
+    int count; /* The number of rows in a group. */
 } herd_opt;
 
 /* clang-format off */
@@ -38,10 +38,10 @@ typedef struct {
 #define HERD_OPT(name, pointer, help) {HERD_OPT_TYPE(pointer), name, pointer, help, 0}
 /* An option of Kaldi's that has no effect on results. */
 #define HERD_IGNORED(name, type) {HERD_OPT_TYPE((type *)0), name, NULL, NULL, 0}
-/* Another table's rows, for options that several programs share. An ignored option gives way to an
- * earlier row of its name. */
+/* Another table's rows, for options that several programs share. An ignored option is overridden by
+ * an earlier row of its name. */
 #define HERD_GROUP(table, count) {HERD_OPT_GROUP, "", (void *)(table), NULL, count}
-/* The same for a table that does not outlive the function that makes it. */
+/* HERD_GROUP for a local table: the rows are copied into cx. */
 #define HERD_GROUP_OF(cx, table) \
     ((herd_opt)HERD_GROUP(herd_memdup(cx, table, sizeof(table)), HERD_LEN(table)))
 /* Arguments are taken in table order. One of them may be optional (const char **), or a list of
@@ -56,8 +56,8 @@ typedef struct {
  * --help, 1 for a wrong number of arguments and 255 for a bad option. */
 bool herd_parse_args(herd_ctx *cx, char **argv, const herd_opt *opts, int count);
 
-/* The same for a program that runs inside another's process: it prints nothing, leaves the log
- * settings alone, and makes --help and a wrong number of arguments plain failures. */
+/* herd_parse_args for a program that runs inside another's process: it prints nothing, leaves the
+ * log settings alone, and makes --help and a wrong number of arguments plain failures. */
 bool herd_parse_args_quietly(herd_ctx *cx, char **argv, const herd_opt *opts, int count);
 
 /* An option with its present value, as --name=value. */

@@ -31,17 +31,17 @@ static int spawn_shell(herd_ctx *cx, herd_pipe *command, int theirs, int as, int
     return error;
 }
 
-int herd_pipe_start(herd_ctx *cx, herd_pipe *command, const char *text, bool feeding) {
+int herd_pipe_start(herd_ctx *cx, herd_pipe *command, const char *text, bool writing) {
     *command = (herd_pipe){.text = text};
     int data[2], report[2];
     if (pipe2(data, O_CLOEXEC) != 0) {
         herd_fail(cx, "cannot run '%s': %m", text);
         return -1;
     }
-    int ours = data[feeding], theirs = data[!feeding], error;
+    int ours = data[writing], theirs = data[!writing], error;
     herd_widen_pipe(ours);
     if (pipe2(report, O_CLOEXEC | O_NONBLOCK) == 0) {
-        error = spawn_shell(cx, command, theirs, feeding ? STDIN_FILENO : STDOUT_FILENO, report[1]);
+        error = spawn_shell(cx, command, theirs, writing ? STDIN_FILENO : STDOUT_FILENO, report[1]);
         command->report = report[0];
         close(report[1]);
         if (error)
