@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 enum {
-    SETTLING_STEPS = 100, /* The initial probabilities are the mean over this many frames. */
+    INITIAL_PROB_STEPS = 100, /* The initial probabilities are the mean over this many frames. */
     LIGHT_ARCS = 16,
-    MOST_ITEMS = INT_MAX / HERD_MOST_LANES, /* Of a tiled row. */
+    MOST_ITEMS = INT_MAX / HERD_MOST_LANES, /* The most items in a tiled row. */
 };
 
 typedef struct {
@@ -14,8 +14,8 @@ typedef struct {
     herd_dev *dev;
     const herd_fst *fst;
     int arc_count;
-    int *sources;    /* Of each of the FST's arcs, */
-    double *weights; /* and its probability. */
+    int *sources;    /* The source state of each of the FST's arcs. */
+    double *weights; /* The probability of each arc. */
     herd_den_graph graph;
     herd_den_visit *visits[HERD_DIRECTIONS]; /* By state. */
     herd_den_arc *arcs[HERD_DIRECTIONS];
@@ -56,11 +56,11 @@ static double *initial_probabilities(const builder *b, const double *shares) {
     double *now = HERD_NEW(b->scratch, double, fst->states);
     double *next = HERD_NEW(b->scratch, double, fst->states);
     now[fst->start] = 1;
-    for (int step = 0; step < SETTLING_STEPS; step++) {
+    for (int step = 0; step < INITIAL_PROB_STEPS; step++) {
         double total = 0;
         for (int s = 0; s < fst->states; s++) {
             double leaving = now[s] * shares[s];
-            mean[s] += now[s] / SETTLING_STEPS;
+            mean[s] += now[s] / INITIAL_PROB_STEPS;
             for (int i = fst->first[s]; i < fst->first[s + 1]; i++)
                 next[fst->arcs[i].to] += leaving * b->weights[i];
         }
@@ -117,10 +117,16 @@ static void make_bundles(builder *b, const double *initial) {
             b->arcs[HERD_FORWARD][k] = (herd_den_arc){b->sources[i], (float)b->weights[i]};
             b->arcs[HERD_BACKWARD][i] = (herd_den_arc){count - 1, (float)b->weights[i]};
         }
-        b->visits[HERD_FORWARD][s] =
-            (herd_den_visit){s, first_bundle, count, starts[s], starts[s + 1]};
-        b->visits[HERD_BACKWARD][s] =
-            (herd_den_visit){s, first_bundle, count, fst->first[s], fst->first[s + 1]};
+        b->visits[HERD_FORWARD][s] = (herd_den_visit){.state = s,
+                                                      .first_bundle = first_bundle,
+                                                      .end_bundle = count,
+                                                      .first_arc = starts[s],
+                                                      .end_arc = starts[s + 1]};
+        b->visits[HERD_BACKWARD][s] = (herd_den_visit){.state = s,
+                                                       .first_bundle = first_bundle,
+                                                       .end_bundle = count,
+                                                       .first_arc = fst->first[s],
+                                                       .end_arc = fst->first[s + 1]};
     }
     b->graph.bundle_count = count;
     b->graph.bundles = upload(b, b->bundles, count, sizeof *b->bundles);
@@ -215,7 +221,11 @@ herd_denominator_op herd_emit_denominator(herd_program *p, const herd_den_graph 
         trellis.norms = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, 1, y.rows);
     }
     herd_view totals = herd_buffer_new(p, HERD_SCRATCH, HERD_F64, sequences, HERD_DEN_TOTALS);
-    herd_denominator_op op = {totals, tiled(p, &trellis, graph->pdfs), y, trellis, leak};
+    herd_denominator_op op = {.totals = totals,
+                              .emissions = tiled(p, &trellis, graph->pdfs),
+                              .y = y,
+                              .trellis = trellis,
+                              .leak = leak};
     herd_emit(p, HERD_OP_denominator, &op);
     return op;
 }

@@ -13,7 +13,7 @@ typedef struct {
     herd_den_graph tables;
 } graph;
 
-/* A stream of the minibatch that was described last. */
+/* One supervised output of the minibatch that was described last. */
 typedef struct {
     herd_numerator tables;
     herd_numerator_room room;
@@ -34,8 +34,9 @@ typedef struct {
     const char *name, *xent_name;
     bool generic;
     herd_numerator_op numerator;
-    herd_view weight, row_weights;                  /* In the inbox. */
-    herd_view chain_totals, weighed, xent, squares; /* In the outbox. The last two are optional. */
+    herd_view weight, row_weights; /* In the inbox. */
+    /* In the outbox; xent and squares are optional. */
+    herd_view chain_totals, weighed, xent, squares;
 } planned_output;
 
 herd_chain_settings herd_chain_defaults(void) {
@@ -143,48 +144,48 @@ static herd_view emit_dots(herd_program *p, herd_mix a, herd_view b) {
     return scores;
 }
 
-static void plan_derivative(const chain_objective *o, herd_program *p, herd_objective_io *task,
+static void plan_derivative(const chain_objective *o, herd_program *p, herd_objective_io *io,
                             planned_output *out, herd_den_trellis trellis) {
     const herd_chain_settings *s = &o->settings;
     herd_view y = out->numerator.y;
     out->row_weights = herd_buffer_new(p, HERD_INBOX, HERD_F32, 1, y.rows);
-    for (int i = 0; i < HERD_LEN(task->outputs) && task->outputs[i].node; i++)
-        task->outputs[i].dy = herd_scratch(p, y.rows, y.cols);
+    for (int i = 0; i < HERD_LEN(io->outputs) && io->outputs[i].node; i++)
+        io->outputs[i].dy = herd_scratch(p, y.rows, y.cols);
     /* The penalty is doubled because it applies to half of the minibatches. */
-    HERD_EMIT(p, chain_derivative, task->outputs[0].dy, task->outputs[1].dy, y,
+    HERD_EMIT(p, chain_derivative, .dy = io->outputs[0].dy, .xent_dy = io->outputs[1].dy, .y = y,
               out->numerator.posteriors, out->chain_totals, out->weight, out->row_weights, trellis,
-              s->l2, s->xent, 2 * s->out_of_range,
-              herd_program_rng_key(p, PENALTY_SALTS + task->stream));
+              .l2 = s->l2, .xent = s->xent, .out_of_range = 2 * s->out_of_range,
+              .rng_key = herd_program_rng_key(p, PENALTY_SALTS + io->stream));
 }
 
-static void *plan(herd_objective *self, herd_program *p, herd_objective_io *task) {
+static void *plan(herd_objective *self, herd_program *p, herd_objective_io *io) {
     const chain_objective *o = (chain_objective *)self;
-    const supervision *own = &o->streams.v[task->stream];
+    const supervision *own = &o->streams.v[io->stream];
     const graph *den = &o->graphs.v[own->graph];
-    const herd_node *node = task->outputs[0].node, *xent = task->outputs[1].node;
+    const herd_node *node = io->outputs[0].node, *xent = io->outputs[1].node;
     if (den->tables.pdfs > node->dim)
         herd_fail(p->cx,
                   "%s has %d pdfs, but '%s' has dimension %d in the examples and the network",
                   den->file, den->tables.pdfs, node->name, node->dim);
-    int sequences = task->batch->sequences;
-    herd_view y = herd_dense(p, task->outputs[0].y);
+    int sequences = io->batch->sequences;
+    herd_view y = herd_dense(p, io->outputs[0].y);
     planned_output *out = HERD_NEW(p->cx, planned_output, 1);
     out->name = node->name;
-    out->generic = task->batch->streams[task->stream].chain->generic;
+    out->generic = io->batch->streams[io->stream].chain->generic;
     out->weight = herd_buffer_new(p, HERD_INBOX, HERD_F32, 1, 1);
     out->weighed = herd_buffer_new(p, HERD_OUTBOX, HERD_F32, 1, 1);
     HERD_EMIT(p, gather, .y = out->weighed, .x = herd_mix_of(out->weight));
 
-    out->numerator = herd_emit_numerator(p, own->room, y, sequences, task->backward || xent);
+    out->numerator = herd_emit_numerator(p, own->room, y, sequences, io->backward || xent);
     herd_denominator_op denominator =
-        herd_emit_denominator(p, &den->tables, y, sequences, o->settings.leak, task->backward);
+        herd_emit_denominator(p, &den->tables, y, sequences, o->settings.leak, io->backward);
     out->chain_totals = herd_buffer_new(p, HERD_OUTBOX, HERD_F64, 1, HERD_CHAIN_TOTALS);
     HERD_EMIT(p, chain_check, out->chain_totals, out->numerator.totals, denominator.totals);
-    if (task->backward)
-        plan_derivative(o, p, task, out, denominator.trellis);
+    if (io->backward)
+        plan_derivative(o, p, io, out, denominator.trellis);
     if (xent) {
         out->xent_name = xent->name;
-        out->xent = emit_dots(p, task->outputs[1].y, out->numerator.posteriors);
+        out->xent = emit_dots(p, io->outputs[1].y, out->numerator.posteriors);
     }
     if (o->settings.l2 != 0)
         out->squares = emit_dots(p, herd_mix_of(y), y);
@@ -256,8 +257,13 @@ static void report(herd_objective *self) {
 
 herd_objective *herd_chain_objective(herd_ctx *cx, herd_dev *dev, const herd_chain_settings *s) {
     chain_objective *o = HERD_NEW(cx, chain_objective, 1);
-    *o = (chain_objective){.base = {describe, xent_output, plan, pack, collect, report,
-                                    s->by_language ? rename_outputs : NULL},
+    *o = (chain_objective){.base = {.describe = describe,
+                                    .xent_output = xent_output,
+                                    .plan = plan,
+                                    .pack = pack,
+                                    .collect = collect,
+                                    .report = report,
+                                    .rename = s->by_language ? rename_outputs : NULL},
                            .cx = herd_ctx_new(cx),
                            .dev = dev,
                            .settings = *s};

@@ -16,7 +16,7 @@ typedef struct {
     double totals[HERD_CHAIN_TOTALS];
 } problem;
 
-static void settle(problem *q) {
+static void compute_initial_probs(problem *q) {
     const herd_fst *g = &q->graph;
     double now[STATES] = {1};
     for (int step = 0; step < 100; step++) {
@@ -41,7 +41,7 @@ static problem *problem_of(herd_ctx *cx, int seed, bool generic) {
     herd_rng rng = herd_rng_new(seed);
     q->graph = random_graph(cx, &rng, STATES, 2, PDFS);
     q->generic = generic;
-    settle(q);
+    compute_initial_probs(q);
     for (int n = 0; n < SEQUENCES; n++)
         q->fsts[n] = generic ? random_graph(cx, &rng, STATES, 2, PDFS)
                              : random_lattice(cx, &rng, FRAMES, PDFS);
@@ -77,7 +77,7 @@ static double by_brute_force(const problem *q) {
 }
 
 static herd_view floats(void *values, int rows, int cols) {
-    return (herd_view){values, rows, cols, cols, HERD_F32, 0, 0};
+    return (herd_view){.v = values, .rows = rows, .cols = cols, .stride = cols, .type = HERD_F32};
 }
 
 static double by_herd(herd_ctx *cx, problem *q, herd_forced_draw forced_draw) {
@@ -86,10 +86,16 @@ static double by_herd(herd_ctx *cx, problem *q, herd_forced_draw forced_draw) {
     herd_program *p = herd_program_new(cx, dev);
     herd_den_graph graph = herd_den_graph_new(cx, dev, &q->graph);
     herd_numerator tables = {0};
-    herd_numerator_set(cx, &tables, &(herd_chain){1, q->generic, SEQUENCES, q->fsts, NULL}, FRAMES,
-                       SEQUENCES);
+    herd_numerator_set(
+        cx, &tables,
+        &(herd_chain){.weight = 1, .generic = q->generic, .count = SEQUENCES, .fsts = q->fsts},
+        FRAMES, SEQUENCES);
     herd_view y = floats(q->y, ROWS, PDFS);
-    herd_view totals = {q->totals, 1, HERD_CHAIN_TOTALS, HERD_CHAIN_TOTALS, HERD_F64, 0, 0};
+    herd_view totals = {.v = q->totals,
+                        .rows = 1,
+                        .cols = HERD_CHAIN_TOTALS,
+                        .stride = HERD_CHAIN_TOTALS,
+                        .type = HERD_F64};
     herd_numerator_op numerator = herd_emit_numerator(
         p, herd_numerator_grow((herd_numerator_room){0}, &tables), y, SEQUENCES, true);
     herd_denominator_op denominator = herd_emit_denominator(p, &graph, y, SEQUENCES, LEAK, true);
@@ -99,14 +105,14 @@ static double by_herd(herd_ctx *cx, problem *q, herd_forced_draw forced_draw) {
               .row_weights = floats(ones, 1, ROWS), .trellis = denominator.trellis,
               .out_of_range = 0.02F, .rng_key = herd_program_rng_key(p, 0));
     herd_program_finish(p, true);
-    herd_executor *queue = herd_executor_new(cx, dev, HERD_RUN_IN_ORDER);
-    herd_loaded *loaded = herd_executor_load(queue, p);
-    void *inbox = herd_executor_begin(queue, loaded);
+    herd_executor *executor = herd_executor_new(cx, dev, HERD_RUN_IN_ORDER);
+    herd_loaded *loaded = herd_executor_load(executor, p);
+    void *inbox = herd_executor_begin(executor, loaded);
     assert_no_error(cx);
     *(herd_control *)herd_program_host(p, inbox, p->control) =
         (herd_control){.forced_draw = forced_draw};
     herd_numerator_pack(p, inbox, &numerator, &tables);
-    herd_executor_submit(queue, loaded, NULL, NULL, 0);
+    herd_executor_submit(executor, loaded, NULL, NULL, 0);
     return q->totals[HERD_CHAIN_NUMERATOR] - q->totals[HERD_CHAIN_DENOMINATOR];
 }
 
@@ -124,7 +130,7 @@ static void objective_and_derivative_are_sums_over_paths(void **state) {
     }
 }
 
-static void an_output_out_of_range_is_penalised_on_a_won_toss(void **state) {
+static void an_output_out_of_range_is_penalised_when_the_draw_is_true(void **state) {
     problem *q = problem_of(*state, 1, true);
     q->y[2][1] = -40;
     by_herd(*state, q, HERD_DRAW_FALSE);
@@ -143,5 +149,5 @@ static void a_minibatch_that_fails_has_no_derivative(void **state) {
 }
 
 RUN_TESTS(TEST(objective_and_derivative_are_sums_over_paths),
-          TEST(an_output_out_of_range_is_penalised_on_a_won_toss),
+          TEST(an_output_out_of_range_is_penalised_when_the_draw_is_true),
           TEST(a_minibatch_that_fails_has_no_derivative))
