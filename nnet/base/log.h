@@ -8,8 +8,13 @@
 
 #define HERD_VERSION "0.1.0"
 
-/* Ends the refusal of anything that Kaldi's program of the same name can do. */
-#define HERD_USE_KALDI "Kaldi can do this: set HERD=0 to use its programs"
+/* Ends the refusal of something that Kaldi's program of the same name does. Each use has a case in
+ * tests/programs/test_messages.py, which tries it on Kaldi. */
+#define HERD_USE_KALDI \
+    "Kaldi can do this: set HERD=0 to use its programs, under its own driver and not herd train"
+/* Ends the refusal of the index x, with which Kaldi too fails unless the two sides agree. */
+#define HERD_NO_X_INDEX \
+    "Herd has no index x. If the examples have each x that the network reads, " HERD_USE_KALDI
 
 /* Levels above 0 are verbose and print as VLOG[level]. */
 enum { HERD_LEVEL_ERROR = -2, HERD_LEVEL_WARNING = -1, HERD_LEVEL_LOG = 0 };

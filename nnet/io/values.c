@@ -1,4 +1,5 @@
 /* The types of value that tables hold, as declared in table.h. */
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -35,7 +36,31 @@ static void select_general_matrix(herd_ctx *cx, void *value, const char *range) 
     *(herd_general_matrix *)value = herd_plain(m);
 }
 
+/* Whether a vector of integers comes next. In binary both it and a posterior are a count and then
+ * numbers, each after its width. A posterior with any entry has more numbers than its count. */
+static bool at_alignment(herd_in *in) {
+    enum { NUMBER = 1 + sizeof(int) };
+    if (!in->binary)
+        return isdigit(herd_peek_in_line(in));
+    int count = 0, any = 0;
+    for (size_t i = 0; i <= (size_t)count; i++) {
+        int number;
+        if (!herd_in_has(in, (i + 1) * NUMBER) || in->at[i * NUMBER] != sizeof(int))
+            return false;
+        memcpy(&number, in->at + i * NUMBER + 1, sizeof number);
+        if (number < 0)
+            return false;
+        *(i ? &any : &count) |= number;
+    }
+    size_t end = ((size_t)count + 1) * NUMBER;
+    return any && !(herd_in_has(in, end + 1) &&
+                    (in->at[end] == sizeof(float) || in->at[end] == sizeof(double)));
+}
+
 static void read_posterior(herd_in *in, void *value) {
+    if (at_alignment(in))
+        herd_in_fail(in, "expected posteriors, but found an alignment. ali-to-post converts one, "
+                         "after ali-to-pdf if it holds transition-ids");
     *(herd_posterior *)value = herd_read_posterior(in, herd_arena_new(in->cx));
 }
 

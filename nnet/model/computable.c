@@ -85,7 +85,7 @@ static const herd_desc *follow(herd_computable *r, const herd_desc *d, int *time
     for (; d->type != HERD_DESC_NODE;
          d = &d->args[d->type == HERD_DESC_SWITCH ? modulo(t, d->count) : 0]) {
         if (d->x)
-            herd_fail(r->cx, "a descriptor uses the x index, which Herd lacks. " HERD_USE_KALDI);
+            herd_fail(r->cx, "a descriptor uses the x index. " HERD_NO_X_INDEX);
         if (d->type == HERD_DESC_OFFSET)
             t += d->t;
         else if (d->type == HERD_DESC_ROUND)
