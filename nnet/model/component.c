@@ -28,7 +28,7 @@ static const herd_field updatable_fields[] = {
 
 const herd_component_type *herd_component_type_find(herd_ctx *cx, const char *type) {
     for (int i = 0; i < HERD_LEN(component_types); i++)
-        if (!strcmp(component_types[i]->type, type))
+        if (!strcmp(component_types[i]->name, type))
             return component_types[i];
     static const char *const only_in_kaldi[] = {"CompositeComponent", "DistributeComponent",
                                                 "NaturalGradientRepeatedAffineComponent",
@@ -45,12 +45,12 @@ static int shared_row_count(const herd_component *c) {
 }
 
 int herd_row_count(const herd_component *c) {
-    return shared_row_count(c) + c->kind->field_count;
+    return shared_row_count(c) + c->type->field_count;
 }
 
 const herd_field *herd_row(const herd_component *c, int i) {
     int shared = shared_row_count(c);
-    return i < shared ? &updatable_fields[i] : &c->kind->fields[i - shared];
+    return i < shared ? &updatable_fields[i] : &c->type->fields[i - shared];
 }
 
 herd_mat herd_field_floats(const herd_component *c, const herd_field *field) {
@@ -139,10 +139,10 @@ void herd_field_check(herd_ctx *cx, const herd_component *c, const herd_field *f
                   c->input_dim);
 }
 
-herd_component *herd_component_new(herd_ctx *cx, const herd_component_type *kind,
+herd_component *herd_component_new(herd_ctx *cx, const herd_component_type *type,
                                    const char *name) {
-    herd_component *c = herd_alloc(cx, 1, kind->size);
-    *c = (herd_component){.kind = kind, .name = herd_strdup(cx, name)};
+    herd_component *c = herd_alloc(cx, 1, type->size);
+    *c = (herd_component){.type = type, .name = herd_strdup(cx, name)};
     for (int i = 0; i < herd_row_count(c); i++)
         herd_field_reset(c, herd_row(c, i));
     return c;
@@ -151,8 +151,8 @@ herd_component *herd_component_new(herd_ctx *cx, const herd_component_type *kind
 void herd_component_validate(herd_ctx *cx, herd_component *c) {
     for (int i = 0; i < herd_row_count(c); i++)
         herd_field_check(cx, c, herd_row(c, i));
-    if (c->kind->validate && !herd_error(cx))
-        c->kind->validate(cx, c);
+    if (c->type->validate && !herd_error(cx))
+        c->type->validate(cx, c);
     if (!c->output_dim)
         c->output_dim = c->input_dim;
     /* A type that takes no input has the input dimension -1. */
@@ -188,7 +188,7 @@ static void detach(herd_ctx *cx, herd_component *c, const herd_field *field) {
 }
 
 herd_component *herd_component_copy(herd_ctx *cx, const herd_component *c) {
-    herd_component *copy = herd_memdup(cx, c, c->kind->size);
+    herd_component *copy = herd_memdup(cx, c, c->type->size);
     copy->name = herd_strdup(cx, c->name);
     HERD_EACH_FIELD (field, c)
         detach(cx, copy, field);
@@ -196,13 +196,13 @@ herd_component *herd_component_copy(herd_ctx *cx, const herd_component *c) {
 }
 
 const herd_component *herd_component_as_stored(herd_ctx *cx, const herd_component *c) {
-    if (!c->kind->pack)
+    if (!c->type->pack)
         return c;
-    herd_component *copy = herd_memdup(cx, c, c->kind->size);
+    herd_component *copy = herd_memdup(cx, c, c->type->size);
     HERD_EACH_FIELD (field, c)
         if (field->flags & HERD_STAT)
             detach(cx, copy, field);
-    c->kind->pack(copy);
+    c->type->pack(copy);
     return copy;
 }
 
@@ -236,7 +236,7 @@ void herd_component_scale(herd_component *c, float scale) {
 }
 
 static bool same_shape(const herd_component *a, const herd_component *b) {
-    if (a->kind != b->kind || a->input_dim != b->input_dim || a->output_dim != b->output_dim)
+    if (a->type != b->type || a->input_dim != b->input_dim || a->output_dim != b->output_dim)
         return false;
     HERD_EACH_FIELD (field, a) {
         herd_mat x = parameters(a, field), y = parameters(b, field);
@@ -264,8 +264,8 @@ static void add_statistics(herd_ctx *cx, herd_component *c, const herd_field *fi
 void herd_component_add(herd_ctx *cx, herd_component *c, float alpha, const herd_component *other) {
     if (!same_shape(c, other)) {
         herd_fail(cx, "component %s (%s, %d to %d) does not have the shape of %s (%s, %d to %d)",
-                  other->name, other->kind->type, other->input_dim, other->output_dim, c->name,
-                  c->kind->type, c->input_dim, c->output_dim);
+                  other->name, other->type->name, other->input_dim, other->output_dim, c->name,
+                  c->type->name, c->input_dim, c->output_dim);
         return;
     }
     HERD_EACH_FIELD (field, c) {
@@ -296,7 +296,7 @@ int64_t herd_component_parameter_count(const herd_component *c) {
 }
 
 void herd_component_zero_stats(herd_component *c) {
-    if (!(c->kind->flags & HERD_BATCH_NORM && c->test_mode))
+    if (!(c->type->flags & HERD_BATCH_NORM && c->test_mode))
         scale_statistics(c, 0);
 }
 

@@ -15,7 +15,7 @@ typedef struct herd_line herd_line;
 
 /* The first member of every type's struct. */
 typedef struct {
-    const herd_component_type *kind;
+    const herd_component_type *type;
     const char *name;
     int input_dim, output_dim;
     bool test_mode; /* Only HERD_RANDOM and HERD_BATCH_NORM types have a test mode. */
@@ -34,7 +34,7 @@ typedef struct {
     bool enabled;
     int rank, update_period;
     float history, alpha;
-} herd_natural;
+} herd_natural_gradient_config;
 
 typedef enum {
     HERD_FIELD_BOOL,
@@ -122,7 +122,7 @@ typedef struct {
 
 /* Every hook may be NULL, but `math` may not. */
 struct herd_component_type {
-    const char *type; /* The name in files, such as "SigmoidComponent". */
+    const char *name; /* The name in files, such as "SigmoidComponent". */
     size_t size;
     const herd_field *fields; /* The type's own fields, without those of herd_updatable. */
     int field_count;
@@ -152,12 +152,12 @@ struct herd_component_type {
 };
 
 /* Defines herd_type_NAME. Further members follow by name: .flags, .info, .math and the hooks. */
-#define HERD_COMPONENT_TYPE(name, self, table, ...) \
-    const herd_component_type herd_type_##name = {.type = #name "Component", \
-                                                  .size = sizeof(self), \
-                                                  .fields = table, \
-                                                  .field_count = HERD_LEN(table), \
-                                                  __VA_ARGS__}
+#define HERD_COMPONENT_TYPE(type_name, self, table, ...) \
+    const herd_component_type herd_type_##type_name = {.name = #type_name "Component", \
+                                                       .size = sizeof(self), \
+                                                       .fields = table, \
+                                                       .field_count = HERD_LEN(table), \
+                                                       __VA_ARGS__}
 
 #define X(name) extern const herd_component_type herd_type_##name;
 #include "model/components.def"
@@ -168,7 +168,7 @@ const herd_component_type *herd_component_type_find(herd_ctx *cx, const char *ty
 
 /* NULL unless the type is HERD_UPDATABLE. */
 static inline herd_updatable *herd_as_updatable(const herd_component *c) {
-    return c->kind->flags & HERD_UPDATABLE ? (herd_updatable *)c : NULL;
+    return c->type->flags & HERD_UPDATABLE ? (herd_updatable *)c : NULL;
 }
 
 static inline void *herd_field_at(const herd_component *c, const herd_field *field) {
@@ -177,8 +177,8 @@ static inline void *herd_field_at(const herd_component *c, const herd_field *fie
 
 /* Loops with `it` pointing at each row of a component's table. */
 #define HERD_EACH_FIELD(it, c) \
-    for (const herd_field *it = (c)->kind->fields; \
-         it < (c)->kind->fields + (c)->kind->field_count; it++)
+    for (const herd_field *it = (c)->type->fields; \
+         it < (c)->type->fields + (c)->type->field_count; it++)
 
 /* A herd_mat or herd_vec field as a matrix; empty for other types. */
 herd_mat herd_field_floats(const herd_component *c, const herd_field *field);
@@ -187,7 +187,7 @@ herd_mat herd_field_floats(const herd_component *c, const herd_field *field);
 herd_dvec herd_field_doubles(const herd_component *c, const herd_field *field);
 
 /* A component whose fields have their preset values. Fill it in, then validate it. */
-herd_component *herd_component_new(herd_ctx *cx, const herd_component_type *kind, const char *name);
+herd_component *herd_component_new(herd_ctx *cx, const herd_component_type *type, const char *name);
 /* Derives the dimensions and checks every field. */
 void herd_component_validate(herd_ctx *cx, herd_component *c);
 /* Returns a deep copy of c. */

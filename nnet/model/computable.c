@@ -64,7 +64,7 @@ static cell *find(herd_computable *r, int node, int t) {
     return c;
 }
 
-void herd_computable_give(herd_computable *r, int node, int t) {
+void herd_computable_add_input(herd_computable *r, int node, int t) {
     find(r, node, t)->answer = YES;
 }
 
@@ -125,15 +125,15 @@ static answer search_input(herd_computable *r, const herd_node *node, int t, int
 
 /* Lists the taps of frame t, and returns their number. The caller releases *taps. */
 static int list_taps(herd_computable *r, const herd_component *c, int t, herd_tap **taps) {
-    int count = c->kind->taps(c, t, NULL, 0);
+    int count = c->type->taps(c, t, NULL, 0);
     *taps = HERD_NEW(r->cx, herd_tap, HERD_MAX(count, 1));
-    return c->kind->taps(c, t, *taps, count);
+    return c->type->taps(c, t, *taps, count);
 }
 
 static const herd_component *with_taps(const herd_computable *r, const herd_node *node) {
     const herd_component *c =
         node->type == HERD_NODE_COMPONENT ? r->net->components.v[node->component] : NULL;
-    return c && c->kind->taps ? c : NULL;
+    return c && c->type->taps ? c : NULL;
 }
 
 /* A frame needs all of its required taps, and at least one tap if it has any. */
@@ -180,11 +180,11 @@ static bool is_defined(herd_computable *r, int node, const herd_desc *d, int t) 
     return false;
 }
 
-bool herd_can_compute(herd_computable *r, int node, int t) {
+bool herd_node_is_computable(herd_computable *r, int node, int t) {
     return is_defined(r, node, &(herd_desc){.type = HERD_DESC_NODE, .node = node}, t);
 }
 
-bool herd_can_gather(herd_computable *r, int node, int t) {
+bool herd_descriptor_is_computable(herd_computable *r, int node, int t) {
     HERD_EACH (part, r->net->nodes.v[node].input)
         if (!is_defined(r, node, part, t))
             return false;
@@ -200,7 +200,7 @@ herd_ints herd_computable_taps(herd_computable *r, int node, int t) {
     }
     herd_tap *taps;
     for (int i = 0, count = list_taps(r, c, t, &taps); i < count; i++)
-        if (!taps[i].optional || herd_can_gather(r, node, taps[i].t))
+        if (!taps[i].optional || herd_descriptor_is_computable(r, node, taps[i].t))
             *HERD_PUSH(r->cx, r->taps) = taps[i].t;
     herd_release(taps);
     return r->taps;

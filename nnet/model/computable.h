@@ -13,11 +13,11 @@ typedef struct herd_computable herd_computable;
 /* Starts with no input frames. Failures go to cx, after which nothing is computable. */
 herd_computable *herd_computable_new(herd_ctx *cx, const herd_nnet *net);
 /* Supplies one frame of an input node. Supply all before asking anything. */
-void herd_computable_give(herd_computable *r, int node, int t);
+void herd_computable_add_input(herd_computable *r, int node, int t);
 
-bool herd_can_compute(herd_computable *r, int node, int t);
+bool herd_node_is_computable(herd_computable *r, int node, int t);
 /* Whether the descriptor of a component or output node has a value at t. */
-bool herd_can_gather(herd_computable *r, int node, int t);
+bool herd_descriptor_is_computable(herd_computable *r, int node, int t);
 /* Marks a frame, for the caller's own walks. False if it was marked already. */
 bool herd_computable_mark(herd_computable *r, int node, int t);
 

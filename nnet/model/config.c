@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "model/config_line.h"
 #include "model/fields.h"
-#include "model/line.h"
 #include "model/prune.h"
 
 static const char *const node_words[] = {

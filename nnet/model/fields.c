@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "io/matrix.h"
+#include "model/config_line.h"
 #include "model/host_math.h"
-#include "model/line.h"
 
 typedef union {
     double number;
@@ -85,30 +85,30 @@ static const herd_component_type *read_type(herd_in *in) {
         herd_in_fail(in, "expected a component's type, found '%.40s'", token);
     if (herd_error(in->cx))
         return NULL;
-    const herd_component_type *kind =
+    const herd_component_type *type =
         herd_component_type_find(in->cx, herd_strndup(in->cx, token + 1, length - 2));
     herd_blame(in->cx, "%s", in->name);
-    return kind;
+    return type;
 }
 
 herd_component *herd_component_read(herd_in *in, const char *name) {
     herd_ctx *cx = in->cx;
-    const herd_component_type *kind = read_type(in);
-    if (!kind)
+    const herd_component_type *type = read_type(in);
+    if (!type)
         return NULL;
-    herd_component *c = herd_component_new(cx, kind, name);
+    herd_component *c = herd_component_new(cx, type, name);
     read_fields(in, c);
     /* Some old files close a component with its opening token. */
-    if (!herd_accept(in, herd_format(cx, "<%s>", kind->type)))
-        herd_expect(in, herd_format(cx, "</%s>", kind->type));
+    if (!herd_accept(in, herd_format(cx, "<%s>", type->name)))
+        herd_expect(in, herd_format(cx, "</%s>", type->name));
     if (herd_error(cx))
         return NULL;
     herd_component_validate(cx, c);
     herd_blame(cx, "%s", in->name);
     if (herd_error(cx))
         return NULL;
-    if (kind->unpack)
-        kind->unpack(c);
+    if (type->unpack)
+        type->unpack(c);
     return c;
 }
 
@@ -174,7 +174,7 @@ static bool is_written(const herd_component *c, const herd_field *field) {
 void herd_component_write(herd_out *out, const herd_component *c) {
     herd_ctx *scratch = herd_ctx_new(out->cx);
     c = herd_component_as_stored(scratch, c);
-    herd_write_format(out, "<%s> ", c->kind->type);
+    herd_write_format(out, "<%s> ", c->type->name);
     for (int i = 0; i < herd_row_count(c); i++) {
         const herd_field *field = herd_row(c, i);
         if (!is_written(c, field))
@@ -184,7 +184,7 @@ void herd_component_write(herd_out *out, const herd_component *c) {
         if (!(field->flags & HERD_NO_VALUE))
             write_value(scratch, out, c, field);
     }
-    herd_write_format(out, "</%s> ", c->kind->type);
+    herd_write_format(out, "</%s> ", c->type->name);
     herd_ctx_free(scratch);
 }
 
@@ -210,15 +210,15 @@ static void configure_field(herd_line *line, herd_component *c, const herd_field
 herd_component *herd_component_configure(herd_line *line, herd_rng *rng) {
     herd_ctx *cx = line->cx;
     const char *name = herd_line_name(line, "name");
-    const herd_component_type *kind = herd_component_type_find(cx, herd_line_name(line, "type"));
+    const herd_component_type *type = herd_component_type_find(cx, herd_line_name(line, "type"));
     if (herd_error(cx))
         return NULL;
-    herd_component *c = herd_component_new(cx, kind, name);
+    herd_component *c = herd_component_new(cx, type, name);
     for (int i = 0; i < herd_row_count(c); i++)
         if (herd_row(c, i)->key)
             configure_field(line, c, herd_row(c, i));
-    if (kind->init && !herd_error(cx))
-        kind->init(cx, c, line, rng);
+    if (type->init && !herd_error(cx))
+        type->init(cx, c, line, rng);
     herd_line_finish(line);
     herd_component_validate(cx, c);
     herd_blame(cx, "component %s", name);

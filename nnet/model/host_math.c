@@ -91,7 +91,7 @@ void herd_sums_to_averages(herd_dvec v, double count) {
         *x = (float)*x * scale;
 }
 
-herd_svd herd_decompose(herd_ctx *cx, herd_mat m, bool vectors) {
+herd_svd herd_compute_svd(herd_ctx *cx, herd_mat m, bool vectors) {
     const herd_blas *blas = herd_blas_load(cx);
     int rank = HERD_MIN(m.rows, m.cols), kept = vectors ? rank : 1;
     herd_svd svd = {herd_dmat_new(cx, m.rows, kept), herd_dmat_new(cx, kept, m.cols),

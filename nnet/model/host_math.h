@@ -41,7 +41,7 @@ typedef struct {
 } herd_svd;
 
 /* The singular value decomposition of m; empty on failure. Without `vectors`, only s is made. */
-herd_svd herd_decompose(herd_ctx *cx, herd_mat m, bool vectors);
+herd_svd herd_compute_svd(herd_ctx *cx, herd_mat m, bool vectors);
 /* y = a b. */
 void herd_mat_product(herd_ctx *cx, herd_mat y, herd_mat a, herd_mat b);
 

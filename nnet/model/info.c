@@ -98,7 +98,7 @@ static herd_dvec statistic(const herd_component *c, const char *token) {
 
 double herd_nnet_saturation(const herd_nnet *net) {
     static const struct {
-        const herd_component_type *kind;
+        const herd_component_type *type;
         int count;
         double steepest[5];
     } gates[] = {{&herd_type_Sigmoid, 1, {0.25}},
@@ -110,7 +110,7 @@ double herd_nnet_saturation(const herd_nnet *net) {
     HERD_EACH (c, net->components)
         for (int k = 0; k < HERD_LEN(gates); k++) {
             herd_dvec slopes =
-                (*c)->kind == gates[k].kind ? statistic(*c, "<DerivAvg>") : (herd_dvec){0};
+                (*c)->type == gates[k].type ? statistic(*c, "<DerivAvg>") : (herd_dvec){0};
             double frames = slopes.n ? statistic(*c, "<Count>").v[0] : 0;
             int units = slopes.n / gates[k].count;
             for (int i = 0; frames > 0 && i < slopes.n; i++)

@@ -146,7 +146,7 @@ void herd_nnet_set_learning_rate(herd_nnet *net, float rate) {
 
 void herd_nnet_set_test_mode(herd_nnet *net, unsigned type_flags, bool test_mode) {
     HERD_EACH (c, net->components)
-        if ((*c)->kind->flags & type_flags) {
+        if ((*c)->type->flags & type_flags) {
             (*c)->test_mode = test_mode;
             herd_component_validate(net->cx, *c);
         }

@@ -7,9 +7,9 @@
 #include "io/matrix.h"
 #include "model/computable.h"
 #include "model/config.h"
+#include "model/config_line.h"
 #include "model/fields.h"
 #include "model/host_math.h"
-#include "model/line.h"
 
 static bool is_finite(herd_mat m) {
     float zero = 0;
@@ -27,7 +27,7 @@ static void check_finite(herd_ctx *cx, const herd_component *c, const char *file
     HERD_EACH_FIELD (field, c) {
         bool finite = is_finite(herd_field_floats(c, field));
         herd_dvec sums = herd_field_doubles(c, field);
-        for (int i = 0; i < sums.n && c->kind->flags & HERD_BATCH_NORM; i++)
+        for (int i = 0; i < sums.n && c->type->flags & HERD_BATCH_NORM; i++)
             finite &= !!isfinite(sums.v[i]);
         if (!finite)
             herd_fail(cx, "%s: component %s: %s holds NaN or infinity", file, c->name,

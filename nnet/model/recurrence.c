@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "model/config.h"
-#include "model/line.h"
+#include "model/config_line.h"
 
 typedef struct {
     const char *name;

@@ -102,13 +102,13 @@ static void start(tracer *tr) {
             tr->earliest = HERD_MIN(tr->earliest, *t);
             tr->latest = HERD_MAX(tr->latest, *t);
             if (g->net->nodes.v[port->node].type == HERD_NODE_INPUT)
-                herd_computable_give(tr->computable, port->node, *t);
+                herd_computable_add_input(tr->computable, port->node, *t);
         }
     HERD_EACH (port, g->request.ports) {
         if (g->net->nodes.v[port->node].type != HERD_NODE_OUTPUT)
             continue;
         for (int i = 0; i < port->frames && !herd_error(g->cx); i++)
-            if (herd_can_gather(tr->computable, port->node, port->times[i]))
+            if (herd_descriptor_is_computable(tr->computable, port->node, port->times[i]))
                 need(tr, port->node, port->times[i]);
             else
                 explain_gap(g, port, port->times[i]);
@@ -190,10 +190,10 @@ static void list_as_reader(herd_graph *g, herd_edge *w) {
 }
 
 static void describe_vertex(herd_vertex *v, const herd_device_component *device_component) {
-    const herd_component_type *kind = device_component->c->kind;
+    const herd_component_type *type = device_component->c->type;
     v->device_component = device_component;
-    v->flags = kind->math->flags | (kind->taps ? HERD_WHOLE : 0);
-    v->has_taps = kind->taps && !(v->flags & HERD_SPLICED);
+    v->flags = type->math->flags | (type->taps ? HERD_WHOLE : 0);
+    v->has_taps = type->taps && !(v->flags & HERD_SPLICED);
 }
 
 void herd_graph_trace(herd_graph *g, const herd_device_net *device_net) {

@@ -54,7 +54,7 @@ static herd_pass pass_for(herd_plan *plan, int node, herd_range frames, const he
 }
 
 static const herd_math *math_of(const herd_vertex *v) {
-    return v->device_component->c->kind->math;
+    return v->device_component->c->type->math;
 }
 
 static void call(herd_plan *plan, herd_hook *hook, const herd_pass *io) {
@@ -218,7 +218,7 @@ static void backward(herd_plan *plan, int node, herd_range frames, const herd_sp
 static void stack(herd_plan *plan, const herd_vertex *v, herd_pass *all, const herd_pass *more) {
     if (v->has_taps)
         herd_fail(plan->g.cx, "Herd cannot train %s, a %s, in several nodes. " HERD_USE_KALDI,
-                  v->device_component->c->name, v->device_component->c->kind->type);
+                  v->device_component->c->name, v->device_component->c->type->name);
     herd_mix_place(plan->p, &all->x, more->x, all->x.rows, 0);
     herd_mix_place(plan->p, &all->dy, more->dy, all->dy.rows, 0);
     all->y = (herd_view){0};

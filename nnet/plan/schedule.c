@@ -87,7 +87,7 @@ static void step_recurrence(herd_graph *g, herd_group *group, int **levels) {
         if (g->vertices[*node].has_taps)
             herd_fail(g->cx, "node %s: Herd cannot put a %s inside a recurrence. " HERD_USE_KALDI,
                       g->net->nodes.v[*node].name,
-                      g->vertices[*node].device_component->c->kind->type);
+                      g->vertices[*node].device_component->c->type->name);
     }
     HERD_EACH (node, group->nodes)
         for (int f = 0; f < g->vertices[*node].times.n && !herd_error(g->cx); f++) {

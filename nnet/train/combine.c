@@ -155,7 +155,7 @@ herd_nnet *herd_combine(herd_ctx *cx, herd_dev *dev, herd_nnet *newest, herd_obj
 
     bool normalises = false;
     HERD_EACH (component, best->components)
-        normalises |= !!((*component)->kind->flags & HERD_BATCH_NORM);
+        normalises |= !!((*component)->type->flags & HERD_BATCH_NORM);
     if (normalises && !herd_error(cx))
         herd_recompute_stats(dev, best, objective, c->batches);
     return best;

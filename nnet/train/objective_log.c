@@ -17,7 +17,7 @@ const char *herd_score_text(herd_ctx *cx, herd_score score) {
 }
 
 static void log_phase(herd_ctx *cx, const herd_objective_log *j, const char *name,
-                      const herd_phase *phase, int64_t next) {
+                      const herd_interval_score *phase, int64_t next) {
     const char *which =
         phase->minibatches == j->interval
             ? "for minibatches"
@@ -34,12 +34,12 @@ static void note_score(herd_ctx *cx, herd_objective_log *j, int64_t minibatch, h
                   "such values, or training has diverged and needs a lower learning rate",
                   minibatch, score.name);
     int i = herd_scores_add(j->cx, &j->totals, score);
-    herd_phase *phase = i < j->phases.n ? &j->phases.v[i] : HERD_PUSH(j->cx, j->phases);
+    herd_interval_score *phase = i < j->phases.n ? &j->phases.v[i] : HERD_PUSH(j->cx, j->phases);
     int64_t number = minibatch / j->interval;
     if (number != phase->number) {
         if (phase->minibatches)
             log_phase(cx, j, score.name, phase, number);
-        *phase = (herd_phase){.number = number};
+        *phase = (herd_interval_score){.number = number};
     }
     phase->minibatches++;
     phase->score.objective += score.objective;

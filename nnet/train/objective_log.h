@@ -12,14 +12,14 @@ typedef struct {
     herd_score score;
     int64_t number;
     int minibatches;
-} herd_phase;
+} herd_interval_score;
 
 typedef struct {
     herd_ctx *cx;
     const herd_nnet *net;
     int interval; /* Minibatches between lines. */
     herd_scores totals;
-    HERD_LIST(herd_phase) phases; /* One for each of the totals. */
+    HERD_LIST(herd_interval_score) phases; /* One for each of the totals. */
     int64_t steps;
     int64_t *limited; /* Steps that max-change limited, for each component and then globally. */
 } herd_objective_log;

@@ -15,7 +15,7 @@ static void emit_l2_and_norm(herd_program *p, const herd_device_net *device_net,
 }
 
 static void constrain(herd_program *p, const herd_device_component *device_component, int c) {
-    herd_hook *hook = device_component->c->kind->math->constrain;
+    herd_hook *hook = device_component->c->type->math->constrain;
     herd_pass io = {.device_component = device_component,
                     .rng_key = herd_program_rng_key(p, CONSTRAINT_SALTS + c)};
     p->owner = device_component->c->name;

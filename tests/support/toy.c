@@ -99,7 +99,7 @@ herd_component *herd_toy_component(const herd_toy *toy, const char *name) {
 }
 
 static const herd_field *field_of(const herd_component *c, const char *token) {
-    const herd_field *field = c->kind->fields;
+    const herd_field *field = c->type->fields;
     while (!field->token || strcmp(field->token, token) != 0)
         field++;
     return field;

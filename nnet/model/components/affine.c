@@ -55,7 +55,7 @@ static const herd_field linear_fields[] = {
 };
 
 static bool has_bias(const herd_component *c) {
-    return c->kind != &herd_type_Linear;
+    return c->type != &herd_type_Linear;
 }
 
 void herd_affine_draw(herd_affine *a, herd_line *line, herd_rng *rng, int blocks, bool bias) {
@@ -110,7 +110,7 @@ static void validate(herd_ctx *cx, herd_component *c) {
         herd_expect_length(cx, "the length of the bias", a->bias.n, a->linear.rows);
 }
 
-void herd_affine_validate_natural(herd_ctx *cx, herd_affine *a) {
+void herd_affine_validate_natural_gradient(herd_ctx *cx, herd_affine *a) {
     if (a->in.rank < 0)
         a->in.rank = HERD_MIN(20, (a->linear.cols + 1) / 2);
     if (a->out.rank < 0)
@@ -118,25 +118,25 @@ void herd_affine_validate_natural(herd_ctx *cx, herd_affine *a) {
     a->out.enabled = a->in.enabled;
     a->out.update_period = a->in.update_period;
     a->out.history = a->in.history;
-    herd_natural_check(cx, &a->in);
-    herd_natural_check(cx, &a->out);
+    herd_natural_gradient_check(cx, &a->in);
+    herd_natural_gradient_check(cx, &a->out);
 }
 
-static void validate_natural(herd_ctx *cx, herd_component *c) {
+static void validate_natural_gradient(herd_ctx *cx, herd_component *c) {
     self *a = (self *)c;
     validate(cx, c);
     a->out.alpha = a->in.alpha;
-    herd_affine_validate_natural(cx, a);
+    herd_affine_validate_natural_gradient(cx, a);
 }
 
 herd_affine *herd_as_affine(const herd_component *c) {
-    bool is = c->kind == &herd_type_Affine || c->kind == &herd_type_NaturalGradientAffine;
+    bool is = c->type == &herd_type_Affine || c->type == &herd_type_NaturalGradientAffine;
     return is ? (herd_affine *)c : NULL;
 }
 
-herd_affine *herd_affine_new(herd_ctx *cx, const herd_component_type *kind, const char *name,
+herd_affine *herd_affine_new(herd_ctx *cx, const herd_component_type *type, const char *name,
                              herd_mat linear, herd_vec bias) {
-    self *a = (self *)herd_component_new(cx, kind, name);
+    self *a = (self *)herd_component_new(cx, type, name);
     a->linear = linear;
     a->bias = bias;
     herd_component_validate(cx, &a->base.base);
@@ -152,9 +152,9 @@ HERD_COMPONENT_TYPE(FixedAffine, self, fixed_fields,
 HERD_COMPONENT_TYPE(Affine, self, affine_fields, .flags = HERD_UPDATABLE, .info = AFFINE_INFO,
                     .init = init, .validate = validate, .math = &herd_affine_math);
 HERD_COMPONENT_TYPE(NaturalGradientAffine, self, natural_fields, .flags = HERD_UPDATABLE,
-                    .info = AFFINE_INFO NATURAL_INFO, .init = init, .validate = validate_natural,
-                    .math = &herd_affine_math);
+                    .info = AFFINE_INFO NATURAL_INFO, .init = init,
+                    .validate = validate_natural_gradient, .math = &herd_affine_math);
 HERD_COMPONENT_TYPE(Linear, self, linear_fields, .flags = HERD_UPDATABLE,
                     .info = "input-dim output-dim rates params orthonormal-constraint? "
                             "use-natural-gradient" NATURAL_INFO,
-                    .init = init, .validate = validate_natural, .math = &herd_affine_math);
+                    .init = init, .validate = validate_natural_gradient, .math = &herd_affine_math);

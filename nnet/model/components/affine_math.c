@@ -24,8 +24,8 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     s->inputs = a->linear.cols;
     s->has_bias = a->bias.n > 0;
     s->w = herd_affine_bind(b, a);
-    s->in = herd_bind_natural(b, s->inputs + s->has_bias, a->in);
-    s->out = herd_bind_natural(b, c->output_dim, a->out);
+    s->in = herd_bind_natural_gradient(b, s->inputs + s->has_bias, a->in);
+    s->out = herd_bind_natural_gradient(b, c->output_dim, a->out);
 }
 
 static herd_view with_ones_column(herd_program *p, const bound *s, herd_mix x) {
@@ -116,7 +116,8 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
     const bound *s = state;
     if (!io->device_component->learns)
         return;
-    herd_side x = {with_ones_column(p, s, io->x), s->in}, dy = {herd_dense(p, io->dy), s->out};
+    herd_gradient_factor x = {with_ones_column(p, s, io->x), s->in},
+                         dy = {herd_dense(p, io->dy), s->out};
     add_gaps(p, s, io, &x.rows, &dy.rows);
     herd_learn_product(p, io, x, dy, s->w.delta);
 }

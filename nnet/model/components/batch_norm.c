@@ -71,8 +71,8 @@ static void describe(herd_text *text, const herd_component *c) {
         return;
     HERD_EACH (variance, s->sumsq)
         *variance = *variance < 0 ? 0 : sqrt(*variance);
-    herd_describe_spread(text, "data-mean", s->sum, 1);
-    herd_describe_spread(text, "data-stddev", s->sumsq, 1);
+    herd_describe_percentiles(text, "data-mean", s->sum, 1);
+    herd_describe_percentiles(text, "data-stddev", s->sumsq, 1);
 }
 
 static void bind(herd_binder *b, herd_component *c, void *state) {

@@ -4,14 +4,15 @@
 
 #include <math.h>
 
+#include "model/component_info.h"
+#include "model/config_line.h"
 #include "model/device/hooks.h"
 #include "model/fields.h"
 #include "model/host_math.h"
-#include "model/line.h"
-#include "model/summary.h"
 
 /* Fails unless the settings are ones that a preconditioner can work with. */
-static inline void herd_natural_check(herd_ctx *cx, const herd_natural *n) {
+static inline void herd_natural_gradient_check(herd_ctx *cx,
+                                               const herd_natural_gradient_config *n) {
     if (n->rank < 1 || n->update_period < 1 || !(n->alpha >= 0))
         herd_fail(cx,
                   "natural gradient needs a positive rank (it is %d) and update-period (%d), "

@@ -188,7 +188,7 @@ static void validate(herd_ctx *cx, herd_component *c) {
                        herd_dim_product(s->filters_in, s->pairs.n / 2));
     if (!(s->minibatches > 1))
         herd_fail(cx, "num-minibatches-history is %g, but must be above 1", s->minibatches);
-    herd_affine_validate_natural(cx, &s->affine);
+    herd_affine_validate_natural_gradient(cx, &s->affine);
 }
 
 static void describe(herd_text *text, const herd_component *c) {

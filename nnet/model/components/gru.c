@@ -12,7 +12,7 @@ typedef struct {
     herd_dvec value_sum, deriv_sum; /* Statistics of the tanh. */
     double self_repaired, count;
     float self_repair_threshold, self_repair_scale;
-    herd_natural in, out; /* The diagonal uses `in` alone. */
+    herd_natural_gradient_config in, out; /* The diagonal uses `in` alone. */
 } self;
 
 /* clang-format off */
@@ -60,7 +60,7 @@ static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng
     int cells = herd_line_dim(line, "cell-dim");
     s->value_sum = herd_dvec_new(cx, cells);
     s->deriv_sum = herd_dvec_new(cx, cells);
-    if (c->kind == &herd_type_OutputGruNonlinearity) {
+    if (c->type == &herd_type_OutputGruNonlinearity) {
         s->diagonal = herd_random_vec(cx, rng, cells, herd_line_float(line, "param-mean", 0),
                                       herd_line_float(line, "param-stddev", 1));
         return;
@@ -75,7 +75,7 @@ static void validate_cells(herd_ctx *cx, self *s, int weight_rows, int64_t input
     herd_expect_length(cx, "the length of w_h", weight_rows, s->cells);
     herd_expect_length(cx, "the length of its statistics", s->value_sum.n, s->cells);
     herd_expect_length(cx, "the length of its statistics", s->deriv_sum.n, s->cells);
-    herd_natural_check(cx, &s->in);
+    herd_natural_gradient_check(cx, &s->in);
     s->base.base.input_dim = herd_dim_product(inputs, 1);
     s->base.base.output_dim = herd_dim_product(s->cells, 2);
 }
@@ -90,11 +90,11 @@ static void validate_full(herd_ctx *cx, herd_component *c) {
     herd_expect_length(cx, "the width of w_h", s->weights.cols, s->recurrent_dim);
     validate_cells(cx, s, s->weights.rows,
                    recurring == cells ? 4 * cells : 3 * cells + 2 * recurring);
-    s->out = (herd_natural){.enabled = true,
-                            .rank = s->out.rank,
-                            .update_period = s->in.update_period,
-                            .history = s->in.history,
-                            .alpha = s->in.alpha};
+    s->out = (herd_natural_gradient_config){.enabled = true,
+                                            .rank = s->out.rank,
+                                            .update_period = s->in.update_period,
+                                            .history = s->in.history,
+                                            .alpha = s->in.alpha};
 }
 
 static void validate_output(herd_ctx *cx, herd_component *c) {
@@ -120,8 +120,8 @@ static void describe(herd_text *text, const herd_component *c) {
         return;
     herd_text_printf(text, ", count=%.3g, self-repaired-proportion=%g", s->count,
                      s->self_repaired / (s->count * s->cells));
-    herd_describe_spread(text, "value-avg", s->value_sum, 1 / s->count);
-    herd_describe_spread(text, "deriv-avg", s->deriv_sum, 1 / s->count);
+    herd_describe_percentiles(text, "value-avg", s->value_sum, 1 / s->count);
+    herd_describe_percentiles(text, "deriv-avg", s->deriv_sum, 1 / s->count);
 }
 
 /* The rows of the statistics: those of the tanh, and then of its self-repair. */
@@ -143,8 +143,8 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     bool full = s->recurrent_dim;
     d->w = herd_bind_weights(b, full ? s->recurrent_dim : 1, s->cells);
     herd_link_weights(b, d->w.value, full ? s->weights : herd_vec_as_row(s->diagonal), full);
-    d->in = herd_bind_natural(b, full ? s->recurrent_dim : s->cells, s->in);
-    d->out = herd_bind_natural(b, s->cells, s->out);
+    d->in = herd_bind_natural_gradient(b, full ? s->recurrent_dim : s->cells, s->in);
+    d->out = herd_bind_natural_gradient(b, s->cells, s->out);
     d->stats = herd_bind_stats(b, STATS, s->cells);
     herd_link_count(b, herd_rows(d->stats.sums, HERD_STAT_COUNT, 1), &s->count);
     herd_link_sums(b, herd_rows(d->stats.sums, HERD_STAT_VALUE, 1), &s->value_sum);
@@ -255,8 +255,9 @@ static void learn(herd_program *p, const void *state, const herd_pass *pass) {
     if (x.diagonal.v)
         herd_learn_rows(p, &io, d->in, herd_mix_of(product_of(p, x.old, ddrive)), d->w.delta);
     else
-        herd_learn_product(p, &io, (herd_side){product_of(p, x.reset, x.recurring), d->in},
-                           (herd_side){herd_dense(p, ddrive), d->out}, d->w.delta);
+        herd_learn_product(p, &io,
+                           (herd_gradient_factor){product_of(p, x.reset, x.recurring), d->in},
+                           (herd_gradient_factor){herd_dense(p, ddrive), d->out}, d->w.delta);
 }
 
 static const herd_math math = {

@@ -17,7 +17,7 @@ typedef struct {
     herd_dvec self_repaired;        /* For each gate, summed over frames and cells. */
     bool use_dropout;
     double count;
-    herd_natural natural;
+    herd_natural_gradient_config natural;
 } self;
 
 static const herd_field fields[] = {
@@ -64,7 +64,7 @@ static void validate(herd_ctx *cx, herd_component *c) {
     }
     c->input_dim = 5 * cells + (s->use_dropout ? 3 : 0);
     c->output_dim = 2 * cells;
-    s->natural = (herd_natural){
+    s->natural = (herd_natural_gradient_config){
         .enabled = true, .rank = 20, .update_period = 2, .history = 1000, .alpha = 4};
 }
 
@@ -97,8 +97,10 @@ static void describe(herd_text *text, const herd_component *c) {
         if (s->count != 0) {
             herd_text_printf(text, ", self-repaired-proportion=%g",
                              (float)(s->self_repaired.v[i] / (s->count * cells)));
-            herd_describe_spread(text, "value-avg", herd_dmat_row(s->value_sum, i), 1 / s->count);
-            herd_describe_spread(text, "deriv-avg", herd_dmat_row(s->deriv_sum, i), 1 / s->count);
+            herd_describe_percentiles(text, "value-avg", herd_dmat_row(s->value_sum, i),
+                                      1 / s->count);
+            herd_describe_percentiles(text, "deriv-avg", herd_dmat_row(s->deriv_sum, i),
+                                      1 / s->count);
         }
         herd_text_printf(text, " }");
     }
@@ -118,7 +120,7 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     d->peepholes = herd_bind_weights(b, PEEPHOLES, cells);
     d->stats = herd_bind_stats(b, HERD_LSTM_STATS, cells);
     d->repair_sign = herd_bind_memory(b, HERD_F32, GATES, cells);
-    d->natural = herd_bind_natural(b, cells, s->natural);
+    d->natural = herd_bind_natural_gradient(b, cells, s->natural);
     herd_view sums = d->stats.sums;
     herd_link_weights(b, d->peepholes.value, s->peepholes, false);
     herd_link_table(b, herd_rows(sums, HERD_LSTM_VALUES, GATES), s->value_sum);

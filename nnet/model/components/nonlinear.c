@@ -68,12 +68,12 @@ static void describe(herd_text *text, const herd_component *c) {
     if (s->count > 0 && s->value_sum.n) {
         herd_text_printf(text, ", count=%.3g, self-repaired-proportion=%g", s->count,
                          s->dims_processed > 0 ? s->dims_repaired / s->dims_processed : 0);
-        herd_describe_spread(text, "value-avg", s->value_sum, 1);
+        herd_describe_percentiles(text, "value-avg", s->value_sum, 1);
         if (s->deriv_sum.n)
-            herd_describe_spread(text, "deriv-avg", s->deriv_sum, 1);
+            herd_describe_percentiles(text, "deriv-avg", s->deriv_sum, 1);
     }
     if (s->oderiv_count > 0 && s->oderiv_sumsq.n) {
-        herd_describe_spread(text, "oderiv-rms", s->oderiv_sumsq, 1);
+        herd_describe_percentiles(text, "oderiv-rms", s->oderiv_sumsq, 1);
         herd_text_printf(text, ", oderiv-count=%g", s->oderiv_count);
     }
 }
@@ -101,12 +101,12 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     bound *d = state;
     d->stats = herd_bind_stats(b, STATS, c->input_dim).sums;
     d->repair_sign = herd_bind_memory(b, HERD_F32, 1, c->input_dim);
-    d->f = c->kind == &herd_type_Sigmoid ? HERD_SIGMOID
-           : c->kind == &herd_type_Tanh  ? HERD_TANH
+    d->f = c->type == &herd_type_Sigmoid ? HERD_SIGMOID
+           : c->type == &herd_type_Tanh  ? HERD_TANH
                                          : HERD_RELU;
     herd_link_count(b, herd_rows(d->stats, HERD_STAT_COUNT, 1), &s->count);
     herd_link_sums(b, herd_rows(d->stats, HERD_STAT_VALUE, 1), &s->value_sum);
-    if (c->kind != &herd_type_Softmax)
+    if (c->type != &herd_type_Softmax)
         herd_link_sums(b, herd_rows(d->stats, HERD_STAT_SLOPE, 1), &s->deriv_sum);
     herd_link_count(b, herd_rows(d->stats, SQUARES + HERD_STAT_COUNT, 1), &s->oderiv_count);
     herd_link_sums(b, herd_rows(d->stats, SQUARES + HERD_STAT_SQUARES, 1), &s->oderiv_sumsq);
@@ -122,7 +122,7 @@ static void observe(herd_program *p, const void *state, const herd_pass *io) {
     const bound *d = state;
     HERD_EMIT(p, value_stats, .stats = herd_rows(d->stats, 0, HERD_VALUE_STATS),
               .y = herd_mix_of(io->y), .f = d->f, .rng_key = io->rng_key,
-              .chance = io->device_component->c->kind == &herd_type_Softmax ? 1 : VALUE_CHANCE);
+              .chance = io->device_component->c->type == &herd_type_Softmax ? 1 : VALUE_CHANCE);
 }
 
 static float self_repair_scale(const herd_device_component *device_component) {

@@ -3,7 +3,7 @@
 
 #include "io/matrix.h"
 
-typedef herd_scaler self;
+typedef herd_per_element_scale self;
 
 static const herd_field fixed_fields[] = {
     HERD_FIELD(self, scales, .token = "<Scales>", .label = "scales"),
@@ -30,7 +30,7 @@ static const herd_field natural_fields[] = {
 static void init(herd_ctx *cx, herd_component *c, herd_line *line, herd_rng *rng) {
     self *s = (self *)c;
     const char *file =
-        herd_line_text(line, c->kind == &herd_type_PerElementScale ? "vector" : "scales", NULL);
+        herd_line_text(line, c->type == &herd_type_PerElementScale ? "vector" : "scales", NULL);
     if (file) {
         s->scales = herd_load_vec(cx, file);
         herd_expect_length(cx, "dim", herd_line_int(line, "dim", s->scales.n), s->scales.n);
@@ -47,7 +47,7 @@ static void validate(herd_ctx *cx, herd_component *c) {
     const self *s = (self *)c;
     c->input_dim = s->scales.n;
     if (s->natural.enabled)
-        herd_natural_check(cx, &s->natural);
+        herd_natural_gradient_check(cx, &s->natural);
 }
 
 static void describe(herd_text *text, const herd_component *c) {
@@ -64,7 +64,7 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     bound *d = state;
     d->scales = herd_bind_weights(b, 1, s->scales.n);
     herd_link_weights(b, d->scales.value, herd_vec_as_row(s->scales), false);
-    d->natural = herd_bind_natural(b, s->scales.n, s->natural);
+    d->natural = herd_bind_natural_gradient(b, s->scales.n, s->natural);
 }
 
 static void forward(herd_program *p, const void *state, const herd_pass *io) {

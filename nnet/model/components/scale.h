@@ -7,7 +7,7 @@
 typedef struct {
     herd_updatable base; /* FixedScale uses only its herd_component. */
     herd_vec scales;
-    herd_natural natural;
-} herd_scaler;
+    herd_natural_gradient_config natural;
+} herd_per_element_scale;
 
 #endif

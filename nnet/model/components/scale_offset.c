@@ -3,8 +3,8 @@
 
 typedef struct {
     herd_updatable base;
-    herd_vec scales, offsets; /* As long as a block. */
-    herd_natural natural;     /* The settings for both the scales and the offsets. */
+    herd_vec scales, offsets;             /* As long as a block. */
+    herd_natural_gradient_config natural; /* The settings for both the scales and the offsets. */
 } self;
 
 static const herd_field fields[] = {
@@ -57,7 +57,7 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     for (int row = 0; row < ROWS; row++) {
         herd_link_weights(b, herd_rows(d->w.value, row, 1),
                           herd_vec_as_row(row == SCALES ? s->scales : s->offsets), false);
-        d->natural[row] = herd_bind_natural(b, s->scales.n, s->natural);
+        d->natural[row] = herd_bind_natural_gradient(b, s->scales.n, s->natural);
     }
 }
 

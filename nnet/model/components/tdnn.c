@@ -57,7 +57,7 @@ static void validate(herd_ctx *cx, herd_component *c) {
         herd_expect_length(cx, "the length of the bias", a->bias.n, a->linear.rows);
     if (a->out.alpha < 0)
         a->out.alpha = a->in.alpha;
-    herd_affine_validate_natural(cx, a);
+    herd_affine_validate_natural_gradient(cx, a);
 }
 
 static void describe(herd_text *text, const herd_component *c) {

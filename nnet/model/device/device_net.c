@@ -73,7 +73,8 @@ herd_preconditioner *herd_bind_preconditioner(herd_binder *b, int dim,
     return pre;
 }
 
-herd_preconditioner *herd_bind_natural(herd_binder *b, int dim, herd_natural natural) {
+herd_preconditioner *herd_bind_natural_gradient(herd_binder *b, int dim,
+                                                herd_natural_gradient_config natural) {
     herd_precondition_settings settings = {.rank = natural.rank,
                                            .period = natural.update_period,
                                            .alpha = natural.alpha,
@@ -133,7 +134,7 @@ static herd_view rows_since(const herd_pool *pool, herd_view buffer, int first) 
 static void bind_component(herd_binder *b) {
     herd_device_net *device_net = b->device_net;
     herd_component *c = device_net->net->components.v[b->component];
-    const herd_math *math = c->kind->math;
+    const herd_math *math = c->type->math;
     const herd_updatable *u = herd_as_updatable(c);
     herd_device_component *device_component = current(b);
     *device_component = (herd_device_component){

@@ -89,7 +89,8 @@ herd_stats herd_bind_stats(herd_binder *b, int rows, int cols);
 herd_view herd_bind_memory(herd_binder *b, herd_type type, int rows, int cols);
 /* Each returns a preconditioner, or NULL unless the component is trained with natural gradient. A
  * NULL preconditioner passes rows through unchanged. */
-herd_preconditioner *herd_bind_natural(herd_binder *b, int dim, herd_natural natural);
+herd_preconditioner *herd_bind_natural_gradient(herd_binder *b, int dim,
+                                                herd_natural_gradient_config natural);
 herd_preconditioner *herd_bind_preconditioner(herd_binder *b, int dim,
                                               herd_precondition_settings settings);
 /* The context for statistics that files lack until they see data. NULL if they will see none. */

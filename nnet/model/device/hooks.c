@@ -17,9 +17,9 @@ herd_index_map herd_pass_index_map(herd_program *p, const herd_pass *io, int tap
     herd_ints slots = io->x_times;
     herd_index_map index_map = {0};
     for (int f = 0; f < io->y.rows / io->sequences; f++) {
-        int t = io->times.v[io->first + f], count = c->kind->taps(c, t, NULL, 0);
+        int t = io->times.v[io->first + f], count = c->type->taps(c, t, NULL, 0);
         herd_tap *taps = HERD_NEW(p->cx, herd_tap, count);
-        c->kind->taps(c, t, taps, count);
+        c->type->taps(c, t, taps, count);
         for (int i = HERD_MAX(tap, 0); i < (tap == HERD_ALL_TAPS ? count : tap + 1); i++) {
             int slot = herd_lower_bound(slots.v, slots.n, taps[i].t);
             if (slot < slots.n && slots.v[slot] == taps[i].t)
@@ -41,8 +41,8 @@ void herd_learn_rows(herd_program *p, const herd_pass *io, herd_preconditioner *
               .accumulate = io->accumulating);
 }
 
-void herd_learn_product(herd_program *p, const herd_pass *io, herd_side x, herd_side dy,
-                        herd_view delta) {
+void herd_learn_product(herd_program *p, const herd_pass *io, herd_gradient_factor x,
+                        herd_gradient_factor dy, herd_view delta) {
     herd_view factor = io->device_component->rate;
     if (!io->device_component->learns)
         return;

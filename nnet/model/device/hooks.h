@@ -85,10 +85,10 @@ void herd_learn_rows(herd_program *p, const herd_pass *io, herd_preconditioner *
 typedef struct {
     herd_view rows;
     herd_preconditioner *natural;
-} herd_side;
+} herd_gradient_factor;
 
 /* Learns a matrix with a row for each of x's columns, and a column for each of dy's. */
-void herd_learn_product(herd_program *p, const herd_pass *io, herd_side x, herd_side dy,
-                        herd_view delta);
+void herd_learn_product(herd_program *p, const herd_pass *io, herd_gradient_factor x,
+                        herd_gradient_factor dy, herd_view delta);
 
 #endif

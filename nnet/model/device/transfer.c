@@ -127,7 +127,7 @@ void herd_device_net_upload_settings(herd_device_net *device_net) {
             row[HERD_SET_MAX_CHANGE] = u->max_change;
         }
         row[HERD_SET_DECAYS] =
-            (device_component->c->kind->flags & HERD_BATCH_NORM) && !device_component->c->test_mode;
+            (device_component->c->type->flags & HERD_BATCH_NORM) && !device_component->c->test_mode;
         /* In test mode a proportion is a constant of the program. */
         device_net->version +=
             device_component->learns != (row[HERD_SET_RATE] != 0) ||
@@ -150,7 +150,7 @@ static void clear(herd_device_net *device_net, herd_view flat) {
 
 void herd_device_net_zero_stats(herd_device_net *device_net) {
     HERD_EACH (device_component, *device_net)
-        if (!((device_component->c->kind->flags & HERD_BATCH_NORM) &&
+        if (!((device_component->c->type->flags & HERD_BATCH_NORM) &&
               device_component->c->test_mode))
             clear(device_net, device_component->stats);
 }

@@ -56,8 +56,8 @@ static herd_affine *scale_rows(herd_ctx *cx, const char *name, const herd_compon
 /* The number of a component that does the work of both, or -1. A bottleneck is cheaper as it is. */
 static int merge(herd_nnet *net, const herd_component *first, const herd_component *second) {
     bool product = herd_as_affine(second) && first->input_dim <= first->output_dim &&
-                   (herd_as_affine(first) || first->kind == &herd_type_FixedAffine);
-    bool scaled = herd_as_affine(first) && second->kind == &herd_type_FixedScale &&
+                   (herd_as_affine(first) || first->type == &herd_type_FixedAffine);
+    bool scaled = herd_as_affine(first) && second->type == &herd_type_FixedScale &&
                   first->output_dim == second->input_dim;
     if (!product && !scaled)
         return -1;
@@ -66,8 +66,9 @@ static int merge(herd_nnet *net, const herd_component *first, const herd_compone
     if (known >= 0)
         return known;
     herd_affine *both =
-        product ? multiply(net->cx, name, (const herd_affine *)first, herd_as_affine(second))
-                : scale_rows(net->cx, name, first, ((const herd_scaler *)second)->scales);
+        product
+            ? multiply(net->cx, name, (const herd_affine *)first, herd_as_affine(second))
+            : scale_rows(net->cx, name, first, ((const herd_per_element_scale *)second)->scales);
     *HERD_PUSH(net->cx, net->components) = &both->base.base;
     return net->components.n - 1;
 }

@@ -2,7 +2,7 @@
 #ifndef HERD_MODEL_EDIT_EDITS_H
 #define HERD_MODEL_EDIT_EDITS_H
 
-#include "model/line.h"
+#include "model/config_line.h"
 #include "model/nnet.h"
 
 /* Applies edit directives, separated by line breaks or `;`. `source` names them in messages. */

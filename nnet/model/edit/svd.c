@@ -58,7 +58,7 @@ void herd_edit_reduce_rank(herd_nnet *net, herd_line *line) {
         if (!a)
             continue;
         herd_ctx *scratch = herd_ctx_new(net->cx);
-        herd_svd svd = herd_decompose(scratch, a->linear, true);
+        herd_svd svd = herd_compute_svd(scratch, a->linear, true);
         factors f = factorise(scratch, svd, rank);
         herd_mat_product(scratch, a->linear, f.second, f.first);
         if (!herd_error(scratch))
@@ -92,7 +92,7 @@ typedef struct {
 /* Appends the halves to the net's components, if they are small enough. */
 static bool split(herd_nnet *net, const herd_affine *a, svd_settings settings) {
     herd_ctx *scratch = herd_ctx_new(net->cx);
-    herd_svd svd = herd_decompose(scratch, a->linear, true);
+    herd_svd svd = herd_compute_svd(scratch, a->linear, true);
     int rank = settings.rank;
     if (settings.energy > 0) {
         double wanted = settings.energy * energy(svd.s, svd.s.n);

@@ -153,7 +153,8 @@ static void plan_derivative(const chain_objective *o, herd_program *p, herd_obje
         io->outputs[i].dy = herd_scratch(p, y.rows, y.cols);
     /* The penalty is doubled because it applies to half of the minibatches. */
     HERD_EMIT(p, chain_derivative, .dy = io->outputs[0].dy, .xent_dy = io->outputs[1].dy, .y = y,
-              out->numerator.posteriors, out->chain_totals, out->weight, out->row_weights, trellis,
+              .posteriors = out->numerator.posteriors, .totals = out->chain_totals,
+              .weight = out->weight, .row_weights = out->row_weights, .trellis = trellis,
               .l2 = s->l2, .xent = s->xent, .out_of_range = 2 * s->out_of_range,
               .rng_key = herd_program_rng_key(p, PENALTY_SALTS + io->stream));
 }

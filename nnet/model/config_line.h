@@ -3,8 +3,8 @@
  *
  * Call order: herd_lines_parse; then for each line, the functions that take its values, and
  * herd_line_finish. */
-#ifndef HERD_MODEL_LINE_H
-#define HERD_MODEL_LINE_H
+#ifndef HERD_MODEL_CONFIG_LINE_H
+#define HERD_MODEL_CONFIG_LINE_H
 
 #include "base/ctx.h"
 

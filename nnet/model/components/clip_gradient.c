@@ -5,7 +5,8 @@ typedef struct {
     herd_component base;
     float threshold;
     bool by_norm;
-    /* Repair excesss the input towards the target once a larger share of rows has been clipped. */
+    /* Self-repair pulls the input towards the target, once the share of clipped rows is above the
+     * proportion. */
     float self_repair_proportion, self_repair_target, self_repair_scale;
     double clipped, count, repairs, passes;
 } self;

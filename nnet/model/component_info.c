@@ -1,4 +1,4 @@
-#include "model/summary.h"
+#include "model/component_info.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -53,7 +53,7 @@ static void add_percentiles(herd_text *text, herd_vec v) {
     herd_text_printf(text, ", mean=%.3g, stddev=%.3g", mean_of(v), deviation_of(v));
 }
 
-void herd_describe_spread(herd_text *text, const char *name, herd_dvec v, double scale) {
+void herd_describe_percentiles(herd_text *text, const char *name, herd_dvec v, double scale) {
     herd_vec values = {HERD_NEW(text->cx, float, v.n), v.n};
     for (int i = 0; i < v.n; i++)
         values.v[i] = (float)(v.v[i] * scale);
@@ -101,11 +101,11 @@ static void describe_norms(herd_text *text, const char *name, herd_mat m) {
     }
     HERD_EACH (square, cols)
         *square = sqrt(*square);
-    herd_describe_spread(text, herd_format(scratch, "%s-row-norms", name), rows, 1);
-    herd_describe_spread(text, herd_format(scratch, "%s-col-norms", name), cols, 1);
+    herd_describe_percentiles(text, herd_format(scratch, "%s-row-norms", name), rows, 1);
+    herd_describe_percentiles(text, herd_format(scratch, "%s-col-norms", name), cols, 1);
     if (herd_logging.verbose >= 2 && isfinite(herd_mat_dot(m, m)))
-        herd_describe_spread(text, herd_format(scratch, "%s-singular-values", name),
-                             herd_decompose(scratch, m, false).s, 1);
+        herd_describe_percentiles(text, herd_format(scratch, "%s-singular-values", name),
+                                  herd_compute_svd(scratch, m, false).s, 1);
     herd_ctx_free(scratch);
 }
 
@@ -143,7 +143,7 @@ static void describe_field(herd_text *text, const herd_component *c, const herd_
         break;
     case HERD_FIELD_DVEC:
     case HERD_FIELD_DMAT:
-        herd_describe_spread(text, name, herd_field_doubles(c, field), 1);
+        herd_describe_percentiles(text, name, herd_field_doubles(c, field), 1);
         break;
     }
 }
@@ -162,7 +162,7 @@ static void describe_words(herd_text *text, const herd_component *c, const char 
     herd_strings words = herd_split(text->cx, info, " ");
     HERD_EACH (word, words) {
         if (!strcmp(*word, "*"))
-            c->kind->describe(text, c);
+            c->type->describe(text, c);
         else if (!strcmp(*word, "input-dim"))
             herd_text_printf(text, ", input-dim=%d", c->input_dim);
         else if (!strcmp(*word, "output-dim"))
@@ -177,6 +177,6 @@ static void describe_words(herd_text *text, const herd_component *c, const char 
 }
 
 void herd_component_describe(herd_text *text, const herd_component *c) {
-    herd_text_printf(text, "%s", c->kind->type);
-    describe_words(text, c, c->kind->info);
+    herd_text_printf(text, "%s", c->type->name);
+    describe_words(text, c, c->type->info);
 }

@@ -1,4 +1,4 @@
-#include "model/line.h"
+#include "model/config_line.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -7,7 +7,7 @@
 typedef struct {
     herd_updatable base; /* FixedBias uses only its herd_component. */
     herd_vec values;
-    herd_natural natural;
+    herd_natural_gradient_config natural;
     bool updatable;
 } self;
 
@@ -82,7 +82,7 @@ static void init_constant(herd_ctx *cx, herd_component *c, herd_line *line, herd
 static void validate_constant(herd_ctx *cx, herd_component *c) {
     const self *s = (self *)c;
     c->output_dim = s->values.n;
-    if (c->kind == &herd_type_Constant)
+    if (c->type == &herd_type_Constant)
         c->input_dim = c->output_dim;
     if (!s->values.n)
         herd_fail(cx, "its output is empty");
@@ -91,7 +91,7 @@ static void validate_constant(herd_ctx *cx, herd_component *c) {
 }
 
 static void describe_type(herd_text *text, const herd_component *c) {
-    herd_text_printf(text, ", %s", c->kind->type);
+    herd_text_printf(text, ", %s", c->type->name);
 }
 
 static int no_taps(const herd_component *c, int t, herd_tap *list, int capacity) {
@@ -110,8 +110,8 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     bound *d = state;
     d->values = herd_bind_weights(b, 1, s->values.n);
     herd_link_weights(b, d->values.value, herd_vec_as_row(s->values), false);
-    d->natural = herd_bind_natural(b, s->values.n, s->natural);
-    d->constant = c->kind == &herd_type_Constant || c->kind == &herd_type_ConstantFunction;
+    d->natural = herd_bind_natural_gradient(b, s->values.n, s->natural);
+    d->constant = c->type == &herd_type_Constant || c->type == &herd_type_ConstantFunction;
 }
 
 static void forward(herd_program *p, const void *state, const herd_pass *io) {

@@ -45,7 +45,7 @@ static void validate_groups(herd_ctx *cx, herd_component *c) {
 
 /* SumBlock is one group of wide runs; the others have groups of single columns. */
 static int run_of(const herd_component *c) {
-    return c->kind == &herd_type_SumBlock ? c->output_dim : 1;
+    return c->type == &herd_type_SumBlock ? c->output_dim : 1;
 }
 
 static herd_index_map groups_of(herd_ctx *cx, const herd_component *c) {
@@ -59,10 +59,10 @@ static herd_index_map groups_of(herd_ctx *cx, const herd_component *c) {
 
 static void merge(herd_program *p, const herd_component *c, herd_view y, herd_mix x,
                   herd_index_map index_map) {
-    float scale = c->kind == &herd_type_SumBlock ? ((const self *)c)->scale : 1;
+    float scale = c->type == &herd_type_SumBlock ? ((const self *)c)->scale : 1;
     HERD_EMIT(p, merge_cols, .y = y, .x = herd_mix_scaled(x, scale), .run = run_of(c),
               .map = herd_index_map_table(p, index_map, y.cols / run_of(c)),
-              .how = c->kind == &herd_type_Pnorm ? HERD_MERGE_NORM : HERD_MERGE_SUM);
+              .how = c->type == &herd_type_Pnorm ? HERD_MERGE_NORM : HERD_MERGE_SUM);
 }
 
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
@@ -74,7 +74,7 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
     const herd_component *c = io->device_component->c;
     herd_index_map index_map = herd_index_map_reversed(p->cx, groups_of(p->cx, c));
-    if (c->kind == &herd_type_Pnorm)
+    if (c->type == &herd_type_Pnorm)
         HERD_EMIT(p, merge_cols_back, .dx = io->dx, .x = io->x, .y = io->y, .dy = io->dy,
                   .map = herd_index_map_table(p, index_map, c->input_dim), .how = HERD_MERGE_NORM);
     else

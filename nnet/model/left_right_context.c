@@ -40,15 +40,15 @@ static bool try_window(herd_ctx *parent, const herd_nnet *net, trial *tr, int st
     herd_computable *r = herd_computable_new(cx, net);
     for (int t = start - tr->modulus; t < start + window; t++) {
         if (t >= start)
-            herd_computable_give(r, tr->input, t);
+            herd_computable_add_input(r, tr->input, t);
         if (tr->ivector >= 0)
-            herd_computable_give(r, tr->ivector, t);
+            herd_computable_add_input(r, tr->ivector, t);
     }
     int first = 0;
-    while (first < window && !herd_can_compute(r, tr->output, start + first))
+    while (first < window && !herd_node_is_computable(r, tr->output, start + first))
         first++;
     int end = first;
-    while (end < window && herd_can_compute(r, tr->output, start + end))
+    while (end < window && herd_node_is_computable(r, tr->output, start + end))
         end++;
     herd_ctx_free(cx);
     if (first == window)
