@@ -43,7 +43,15 @@
 /* Holds the job's log name, in a job of the runner. */
 #define HERD_JOB_LOG "HERD_JOB_LOG"
 
+/* Starts the warning of a call whose jobs have waited for HERD_QUIET_WAIT seconds. */
+#define HERD_WAITING_FOR "waiting for "
+
+/* The exit status of herd run. Kaldi's retry.pl repeats a call after the first, and not after the
+ * second. */
+enum { HERD_CALL_FAILED = 1, HERD_CALL_CANCELLED = 2 };
+
 /* Seconds. */
+#define HERD_QUIET_WAIT 5.0
 #define HERD_BEAT_PERIOD 0.5
 #define HERD_TERM_GRACE 1.0 /* From SIGTERM to SIGKILL. */
 #define HERD_KILL_TIME 2.0  /* From the end of a lease, or an order to kill, to a dead job. */

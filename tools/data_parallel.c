@@ -1,5 +1,5 @@
-/* One training job on several GPUs. Every worker reads all the minibatches and trains on its turn
- * of them, and the models are averaged every few turns. */
+/* One training job on several GPUs. Every worker reads all the minibatches and trains on every
+ * Nth. One minibatch for each worker is a turn, and the models are averaged every few turns. */
 #include <math.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -10,8 +10,10 @@
 #include "os/file.h"
 #include "os/gpu_lock.h"
 #include "tools/training.h"
+#include "tools/worker_process.h"
 
-/* The default period comes from the time of the turns between these two, when plans are warm. */
+/* The default period comes from timing the turns between these two, by when the programs for the
+ * usual shapes have been planned. */
 enum { TIMED_FROM = 16, TIMED_TO = 32 };
 enum { COMPUTE_PER_EXCHANGE = 25, PATIENCE = 30 };
 
@@ -20,7 +22,7 @@ typedef struct {
     herd_objective_maker maker;
     herd_nnet *net;
     const char *egs;
-} assignment;
+} job_spec;
 
 typedef struct {
     herd_ctx *cx;
@@ -49,6 +51,7 @@ static bool is_repeatable(herd_ctx *cx, const char *rspecifier) {
     return input && *input && is_repeatable(cx, *input);
 }
 
+/* Copies the examples to a temporary archive, and returns its rspecifier. */
 static const char *spool(herd_ctx *parent, const char *rspecifier) {
     const char *copy = herd_format(parent, "ark:%s/egs", herd_temporary_folder(parent));
     HERD_LOG("The examples can be read only once, so they go to %s first.", copy);
@@ -108,7 +111,8 @@ static void pool_scores(worker *w) {
         herd_strings words = herd_split(w->cx, *text, " ");
         for (const char **word = words.v; word + 3 < words.v + words.n; word += 4)
             herd_scores_add(w->cx, &pooled,
-                            (herd_score){word[0], .objective = strtod(word[1], NULL),
+                            (herd_score){.name = word[0],
+                                         .objective = strtod(word[1], NULL),
                                          .penalty = strtod(word[2], NULL),
                                          .weight = strtod(word[3], NULL)});
     }
@@ -135,7 +139,7 @@ static herd_job_result train(worker *w, const herd_train_settings *settings, her
 }
 
 /* The mean of N models moves 1/N as far for each minibatch, so the rates make up for that. */
-static herd_nnet *hastened(herd_ctx *cx, const herd_nnet *net, int size) {
+static herd_nnet *with_scaled_rates(herd_ctx *cx, const herd_nnet *net, int size) {
     herd_nnet *copy = herd_nnet_copy(cx, net);
     HERD_EACH (c, copy->components)
         if (herd_as_updatable(*c))
@@ -151,14 +155,16 @@ static void restore_rates(herd_nnet *net, const herd_nnet *original) {
 }
 
 static void work(herd_ctx *cx, herd_rank_info rank_info, void *arg) {
-    const assignment *a = arg;
+    const job_spec *a = arg;
     herd_training *t = a->training;
     t->settings.l2_factor /= (float)rank_info.size;
     t->settings.seed = (int)((unsigned)t->settings.seed + ((unsigned)rank_info.rank << 20));
     herd_loader *loader = herd_loader_open(cx, a->egs);
-    herd_nnet *net = hastened(cx, a->net, rank_info.size);
-    worker w = {cx, rank_info,
-                herd_training_start(cx, t, herd_device_open(cx, t->device_options), net, a->maker),
+    herd_nnet *net = with_scaled_rates(cx, a->net, rank_info.size);
+    worker w = {.cx = cx,
+                .rank_info = rank_info,
+                .trainer = herd_training_start(cx, t, herd_device_open(cx, t->device_options), net,
+                                               a->maker),
                 .period = t->average_period};
     if (!w.trainer)
         return;
@@ -191,10 +197,15 @@ int herd_training_workers(herd_ctx *cx, const herd_training *t) {
 
 void herd_training_run_data_parallel(herd_ctx *cx, herd_training *t, herd_objective_maker maker,
                                      int workers) {
-    assignment a = {t, maker, herd_nnet_load(cx, t->model), t->egs};
+    job_spec a = {
+        .training = t, .maker = maker, .net = herd_nnet_load(cx, t->model), .egs = t->egs};
     if (!herd_error(cx) && !is_repeatable(cx, t->egs))
         a.egs = spool(cx, t->egs);
-    herd_local_group group = {workers, herd_device_wants_gpu(cx, t->device_options), t->share_gpus,
-                              herd_parse_transport(cx, t->averaging), PATIENCE};
+    herd_local_group group = {.size = workers,
+                              .gpus = herd_device_wants_gpu(cx, t->device_options),
+                              .share_gpus = t->share_gpus,
+                              .transport = herd_parse_transport(cx, t->averaging),
+                              .patience = PATIENCE,
+                              .process = &herd_worker_process};
     herd_local_run(cx, group, work, &a);
 }

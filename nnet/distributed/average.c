@@ -1,26 +1,6 @@
 #include "distributed/average.h"
 
-#include <string.h>
-
 #include "base/log.h"
-
-static const char *const names[] = {"auto", "nccl", "nccl-without-p2p", "files"};
-
-herd_transport herd_parse_transport(herd_ctx *cx, const char *name) {
-    for (int i = 0; i < HERD_LEN(names); i++)
-        if (!strcmp(name, names[i]))
-            return (herd_transport)i;
-    herd_fail(cx, "--averaging is '%s', but must be auto, nccl, nccl-without-p2p or files", name);
-    return HERD_BY_AUTO;
-}
-
-const char *herd_transport_name(herd_transport transport) {
-    return names[transport];
-}
-
-herd_transport herd_transport_fallback(herd_transport transport) {
-    return transport < HERD_BY_NCCL_WITHOUT_P2P ? HERD_BY_NCCL_WITHOUT_P2P : HERD_BY_FILES;
-}
 
 void herd_sum_own_contributions(herd_averager *averager, const herd_contribution *contributions,
                                 int count, herd_snapshot *sum) {
@@ -31,8 +11,9 @@ void herd_sum_own_contributions(herd_averager *averager, const herd_contribution
             herd_snapshot_add(sum, 1 / (float)count, contribution->model);
 }
 
-/* The first member's reason not to use NCCL, or NULL. */
-static const char *objection(herd_ctx *cx, herd_rank_info rank_info, const herd_dev *dev) {
+/* The reason that the first rank with one has not to use NCCL: "" if files were asked for, and NULL
+ * if all can use it. */
+static const char *why_not_nccl(herd_ctx *cx, herd_rank_info rank_info, const herd_dev *dev) {
     if (rank_info.transport == HERD_BY_FILES)
         return "";
     const char *mine =
@@ -48,10 +29,13 @@ herd_averager *herd_averager_open(herd_ctx *cx, herd_rank_info rank_info,
                                   const herd_snapshot *like) {
     if (rank_info.size == 1 || herd_error(cx)) {
         herd_averager *alone = HERD_NEW(cx, herd_averager, 1);
-        *alone = (herd_averager){cx, rank_info, "its own memory", herd_sum_own_contributions};
+        *alone = (herd_averager){.cx = cx,
+                                 .rank_info = rank_info,
+                                 .description = "its own memory",
+                                 .average = herd_sum_own_contributions};
         return alone;
     }
-    const char *why = objection(cx, rank_info, like->dev);
+    const char *why = why_not_nccl(cx, rank_info, like->dev);
     if (!why)
         return herd_average_nccl_open(cx, rank_info, like);
     herd_averager *averager = herd_average_files_open(cx, rank_info, like);

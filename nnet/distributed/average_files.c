@@ -8,11 +8,11 @@
 
 typedef struct {
     herd_averager base;
-    herd_snapshot *arrival; /* Rank 0's. */
+    herd_snapshot *arrival; /* Where rank 0 reads another rank's model. */
     long round;
 } files;
 
-static const char *share_path(herd_ctx *cx, const files *f, int contribution) {
+static const char *contribution_path(herd_ctx *cx, const files *f, int contribution) {
     return herd_format(cx, "%s%ld.%d", f->base.rank_info.prefix, f->round, contribution + 1);
 }
 
@@ -46,36 +46,36 @@ static void load(herd_ctx *parent, const char *path, herd_snapshot *s) {
     herd_ctx_free(cx);
 }
 
-/* One that has failed does not arrive: its coordinator ends the group. */
-static void meet(herd_ctx *cx, const files *f) {
+/* A rank that has failed does not enter the barrier; the coordinator ends the group instead. */
+static void barrier(herd_ctx *cx, const files *f) {
     if (!herd_error(cx))
         herd_member_gather(f->base.rank_info.member, cx, "");
 }
 
-static void lead(herd_ctx *cx, files *f, const herd_contribution *contributions, int count,
-                 herd_snapshot *mean) {
-    meet(cx, f);
+static void sum_at_root(herd_ctx *cx, files *f, const herd_contribution *contributions, int count,
+                        herd_snapshot *mean) {
+    barrier(cx, f);
     unlink(mean_path(cx, f, f->round - 1));
     herd_snapshot_fill(mean, 0);
     for (int i = 0; i < count && !herd_error(cx); i++) {
         if (contributions[i].rank != 0) {
-            load(cx, share_path(cx, f, i), f->arrival);
-            unlink(share_path(cx, f, i));
+            load(cx, contribution_path(cx, f, i), f->arrival);
+            unlink(contribution_path(cx, f, i));
         }
         herd_snapshot_add(mean, 1 / (float)count,
                           contributions[i].rank ? f->arrival : contributions[i].model);
     }
     save(cx, mean_path(cx, f, f->round), mean);
-    meet(cx, f);
+    barrier(cx, f);
 }
 
-static void follow(herd_ctx *cx, files *f, const herd_contribution *contributions, int count,
-                   herd_snapshot *mean) {
+static void send_to_root(herd_ctx *cx, files *f, const herd_contribution *contributions, int count,
+                         herd_snapshot *mean) {
     for (int i = 0; i < count; i++)
         if (contributions[i].rank == f->base.rank_info.rank)
-            save(cx, share_path(cx, f, i), contributions[i].model);
-    meet(cx, f);
-    meet(cx, f);
+            save(cx, contribution_path(cx, f, i), contributions[i].model);
+    barrier(cx, f);
+    barrier(cx, f);
     load(cx, mean_path(cx, f, f->round), mean);
 }
 
@@ -84,7 +84,7 @@ static void average(herd_averager *averager, const herd_contribution *contributi
     herd_ctx *cx = herd_ctx_new(averager->cx);
     files *f = (files *)averager;
     f->round++;
-    (averager->rank_info.rank == 0 ? lead : follow)(cx, f, contributions, count, mean);
+    (averager->rank_info.rank == 0 ? sum_at_root : send_to_root)(cx, f, contributions, count, mean);
     herd_ctx_free(cx);
 }
 

@@ -3,10 +3,8 @@
 #include <arpa/inet.h>
 #include <dlfcn.h>
 #include <ifaddrs.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "distributed/average.h"
 
@@ -33,7 +31,7 @@ static struct {
 typedef struct {
     herd_averager base;
     herd_dev *dev;
-    void *inside, *between; /* NULL where this rank has no partner. */
+    void *inside, *between; /* Within this PC and among the PCs; NULL without a partner there. */
     int pcs;
     double *stats; /* On the device. */
 } ranks;
@@ -54,37 +52,35 @@ static void check(ranks *r, int status, const char *doing) {
                   nccl.GetErrorString(status));
 }
 
-static void choose_interface(const char *address) {
+/* The name of the network interface that has this IPv4 address, or NULL. */
+static const char *interface_of(herd_ctx *cx, const char *address) {
     struct ifaddrs *all;
     struct in_addr wanted;
+    const char *name = NULL;
     if (inet_pton(AF_INET, address, &wanted) != 1 || getifaddrs(&all) != 0)
-        return;
-    for (const struct ifaddrs *each = all; each; each = each->ifa_next)
+        return NULL;
+    for (const struct ifaddrs *each = all; each && !name; each = each->ifa_next)
         if (each->ifa_addr && each->ifa_addr->sa_family == AF_INET &&
-            ((struct sockaddr_in *)each->ifa_addr)->sin_addr.s_addr == wanted.s_addr) {
-            char exactly[64] = "=";
-            setenv("NCCL_SOCKET_IFNAME", strncat(exactly, each->ifa_name, sizeof exactly - 2), 0);
-        }
+            ((struct sockaddr_in *)each->ifa_addr)->sin_addr.s_addr == wanted.s_addr)
+            name = herd_strdup(cx, each->ifa_name);
     freeifaddrs(all);
+    return name;
 }
 
-/* NCCL refuses two ranks on one card unless it takes them to be on different hosts. Such ranks are
- * paired into make-believe PCs, so that one card can check every step of an average. */
-static herd_strings name_pcs(herd_ctx *cx, herd_rank_info rank_info) {
-    char host[HOST_NAME_MAX + 1] = "";
-    gethostname(host, HOST_NAME_MAX);
-    const char *card = getenv("CUDA_VISIBLE_DEVICES"), *pc = host;
-    const char *place = herd_format(cx, "%s %s", host, card ? card : "");
-    herd_strings places = herd_member_gather(rank_info.member, cx, place);
-    bool shared = false;
-    for (int a = 0; a < places.n; a++)
-        for (int b = 0; b < a; b++)
-            shared |= !strcmp(places.v[a], places.v[b]);
-    if (shared) {
-        setenv("NCCL_HOSTID", herd_format(cx, "%s-%d", host, rank_info.rank), 1);
-        pc = herd_format(cx, "%s %d", host, rank_info.rank / 2);
-    }
-    return herd_member_gather(rank_info.member, cx, pc);
+void herd_nccl_configure(herd_ctx *cx, herd_rank_info rank_info) {
+    enum { DEFAULT, FORCE };
+    const herd_process_hooks *process = herd_member_options_of(rank_info.member)->process;
+    /* A ring of plain blocks sends the fewest bytes. */
+    process->set_variable("NCCL_ALGO", "Ring", DEFAULT);
+    process->set_variable("NCCL_PROTO", "Simple", DEFAULT);
+    if (rank_info.transport == HERD_BY_NCCL_WITHOUT_P2P)
+        process->set_variable("NCCL_P2P_DISABLE", "1", FORCE);
+    const char *interface = interface_of(cx, rank_info.address);
+    if (interface)
+        process->set_variable("NCCL_SOCKET_IFNAME", herd_format(cx, "=%s", interface), DEFAULT);
+    /* NCCL refuses two ranks on one card unless it takes them to be on different hosts. */
+    if (rank_info.cards_shared)
+        process->set_variable("NCCL_HOSTID", herd_format(cx, "herd-%d", rank_info.rank), FORCE);
 }
 
 static int position(herd_ints group, int rank) {
@@ -94,7 +90,8 @@ static int position(herd_ints group, int rank) {
     return -1;
 }
 
-/* All ranks call it, each with its own group. NULL for one that is alone or not in the group. */
+/* Makes the communicator of some ranks. Every rank calls this, each with its own list. The result
+ * is NULL for a rank that is alone in the list or not in it. */
 static void *connect_group(herd_ctx *cx, ranks *r, herd_ints group) {
     int place = group.n > 1 ? position(group, r->base.rank_info.rank) : -1;
     unique_id id = {{0}};
@@ -115,16 +112,22 @@ static void *connect_group(herd_ctx *cx, ranks *r, herd_ints group) {
     return comm;
 }
 
+/* Ranks that share a card are taken two at a time as a PC, so that one card can check every step of
+ * an average. */
+static bool on_same_pc(const herd_rank_info *info, int a, int b) {
+    return info->pcs.v[a] == info->pcs.v[b] && (!info->cards_shared || a / 2 == b / 2);
+}
+
 static void connect_all(herd_ctx *cx, ranks *r) {
-    herd_strings pcs = name_pcs(cx, r->base.rank_info);
+    const herd_rank_info *info = &r->base.rank_info;
     herd_ints neighbours = {0}, leaders = {0};
-    for (int rank = 0; rank < pcs.n; rank++) {
+    for (int rank = 0; rank < info->size; rank++) {
         int first = 0;
-        while (strcmp(pcs.v[first], pcs.v[rank]) != 0)
+        while (!on_same_pc(info, first, rank))
             first++;
         if (first == rank)
             *HERD_PUSH(cx, leaders) = rank;
-        if (!strcmp(pcs.v[rank], pcs.v[r->base.rank_info.rank]))
+        if (on_same_pc(info, rank, info->rank))
             *HERD_PUSH(cx, neighbours) = rank;
     }
     r->pcs = leaders.n;
@@ -132,7 +135,7 @@ static void connect_all(herd_ctx *cx, ranks *r) {
     r->between = connect_group(cx, r, leaders);
 }
 
-static void add_up(ranks *r, void *data, size_t count, int type) {
+static void sum_over_ranks(ranks *r, void *data, size_t count, int type) {
     void *stream = r->dev->stream, *level = r->pcs == 1 ? r->inside : r->between;
     bool two_levels = r->inside && r->pcs > 1;
     if (!count || herd_error(r->base.cx))
@@ -148,32 +151,33 @@ static void add_up(ranks *r, void *data, size_t count, int type) {
 static void exchange(ranks *r, herd_snapshot *sum) {
     size_t size = sum->stats.n * sizeof(double);
     r->dev->copy(r->dev, r->stats, sum->stats.v, size);
-    add_up(r, sum->params.v, herd_snapshot_floats(sum), FLOAT32);
-    add_up(r, r->stats, sum->stats.n, FLOAT64);
+    sum_over_ranks(r, sum->params.v, herd_snapshot_floats(sum), FLOAT32);
+    sum_over_ranks(r, r->stats, sum->stats.n, FLOAT64);
     r->dev->copy(r->dev, sum->stats.v, r->stats, size);
 }
 
 static void set_deadline(herd_rank_info rank_info, const herd_snapshot *s, const char *type,
                          const char *why) {
     double bytes = (double)(herd_snapshot_floats(s) * sizeof(float));
-    herd_member_deadline(
-        rank_info.member,
-        2 * herd_member_patience(rank_info.member) + bytes / slowest_bytes_per_second, type, why);
+    double patience = herd_member_options_of(rank_info.member)->patience;
+    herd_member_deadline(rank_info.member, 2 * patience + bytes / slowest_bytes_per_second, type,
+                         why);
 }
 
 static void average(herd_averager *averager, const herd_contribution *contributions, int count,
                     herd_snapshot *mean) {
     herd_ctx *cx = herd_ctx_new(averager->cx);
     herd_sum_own_contributions(averager, contributions, count, mean);
-    herd_member_gather(averager->rank_info.member, cx,
-                       ""); /* So that the deadline is NCCL's alone. */
-    set_deadline(averager->rank_info, mean, "failed", "NCCL did not finish an average in time");
+    /* Every rank arrives first, so that the deadline measures NCCL alone. */
+    herd_member_gather(averager->rank_info.member, cx, "");
+    set_deadline(averager->rank_info, mean, HERD_WORKER_FAILED,
+                 "NCCL did not finish an average in time");
     exchange((ranks *)averager, mean);
     herd_member_deadline(averager->rank_info.member, 0, NULL, NULL);
     herd_ctx_free(cx);
 }
 
-static void test(herd_ctx *cx, ranks *r, herd_snapshot *trial) {
+static void self_test(herd_ctx *cx, ranks *r, herd_snapshot *trial) {
     size_t count = herd_snapshot_floats(trial);
     float *sums = herd_try_alloc(cx, count, sizeof(float)), size = (float)r->base.rank_info.size;
     herd_snapshot_fill(trial, (float)r->base.rank_info.rank + 1);
@@ -188,30 +192,25 @@ static void test(herd_ctx *cx, ranks *r, herd_snapshot *trial) {
 herd_averager *herd_average_nccl_open(herd_ctx *cx, herd_rank_info rank_info,
                                       const herd_snapshot *like) {
     ranks *r = HERD_NEW(cx, ranks, 1);
-    *r = (ranks){{cx, rank_info, "", average}, .dev = like->dev};
+    *r = (ranks){.base = {.cx = cx, .rank_info = rank_info, .description = "", .average = average},
+                 .dev = like->dev};
     r->stats = herd_dev_alloc(cx, r->dev, like->stats.n * sizeof(double));
     herd_ctx *scratch = herd_ctx_new(cx);
     herd_snapshot *trial = herd_snapshot_like(scratch, like);
     if (herd_error(cx))
         return &r->base;
-    /* A ring of plain blocks sends the fewest bytes. */
-    setenv("NCCL_ALGO", "Ring", 0);
-    setenv("NCCL_PROTO", "Simple", 0);
-    bool p2p = rank_info.transport != HERD_BY_NCCL_WITHOUT_P2P;
-    if (!p2p)
-        setenv("NCCL_P2P_DISABLE", "1", 1);
-    choose_interface(rank_info.address);
-
-    set_deadline(rank_info, like, HERD_UNABLE, "NCCL did not finish its self-test in time");
+    set_deadline(rank_info, like, HERD_TRANSPORT_FAILED,
+                 "NCCL did not finish its self-test in time");
     connect_all(scratch, r);
-    test(scratch, r, trial);
+    self_test(scratch, r, trial);
     if (herd_error(cx))
-        herd_member_quit(rank_info.member, HERD_UNABLE, herd_error(cx));
+        herd_member_quit(rank_info.member, HERD_TRANSPORT_FAILED, herd_error(cx));
     herd_member_gather(rank_info.member, scratch, "");
     herd_member_deadline(rank_info.member, 0, NULL, NULL);
     herd_ctx_free(scratch);
 
     int version = 0;
+    bool p2p = rank_info.transport != HERD_BY_NCCL_WITHOUT_P2P;
     nccl.GetVersion(&version);
     r->base.description = herd_format(
         cx, "NCCL %d.%d.%d%s (%d ranks in %d group%s)", version / 10000, version / 100 % 100,

@@ -2,126 +2,117 @@
 
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "distributed/coordinator.h"
 #include "os/file.h"
 #include "os/gpu_lock.h"
+#include "os/process.h"
 
 typedef struct {
+    herd_ctx *cx;
     herd_local_group group;
     herd_strings cards;
-    const char *folder;
+    const char *stem; /* Of the names of the files that workers exchange. */
     herd_local_task *task;
     void *arg;
-} plan;
+    herd_coordinator *coordinator;
+    pid_t *pids; /* By slot, from 1. It is 0 where the slot has no process. */
+
+    /* For the process that is being started. */
+    int socket;
+    const char *card;
+} launcher;
 
 static herd_strings claim_cards(herd_ctx *cx, herd_local_group group) {
-    if (!group.gpus)
-        return (herd_strings){0};
-    int count = herd_cards_claim(cx, group.size);
-    const char *list = getenv("CUDA_VISIBLE_DEVICES");
-    if (count < (group.contribution ? 1 : group.size) || !list)
-        herd_fail(cx, "%d GPUs are wanted, but this job could have only %d", group.size, count);
-    return herd_split(cx, list ? list : "", ",");
+    herd_strings cards = group.gpus ? herd_cards_claim(cx, group.size) : (herd_strings){0};
+    if (group.gpus && cards.n < (group.share_gpus ? 1 : group.size))
+        herd_fail(cx, "%d GPUs are wanted, but this job could have only %d", group.size, cards.n);
+    return cards;
 }
 
-static _Noreturn void be_member(const plan *p, int rank, int socket) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+static int run_worker(void *arg) {
+    const launcher *l = arg;
     herd_ctx *cx = herd_ctx_new(NULL);
-    if (p->cards.n)
-        setenv("CUDA_VISIBLE_DEVICES", p->cards.v[rank % p->cards.n], 1);
-    if (rank > 0)
+    if (*l->card)
+        herd_card_make_visible(l->card, l->group.process->set_variable);
+    herd_member *member =
+        herd_member_new(l->socket, (herd_member_options){.process = l->group.process,
+                                                         .patience = l->group.patience});
+    herd_rank_info rank_info = herd_member_await_group(member, cx, l->stem);
+    herd_nccl_configure(cx, rank_info);
+    if (rank_info.rank > 0)
         herd_logging.fd = -1;
-    herd_rank_info rank_info = {herd_member_new(socket, p->group.patience, NULL),
-                                rank,
-                                p->group.size,
-                                p->group.transport,
-                                herd_format(cx, "%s/", p->folder),
-                                "127.0.0.1"};
-    p->task(cx, rank_info, p->arg);
-    herd_msg *last = herd_msg_new(cx, herd_error(cx) ? "failed" : "done");
+    l->task(cx, rank_info, l->arg);
+    herd_msg *last = herd_msg_new(cx, herd_error(cx) ? HERD_WORKER_FAILED : "done");
     herd_msg_put(last, "why", herd_error(cx) ? herd_error(cx) : "");
     herd_msg_put_number(last, "status", herd_status(cx));
-    herd_member_send(rank_info.member, last);
-    for (;;)
-        pause();
+    herd_member_send(member, last);
+    while (pause()) { /* The other workers may still need this one's end of NCCL. */
+    }
+    return 0;
 }
 
-static void start_member(herd_ctx *cx, const plan *p, herd_coordinator *coordinator, int rank,
-                         pid_t *pid) {
+static void start_worker(launcher *l, int slot) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-        herd_fail(cx, "cannot start worker %d: %m", rank + 1);
+        herd_fail(l->cx, "cannot start worker %d: %m", slot);
         return;
     }
-    herd_peer *peer = herd_coordinator_add(coordinator, ends[0]);
-    peer->rank = rank;
-    peer->owner = pid;
-    if ((*pid = fork()) == 0)
-        be_member(p, rank, ends[1]);
-    if (*pid < 0)
-        herd_fail(cx, "cannot start worker %d: %m", rank + 1);
+    l->socket = ends[1];
+    l->card = l->cards.n ? l->cards.v[(slot - 1) % l->cards.n] : "";
+    herd_coordinator_adopt(l->coordinator, slot, l->card, ends[0]);
+    fflush(NULL);
+    l->pids[slot] = herd_spawn(
+        l->cx, &(herd_spawn_options){.function = run_worker, .arg = l, .death_signal = SIGKILL});
     close(ends[1]);
 }
 
-/* Until all are done or one is not. False if they should try again with the fallback. */
-static bool watch(herd_ctx *cx, const plan *p, herd_coordinator *coordinator) {
-    for (int done = 0; done < p->group.size && !herd_error(cx);) {
-        herd_event event = herd_coordinator_wait(coordinator, 60);
-        const herd_msg *m = event.message;
-        if (!event.from)
-            continue;
-        if (!m) {
-            herd_fail(cx, "worker %d of %d (process %d) %s", event.from->rank + 1, p->group.size,
-                      *(pid_t *)event.from->owner, event.silent ? "has frozen" : "has died");
-        } else if (herd_msg_is(m, HERD_UNABLE)) {
-            HERD_WARN("%s. Falling back to --averaging=%s.", herd_msg_text(m, "why"),
-                      herd_transport_name(herd_transport_fallback(p->group.transport)));
-            return false;
-        } else if (herd_msg_is(m, "done")) {
-            done++;
-        } else {
-            herd_fail(cx, "worker %d: %s", event.from->rank + 1, herd_msg_text(m, "why"));
-            if (herd_msg_int(m, "status"))
-                herd_set_status(cx, herd_msg_int(m, "status"));
-        }
-    }
-    return true;
+static void start(void *arg) {
+    launcher *l = arg;
+    for (int slot = 1; slot <= l->group.size && !herd_error(l->cx); slot++)
+        if (!l->pids[slot])
+            start_worker(l, slot);
 }
 
-static bool attempt(herd_ctx *parent, const plan *p) {
-    herd_ctx *cx = herd_ctx_new(parent);
-    herd_coordinator *coordinator = herd_coordinator_new(cx, -1, p->group.patience);
-    pid_t *pids = HERD_NEW(cx, pid_t, p->group.size);
-    fflush(NULL);
-    for (int rank = 0; rank < p->group.size && !herd_error(cx); rank++)
-        start_member(cx, p, coordinator, rank, &pids[rank]);
-    bool over = watch(cx, p, coordinator);
-    for (int rank = 0; rank < p->group.size && pids[rank] > 0; rank++)
-        kill(pids[rank], SIGKILL);
-    for (int rank = 0; rank < p->group.size && pids[rank] > 0; rank++)
-        waitpid(pids[rank], NULL, 0);
-    herd_ctx_free(cx);
-    return over;
+static const char *stop(void *arg, const herd_worker *w) {
+    launcher *l = arg;
+    pid_t pid = l->pids[w->slot];
+    if (!pid)
+        return NULL;
+    l->pids[w->slot] = 0;
+    kill(pid, SIGKILL);
+    int number = herd_wait(pid) - HERD_BY_SIGNAL;
+    return number > 0 ? herd_format(l->cx, "process %d was killed by signal %d (%s)", pid, number,
+                                    strsignal(number))
+                      : NULL;
 }
 
 void herd_local_run(herd_ctx *parent, herd_local_group group, herd_local_task *task, void *arg) {
     herd_ctx *cx = herd_ctx_new(parent);
-    plan p = {group, claim_cards(cx, group), herd_temporary_folder(cx), task, arg};
-    while (!herd_error(cx) && !attempt(cx, &p))
-        p.group.transport = herd_transport_fallback(p.group.transport);
+    launcher l = {.cx = cx, .group = group, .task = task, .arg = arg};
+    l.cards = claim_cards(cx, group);
+    l.stem = herd_format(cx, "%s/group", herd_temporary_folder(cx));
+    l.pids = HERD_NEW(cx, pid_t, group.size + 1);
+    l.coordinator = herd_coordinator_new(
+        cx, (herd_coordinator_options){.hooks = {.arg = &l, .start = start, .stop = stop},
+                                       .expected = group.size,
+                                       .patience = group.patience,
+                                       .transport = group.transport});
+    /* A group that ends without a failure has asked for another transport. */
+    for (int done = 0, rank; done < group.size && !herd_error(cx);) {
+        herd_coordinator_form_group(l.coordinator);
+        for (done = 0; done < group.size && herd_coordinator_next(l.coordinator, &rank);)
+            done++;
+    }
     herd_ctx_free(cx);
 }
 
-/* In memory that the members share with their parent. */
+/* A self-test's settings and results, in memory that the workers share with their parent. */
 typedef struct {
     bool gpus;
     size_t bytes;
@@ -153,7 +144,7 @@ herd_local_trial herd_local_try(herd_ctx *cx, herd_local_group group, size_t byt
         herd_fail(cx, "cannot share memory with the workers: %m");
         return (herd_local_trial){"", 0};
     }
-    *t = (trial){group.gpus, bytes, "", 0};
+    *t = (trial){.gpus = group.gpus, .bytes = bytes};
     herd_local_run(cx, group, run_trial, t);
     herd_local_trial result = {herd_strdup(cx, t->transport), t->seconds};
     munmap(t, sizeof *t);

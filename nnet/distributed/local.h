@@ -1,5 +1,6 @@
-/* A group of processes on this PC, one for each GPU. Nothing here can hang: if one fails, dies or
- * freezes, all are killed. Call it before CUDA and before any thread starts. */
+/* A group of workers on this PC, one for each GPU: the coordinator, with fork as its way to start
+ * them. If one fails, dies or freezes, all are killed, so nothing here can hang. Call it before
+ * CUDA and before any thread starts. */
 #ifndef HERD_DISTRIBUTED_LOCAL_H
 #define HERD_DISTRIBUTED_LOCAL_H
 
@@ -7,25 +8,27 @@
 
 typedef struct {
     int size;
-    bool gpus;         /* Each member sees one of the cards that this process can claim, */
-    bool contribution; /* or perhaps the same as another, if there are too few. */
+    bool gpus;       /* Each worker sees one of the cards that this process can claim. */
+    bool share_gpus; /* Workers share cards if there are too few. */
     herd_transport transport;
-    double patience; /* The longest silence, in seconds. */
+    double patience;                   /* The longest silence, in seconds. */
+    const herd_process_hooks *process; /* For the workers' processes, not the caller's. */
 } herd_local_group;
 
-/* The members' task. It is begun again if NCCL fails its self-test, so it should change nothing
+/* The workers' task. It is begun again if NCCL fails its self-test, so it should change nothing
  * before herd_averager_open. Only rank 0 logs. */
 typedef void herd_local_task(herd_ctx *cx, herd_rank_info rank_info, void *arg);
 
-/* The first failure of a member, and its exit status, become the parent's. */
+/* The first failure of a worker, and its exit status, become the parent's. */
 void herd_local_run(herd_ctx *parent, herd_local_group group, herd_local_task *task, void *arg);
 
 typedef struct {
     const char *transport; /* As herd_averager_describe gives it, after any fallback. */
-    double seconds;        /* For one average. */
+    double seconds;        /* The time of one average. */
 } herd_local_trial;
 
-/* The self-test alone, with a model of this size. Each fallback logs a warning with its cause. */
+/* Runs only the self-test, with a model of this size. Each fallback logs a warning with its cause.
+ */
 herd_local_trial herd_local_try(herd_ctx *cx, herd_local_group group, size_t bytes);
 
 #endif

@@ -2,19 +2,16 @@
 
 #include <pthread.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/log.h"
-#include "distributed/coordinator.h"
-#include "os/file.h"
+#include "distributed/peers.h"
 
 enum { TICK_MS = 200 };
 
 struct herd_member {
     herd_ctx *cx;
     herd_channel *channel;
-    double patience;
-    _Atomic long *heartbeat;
+    herd_member_options options;
 
     pthread_mutex_t lock; /* Guards cx, the channel and all below. */
     pthread_cond_t arrived;
@@ -23,13 +20,13 @@ struct herd_member {
     const char *overdue_type, *overdue_why;
 };
 
-static _Noreturn void end_process(void) {
-    herd_remove_temporary_files();
-    _exit(HERD_MEMBER_CUT_OFF);
+static _Noreturn void end_process(const herd_member *m) {
+    for (;;)
+        m->options.process->end();
 }
 
-/* Closing a socket that has unread bytes would discard the last words, so it waits for the
- * coordinator. */
+/* Closing a socket that has unread bytes would discard the last message, so this waits until the
+ * coordinator has closed its end. */
 static _Noreturn void quit_locked(herd_member *m, const char *type, const char *why) {
     herd_msg *last = herd_msg_new(m->cx, type);
     herd_msg_put(last, "why", why);
@@ -37,10 +34,10 @@ static _Noreturn void quit_locked(herd_member *m, const char *type, const char *
     shutdown(m->channel->out, SHUT_WR);
     while (herd_channel_wait(m->cx, m->channel, 2)) {
     }
-    end_process();
+    end_process(m);
 }
 
-/* Returns whether anything came. */
+/* Moves what has arrived to the inbox. Returns whether anything came, even a heartbeat. */
 static bool take_messages(herd_member *m) {
     herd_channel_pump(m->channel);
     for (bool any = false;; any = true) {
@@ -57,49 +54,51 @@ static bool take_messages(herd_member *m) {
     }
 }
 
-static void *tend(void *self) {
+static void *keep_alive(void *self) {
     herd_member *m = self;
     herd_awake_clock clock = {herd_now(), 0};
-    for (double heard = 0, beaten = 0;;) {
+    for (double heard = 0, last_beat = 0;;) {
         poll(&(struct pollfd){.fd = m->channel->in, .events = POLLIN}, 1, TICK_MS);
         double before = clock.seconds, now = herd_awake_now(&clock);
-        if (m->heartbeat)
-            ++*m->heartbeat;
+        if (m->options.heartbeat)
+            ++*m->options.heartbeat;
         pthread_mutex_lock(&m->lock);
         if (take_messages(m))
             heard = now;
         if (m->channel->closed)
-            end_process();
-        if (now - heard > m->patience) {
-            HERD_WARN("Stopping, after %g s without a word from the directing process.",
-                      m->patience);
-            end_process();
+            end_process(m);
+        if (now - heard > m->options.patience) {
+            HERD_WARN("Stopping, after %g s without a word from the coordinator.",
+                      m->options.patience);
+            end_process(m);
         }
         if (m->overdue_type && (m->allowed -= now - before) < 0)
             quit_locked(m, m->overdue_type, m->overdue_why);
-        if (now - beaten > m->patience / HERD_BEATS) {
+        if (now - last_beat > m->options.patience / HERD_BEATS) {
             herd_channel_send(m->channel, &(herd_msg){.type = HERD_HEARTBEAT});
-            beaten = now;
+            last_beat = now;
         }
         pthread_mutex_unlock(&m->lock);
     }
     return NULL;
 }
 
-herd_member *herd_member_new(int socket, double patience, _Atomic long *heartbeat) {
+herd_member *herd_member_new(int socket, herd_member_options options) {
     herd_ctx *cx = herd_ctx_new(NULL);
     herd_member *m = HERD_NEW(cx, herd_member, 1);
-    *m = (herd_member){
-        cx,        herd_channel_new(cx, socket, socket), patience,
-        heartbeat, .lock = PTHREAD_MUTEX_INITIALIZER,    .arrived = PTHREAD_COND_INITIALIZER};
+    *m = (herd_member){.cx = cx,
+                       .channel = herd_channel_new(cx, socket, socket),
+                       .options = options,
+                       .lock = PTHREAD_MUTEX_INITIALIZER,
+                       .arrived = PTHREAD_COND_INITIALIZER};
     pthread_t thread;
-    if (pthread_create(&thread, NULL, tend, m) != 0)
-        quit_locked(m, "failed", "cannot start a thread");
+    if (pthread_create(&thread, NULL, keep_alive, m) != 0)
+        quit_locked(m, HERD_WORKER_FAILED, "cannot start a thread");
     return m;
 }
 
-double herd_member_patience(const herd_member *m) {
-    return m->patience;
+const herd_member_options *herd_member_options_of(const herd_member *m) {
+    return &m->options;
 }
 
 void herd_member_send(herd_member *m, const herd_msg *message) {
@@ -112,6 +111,7 @@ static void free_context(void *cx) {
     herd_ctx_free(cx);
 }
 
+/* Takes the oldest answer to a gather from the inbox, or else the oldest other message. */
 static herd_msg *await(herd_member *m, herd_ctx *cx, bool gathered) {
     pthread_mutex_lock(&m->lock);
     int i = 0;
@@ -130,6 +130,21 @@ static herd_msg *await(herd_member *m, herd_ctx *cx, bool gathered) {
 
 herd_msg *herd_member_next(herd_member *m, herd_ctx *cx) {
     return await(m, cx, false);
+}
+
+herd_rank_info herd_member_await_group(herd_member *m, herd_ctx *cx, const char *stem) {
+    const herd_msg *group = herd_member_next(m, cx);
+    herd_ints pcs = herd_msg_ints(cx, group, "pc");
+    return (herd_rank_info){
+        .member = m,
+        .rank = herd_msg_int(group, "rank"),
+        .size = pcs.n,
+        .pcs = pcs,
+        .cards_shared = herd_msg_int(group, "cards-shared"),
+        .transport = herd_parse_transport(cx, herd_msg_text(group, "transport")),
+        .address = herd_msg_text(group, "address"),
+        .prefix = herd_format(cx, "%s.%d.", stem, herd_msg_int(group, "number")),
+    };
 }
 
 herd_strings herd_member_gather(herd_member *m, herd_ctx *cx, const char *text) {

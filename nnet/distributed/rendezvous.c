@@ -88,7 +88,8 @@ herd_rendezvous herd_rendezvous_read(herd_ctx *cx, const char *path) {
 int herd_rendezvous_connect(herd_ctx *cx, const herd_rendezvous *m) {
     herd_strings addresses = herd_msg_all(cx, m->message, "address");
     HERD_EACH (address, addresses) {
-        struct sockaddr_in to = {AF_INET, htons(herd_msg_int(m->message, "port")), {0}, {0}};
+        struct sockaddr_in to = {.sin_family = AF_INET,
+                                 .sin_port = htons(herd_msg_int(m->message, "port"))};
         int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){3, 0}, sizeof(struct timeval));
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));

@@ -1,5 +1,8 @@
 /* How a process that was started through --cmd finds the one that started it: a file on the shared
- * disk, which only its owner can read, holds one message with the addresses, a port and a token. */
+ * disk, which only its owner can read, holds one message with the addresses, a port and a token.
+ *
+ * The host calls herd_rendezvous_listen and then herd_rendezvous_publish. The other process calls
+ * herd_rendezvous_read and herd_rendezvous_connect, and puts the token in its first message. */
 #ifndef HERD_DISTRIBUTED_RENDEZVOUS_H
 #define HERD_DISTRIBUTED_RENDEZVOUS_H
 
@@ -8,7 +11,7 @@
 typedef struct {
     herd_msg *message; /* Its type is Herd's version. The host may add fields before publishing. */
     const char *path;
-    int listener; /* The host's. It does not block. */
+    int listener; /* The host's listening socket, which does not block. */
 } herd_rendezvous;
 
 /* Listens on an IPv4 address, or on all if that is "", until cx is freed. The file will be in

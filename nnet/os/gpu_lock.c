@@ -131,20 +131,24 @@ static herd_cards visible_cards(herd_ctx *cx) {
     return visible;
 }
 
-int herd_cards_claim(herd_ctx *cx, int count) {
-    const char *granted = getenv(HERD_GRANTED_GPUS);
-    int held = 0;
-    if (granted && herd_parse_int(granted, &held))
+herd_strings herd_cards_claim(herd_ctx *cx, int count) {
+    const char *granted = getenv(HERD_GRANTED_GPUS), *visible = getenv("CUDA_VISIBLE_DEVICES");
+    herd_strings held = {0};
+    int most = 0;
+    if (granted && herd_parse_int(granted, &most)) {
+        held = visible && *visible ? herd_split(cx, visible, ",") : held;
+        held.n = HERD_MAX(HERD_MIN(held.n, HERD_MIN(most, count)), 0);
         return held;
+    }
     herd_cards cards = visible_cards(cx);
-    herd_text list = herd_text_new(cx);
     for (int busy = 0; busy < 2; busy++)
         HERD_EACH (card, cards)
-            if (held < count && card->busy == busy && herd_card_hold(cx, card))
-                herd_text_printf(&list, "%s%s", held++ ? "," : "", card->id);
-    if (held) {
-        setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 1);
-        setenv("CUDA_VISIBLE_DEVICES", list.v, 1);
-    }
+            if (held.n < count && card->busy == busy && herd_card_hold(cx, card))
+                *HERD_PUSH(cx, held) = card->id;
     return held;
+}
+
+void herd_card_make_visible(const char *id, int (*set_variable)(const char *, const char *, int)) {
+    set_variable("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 1);
+    set_variable("CUDA_VISIBLE_DEVICES", id, 1);
 }

@@ -31,9 +31,11 @@ bool herd_card_is(const herd_card *card, const char *word);
 bool herd_card_hold(herd_ctx *cx, const herd_card *card);
 
 /* Holds up to `count` of the cards in CUDA_VISIBLE_DEVICES (or of all, if it is unset), idle ones
- * first, and narrows that variable to them. Returns how many, without waiting for more. In a job of
- * Herd's runner it returns the number granted and changes nothing. Call it before CUDA and before
- * any thread starts. */
-int herd_cards_claim(herd_ctx *cx, int count);
+ * first, and returns their ids. It does not wait for more. In a job of Herd's runner it picks among
+ * the cards that were granted. */
+herd_strings herd_cards_claim(herd_ctx *cx, int count);
+/* Makes this the only card that CUDA sees, through the caller's setenv. Call it before CUDA and
+ * before any thread starts. */
+void herd_card_make_visible(const char *id, int (*set_variable)(const char *, const char *, int));
 
 #endif

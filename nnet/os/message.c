@@ -56,6 +56,14 @@ herd_strings herd_msg_all(herd_ctx *cx, const herd_msg *m, const char *key) {
     return values;
 }
 
+herd_ints herd_msg_ints(herd_ctx *cx, const herd_msg *m, const char *key) {
+    herd_ints numbers = {0};
+    HERD_EACH (field, m->fields)
+        if (!strcmp(field->key, key))
+            herd_parse_int(field->value, HERD_PUSH(cx, numbers));
+    return numbers;
+}
+
 static void add_string(herd_text *bytes, const char *text) {
     herd_text_add(bytes, text, strlen(text) + 1);
 }

@@ -30,6 +30,7 @@ const char *herd_msg_text(const herd_msg *m, const char *key);
 double herd_msg_number(const herd_msg *m, const char *key);
 int herd_msg_int(const herd_msg *m, const char *key);
 herd_strings herd_msg_all(herd_ctx *cx, const herd_msg *m, const char *key);
+herd_ints herd_msg_ints(herd_ctx *cx, const herd_msg *m, const char *key);
 
 void herd_msg_encode(const herd_msg *m, herd_text *bytes);
 /* Copies the first message in `bytes` to cx. Returns the number of bytes used, 0 if the message is

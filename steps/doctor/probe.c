@@ -104,7 +104,8 @@ static int pairs_without_p2p(herd_ctx *cx) {
     return count / 2;
 }
 
-static void measure_gpus(const herd_rendezvous *rendezvous, int cards, herd_msg *result) {
+static void measure_gpus(const herd_rendezvous *rendezvous, int cards,
+                         const herd_process_hooks *process, herd_msg *result) {
     enum { PATIENCE = 20, MODEL_BYTES = 40 << 20 };
     herd_ctx *cx = result->cx;
     bool share = herd_msg_int(rendezvous->message, "share-gpus");
@@ -112,14 +113,20 @@ static void measure_gpus(const herd_rendezvous *rendezvous, int cards, herd_msg 
         result, "driver",
         output_of(cx, "nvidia-smi --id=0 --query-gpu=driver_version --format=csv,noheader"));
     herd_msg_put_number(result, "no-p2p", pairs_without_p2p(cx));
-    herd_local_group group = {HERD_MAX(cards, 1 + share), true, share, HERD_BY_AUTO, PATIENCE};
+    herd_local_group group = {.size = HERD_MAX(cards, 1 + share),
+                              .gpus = true,
+                              .share_gpus = share,
+                              .transport = HERD_BY_AUTO,
+                              .patience = PATIENCE,
+                              .process = process};
     herd_local_trial trial = herd_local_try(cx, group, MODEL_BYTES);
     herd_msg_put_number(result, "ranks", group.size);
     herd_msg_put(result, "transport", trial.transport);
     herd_msg_put_number(result, "seconds", trial.seconds);
 }
 
-void herd_run_probe(herd_ctx *cx, const char *path, const char *number, const char *task) {
+void herd_run_probe(herd_ctx *cx, const char *path, const char *number, const char *task,
+                    const herd_process_hooks *process) {
     herd_rendezvous rendezvous = herd_rendezvous_read(cx, path);
     const char *stem = herd_format(cx, "%s.%s", path, number), *granted = getenv(HERD_GRANTED_GPUS);
     herd_ctx *attempt = herd_ctx_apart(cx);
@@ -132,7 +139,7 @@ void herd_run_probe(herd_ctx *cx, const char *path, const char *number, const ch
     if (!strcmp(task, "setup"))
         measure_setup(&rendezvous, stem, result);
     else if (!strcmp(task, "gpus"))
-        measure_gpus(&rendezvous, cards, result);
+        measure_gpus(&rendezvous, cards, process, result);
     else
         herd_run_trial(attempt, herd_msg_all(cx, rendezvous.message, "word"), result);
     if (herd_error(attempt))

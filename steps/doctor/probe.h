@@ -26,6 +26,7 @@
 #ifndef HERD_STEPS_DOCTOR_PROBE_H
 #define HERD_STEPS_DOCTOR_PROBE_H
 
+#include "distributed/member.h"
 #include "distributed/rendezvous.h"
 
 /* The size of NAME.bulk, and the most seconds that a probe waits for NAME.N.late. */
@@ -33,7 +34,9 @@ enum { HERD_BULK_BYTES = 32 << 20, HERD_LONGEST_DELAY = 6 };
 /* No transfer is timed for longer than this many seconds. */
 #define HERD_TRANSFER_SECONDS 1.0
 
-/* Does the task, and writes the result beside the rendezvous file `path`. */
-void herd_run_probe(herd_ctx *cx, const char *path, const char *number, const char *task);
+/* Does the task, and writes the result beside the rendezvous file `path`. `process` is for the
+ * workers of the task `gpus`. */
+void herd_run_probe(herd_ctx *cx, const char *path, const char *number, const char *task,
+                    const herd_process_hooks *process);
 
 #endif

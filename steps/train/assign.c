@@ -11,7 +11,8 @@ typedef struct {
     const int *archives;
     int workers, jobs;
     int *loads, *worker_of; /* The worker of a job is -1 until it has one. */
-    bool *closed, *visited;
+    bool *closed;           /* The worker has no further job whose archive it holds. */
+    bool *visited;          /* By the present search of find_job. */
 } table;
 
 void herd_host_cache_add(herd_host_cache *host_cache, int archive) {
@@ -23,7 +24,7 @@ static double next_finish(const table *t, int worker) {
     return (t->loads[worker] + 1) * t->speeds[worker].seconds;
 }
 
-/* The open worker that would finish one more job soonest, or -1. */
+/* Of the workers that are not closed, the one that would finish one more job soonest; or -1. */
 static int soonest(const table *t) {
     int best = -1;
     for (int w = 0; w < t->workers; w++)
@@ -44,7 +45,8 @@ static double shortest_end(table *t) {
     return end;
 }
 
-/* Finds the worker a job whose archive it has, perhaps from one that can take another instead. */
+/* Gives the worker a job whose archive it has cached. It may take one from another worker that can
+ * be given a different one: an augmenting path, as in bipartite matching. */
 static bool find_job(table *t, int worker) {
     t->visited[worker] = true;
     for (int taken = 0; taken < 2; taken++)
@@ -59,7 +61,8 @@ static bool find_job(table *t, int worker) {
     return false;
 }
 
-static void keep_at_home(table *t, double end) {
+/* Gives as many jobs as can finish by `end` to workers that have their archives. */
+static void assign_cached(table *t, double end) {
     for (int w; (w = soonest(t)) >= 0 && next_finish(t, w) <= end;) {
         memset(t->visited, 0, t->workers * sizeof *t->visited);
         if (find_job(t, w))
@@ -71,7 +74,7 @@ static void keep_at_home(table *t, double end) {
 }
 
 /* The archives that a worker's PC holds, for each job a second that it can do. */
-static double burden(const table *t, int worker) {
+static double cache_load(const table *t, int worker) {
     double speed = 0;
     for (int w = 0; w < t->workers; w++)
         speed +=
@@ -79,10 +82,11 @@ static double burden(const table *t, int worker) {
     return (t->speeds[worker].host_cache->held + 1) / speed;
 }
 
-static void rehome(table *t, int job, double end) {
+/* Of the workers that can finish the job by `end`, picks the one with the least cache_load. */
+static void assign_uncached(table *t, int job, double end) {
     int best = soonest(t);
     for (int w = 0; w < t->workers; w++)
-        if (next_finish(t, w) <= end && burden(t, w) < burden(t, best))
+        if (next_finish(t, w) <= end && cache_load(t, w) < cache_load(t, best))
             best = w;
     t->worker_of[job] = best;
     t->loads[best]++;
@@ -91,20 +95,20 @@ static void rehome(table *t, int job, double end) {
 
 int *herd_assign_jobs(herd_ctx *cx, const herd_worker_speed *speeds, int workers,
                       const int *archives, int jobs, double fetch) {
-    table t = {speeds,
-               archives,
-               workers,
-               jobs,
-               HERD_NEW(cx, int, workers),
-               HERD_NEW(cx, int, jobs),
-               HERD_NEW(cx, bool, workers),
-               HERD_NEW(cx, bool, workers)};
+    table t = {.speeds = speeds,
+               .archives = archives,
+               .workers = workers,
+               .jobs = jobs,
+               .loads = HERD_NEW(cx, int, workers),
+               .worker_of = HERD_NEW(cx, int, jobs),
+               .closed = HERD_NEW(cx, bool, workers),
+               .visited = HERD_NEW(cx, bool, workers)};
     for (int job = 0; job < jobs; job++)
         t.worker_of[job] = -1;
     double end = SLACK * shortest_end(&t);
-    keep_at_home(&t, end + fetch);
+    assign_cached(&t, end + fetch);
     for (int job = 0; job < jobs; job++)
         if (t.worker_of[job] < 0)
-            rehome(&t, job, end);
+            assign_uncached(&t, job, end);
     return t.worker_of;
 }

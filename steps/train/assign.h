@@ -1,4 +1,4 @@
-/* Dealing jobs to workers by their speed, and by where each archive is cached. */
+/* Assigning jobs to workers by their speed, and by where each archive is cached. */
 #ifndef HERD_STEPS_TRAIN_ASSIGN_H
 #define HERD_STEPS_TRAIN_ASSIGN_H
 
@@ -14,13 +14,14 @@ typedef struct {
 
 typedef struct {
     herd_host_cache *host_cache;
-    double seconds; /* For one job. */
+    double seconds; /* The time of one job. */
 } herd_worker_speed;
 
 void herd_host_cache_add(herd_host_cache *host_cache, int archive);
 
-/* Returns a worker for each job, whose home then holds that job's archive. A job waits for a worker
- * that has its archive unless that would delay the end by more than `fetch` seconds. */
+/* Returns a worker for each job, and adds the job's archive to that worker's host cache. A job
+ * waits for a worker that has its archive unless that would delay the end by more than `fetch`
+ * seconds. */
 int *herd_assign_jobs(herd_ctx *cx, const herd_worker_speed *speeds, int workers,
                       const int *archives, int jobs, double fetch);
 

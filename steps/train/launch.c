@@ -1,29 +1,42 @@
 #include "steps/train/launch.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cmd/cluster_status.h"
+#include "cmd/protocol.h"
 #include "os/gpu_lock.h"
+#include "os/process.h"
 #include "os/thread_pool.h"
 #include "steps/config/files.h"
+#include "steps/config/paths.h"
+#include "steps/train/launch_log.h"
 
-enum { FRUITLESS_CALLS = 2, LONGEST_PAUSE = 30 };
+/* A slot is given up after so many calls in a row that brought no worker. */
+enum { MOST_FAILED_CALLS = 2 };
+enum { LONGEST_PAUSE = 30, QUIET_SECONDS = 30 };
 
+/* One call of --cmd at a time, for one worker. */
 typedef struct {
-    pid_t pid;
-    double due;
-    int calls, fruitless; /* The latter in a row. */
+    pid_t pid;  /* Of the call, or 0. */
+    double due; /* When to make the next call. */
+    int calls;
+    int unjoined; /* The calls since its worker last joined. */
 } slot;
 
 struct herd_launcher {
     herd_ctx *cx;
     const herd_train_options *opt;
     const char *call, *herd, *folder;
+    bool runner, cancelled;
     herd_rendezvous rendezvous;
     HERD_LIST(slot) slots;
+    herd_launch_log *log;
+    double alone_since; /* Since when there has been no worker, or 0. */
+    bool told_of_wait;
 };
 
 static void count_runners(herd_ctx *cx, const char *machines, herd_capacity *c) {
@@ -70,19 +83,21 @@ static void describe_run(herd_msg *m, const herd_train_options *opt, char **word
         herd_msg_put(m, "word", *words);
 }
 
-/* Whether its call has ended, or was never made. */
-static bool is_idle(slot *s) {
-    if (s->pid && waitpid(s->pid, NULL, WNOHANG) != 0) {
+/* Whether the slot's call has ended, or was never made. */
+static bool is_idle(herd_launcher *l, slot *s) {
+    int status = 0;
+    if (s->pid && waitpid(s->pid, &status, WNOHANG) != 0) {
         s->pid = 0;
-        s->due = herd_now() + HERD_MIN(1 << HERD_MIN(s->fruitless, 8), LONGEST_PAUSE) / 2.0;
+        s->due = herd_now() + HERD_MIN(1 << HERD_MIN(s->unjoined, 8), LONGEST_PAUSE) / 2.0;
+        l->cancelled |= l->runner && herd_shell_status(status) == HERD_CALL_CANCELLED;
     }
     return !s->pid;
 }
 
-static void wait_for_calls(herd_launcher *l, double seconds, int most_fruitless) {
+static void wait_for_calls(herd_launcher *l, double seconds, bool only_joined) {
     double end = herd_now() + seconds;
     HERD_EACH (s, l->slots)
-        while (s->fruitless <= most_fruitless && !is_idle(s) && herd_now() < end)
+        while (!(only_joined && s->unjoined) && !is_idle(l, s) && herd_now() < end)
             usleep(5000);
 }
 
@@ -90,20 +105,24 @@ static void stop_all(void *launcher) {
     herd_launcher *l = launcher;
     shutdown(l->rendezvous.listener, SHUT_RDWR);
     unlink(l->rendezvous.path);
-    wait_for_calls(l, 2, 0);
+    wait_for_calls(l, 2, true);
     HERD_EACH (s, l->slots)
         if (s->pid)
             kill(s->pid, SIGTERM);
-    wait_for_calls(l, 5, INT32_MAX);
+    wait_for_calls(l, 5, false);
     herd_remove_folder(l->folder);
 }
 
 herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_train_options *opt, char **words,
                                    const char *herd, herd_capacity capacity, int count) {
     herd_launcher *l = HERD_NEW(cx, herd_launcher, 1);
-    *l = (herd_launcher){cx, opt,
-                         herd_format(cx, "exec %s%s%s", opt->cmd, capacity.gpus ? " --gpu 1" : "",
-                                     capacity.runner ? " --rerun false" : ""),
+    *l = (herd_launcher){.cx = cx,
+                         .opt = opt,
+                         .runner = capacity.runner,
+                         .log = herd_launch_log_open(cx, opt->dir),
+                         .call = herd_format(cx, "exec %s%s%s", opt->cmd,
+                                             capacity.gpus ? " --gpu 1" : "",
+                                             capacity.runner ? " --rerun false" : ""),
                          .herd = herd};
     l->folder = herd_format(cx, "%s/herd.work", opt->dir);
     herd_remove_folder(l->folder);
@@ -115,42 +134,74 @@ herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_train_options *opt, 
     herd_defer(cx, stop_all, l);
     while (l->slots.n < count)
         HERD_PUSH(cx, l->slots);
-    herd_launcher_poll(l);
     return l;
 }
 
-const herd_rendezvous *herd_launcher_meeting(const herd_launcher *l) {
+const herd_rendezvous *herd_launcher_rendezvous(const herd_launcher *l) {
     return &l->rendezvous;
 }
 
 void herd_launcher_note_join(herd_launcher *l, int number) {
     if (number >= 1 && number <= l->slots.n)
-        l->slots.v[number - 1].fruitless = 0;
+        l->slots.v[number - 1].unjoined = 0;
+}
+
+static const char *worker_log(herd_ctx *cx, const herd_launcher *l, const slot *s) {
+    return herd_format(cx, "%s/log/worker.%d%s.log", l->opt->dir, (int)(s - l->slots.v) + 1,
+                       s->calls > 1 ? herd_format(cx, ".%d", s->calls) : "");
 }
 
 static void call(herd_launcher *l, slot *s) {
     herd_ctx *cx = herd_ctx_new(l->cx);
-    int number = (int)(s - l->slots.v) + 1;
-    const char *again = s->calls++ ? herd_format(cx, ".%d", s->calls) : "";
-    const char *log = herd_format(cx, "%s/log/worker.%d%s.log", l->opt->dir, number, again);
-    s->fruitless++;
-    s->pid = herd_shell_start(cx,
-                              herd_format(cx, "%s %s %s work %s %d", l->call,
-                                          herd_shell_quote(cx, log), herd_shell_quote(cx, l->herd),
-                                          herd_shell_quote(cx, l->rendezvous.path), number),
-                              herd_format(cx, "%s/log/launch.log", l->opt->dir));
+    s->calls++;
+    s->unjoined++;
+    const char *text = herd_format(
+        cx, "%s %s %s work %s %d", l->call, herd_shell_quote(cx, worker_log(cx, l, s)),
+        herd_shell_quote(cx, herd_job_word(cx, l->herd)),
+        herd_shell_quote(cx, herd_job_word(cx, l->rendezvous.path)), (int)(s - l->slots.v) + 1);
+    s->pid = herd_shell_start(cx, text, herd_launch_log_path(l->log));
     herd_ctx_free(cx);
 }
 
-void herd_launcher_poll(herd_launcher *l) {
-    bool hopeless = true;
-    HERD_EACH (s, l->slots) {
-        bool idle = is_idle(s);
-        hopeless &= s->fruitless >= FRUITLESS_CALLS + !idle;
-        if (idle && herd_now() >= s->due)
-            call(l, s);
+static void give_up(herd_launcher *l, const slot *ended) {
+    herd_ctx *cx = l->cx;
+    const char *reason = herd_worker_log_error(cx, worker_log(cx, l, ended));
+    herd_fail(cx, "no worker starts through '%s' (see launch.log and worker.1.log in %s/log):%s",
+              l->opt->cmd, l->opt->dir,
+              reason ? herd_format(cx, "\n  %s", reason) : herd_launch_log_summary(l->log, cx));
+}
+
+/* Tells the user why there is no worker: in the runner's words, if it has any. */
+static void explain_wait(herd_launcher *l) {
+    herd_ctx *cx = herd_ctx_new(l->cx);
+    const char *reason = herd_launch_log_wait(l->log, cx);
+    if (reason || (!l->told_of_wait && herd_now() - l->alone_since > QUIET_SECONDS)) {
+        printf("Waiting for '%s' to start a worker%s%s\n", l->opt->cmd, reason ? ": it needs " : "",
+               reason ? reason : "");
+        l->told_of_wait = true;
     }
-    if (hopeless)
-        herd_fail(l->cx, "no worker starts through '%s'; see launch.log and worker.1.log in %s/log",
-                  l->opt->cmd, l->opt->dir);
+    herd_ctx_free(cx);
+}
+
+void herd_launcher_poll(herd_launcher *l, bool has_workers) {
+    bool hopeless = true;
+    const slot *ended = NULL;
+    HERD_EACH (s, l->slots) {
+        ended = is_idle(l, s) ? s : ended;
+        hopeless &= s->unjoined >= MOST_FAILED_CALLS + (s->pid != 0);
+    }
+    if (l->cancelled)
+        herd_fail(l->cx, "the workers were cancelled, as by herd stop. The same command resumes "
+                         "the run from its last checkpoint");
+    else if (hopeless && ended)
+        give_up(l, ended);
+    HERD_EACH (s, l->slots)
+        if (!s->pid && herd_now() >= s->due && !herd_error(l->cx))
+            call(l, s);
+    if (has_workers)
+        l->alone_since = l->told_of_wait = 0;
+    else if (!l->alone_since)
+        l->alone_since = herd_now();
+    else if (herd_now() - l->alone_since > HERD_QUIET_WAIT)
+        explain_wait(l);
 }

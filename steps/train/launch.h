@@ -1,4 +1,7 @@
-/* Starting workers through --cmd, each by a call of its own, and again when one ends. */
+/* Starting workers through --cmd, each by a call of its own, and again when one ends.
+ *
+ * Ask herd_capacity_of how many can run, call herd_launch_workers, and then call herd_launcher_poll
+ * several times a second and herd_launcher_note_join for each worker that joins. */
 #ifndef HERD_STEPS_TRAIN_LAUNCH_H
 #define HERD_STEPS_TRAIN_LAUNCH_H
 
@@ -17,14 +20,15 @@ herd_capacity herd_capacity_of(herd_ctx *cx, const herd_train_options *opt);
 
 typedef struct herd_launcher herd_launcher;
 
-/* Listens, writes the rendezvous file and starts the calls. `words` is the recipe's command line.
+/* Listens, writes the rendezvous file and makes `count` slots. `words` is the run's command line.
  * Freeing cx stops listening, which ends the workers, and cancels the calls that still wait. */
 herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_train_options *opt, char **words,
                                    const char *herd, herd_capacity capacity, int count);
-const herd_rendezvous *herd_launcher_meeting(const herd_launcher *l);
+const herd_rendezvous *herd_launcher_rendezvous(const herd_launcher *l);
 /* Notes that a call's worker has joined. */
 void herd_launcher_note_join(herd_launcher *l, int number);
-/* Repeats the calls that have ended. Fails if each keeps ending without a worker. */
-void herd_launcher_poll(herd_launcher *l);
+/* Makes a call for each slot that has none, and says why the run waits if it has no workers. It
+ * fails if a call was cancelled, or if every slot's calls keep ending without a worker. */
+void herd_launcher_poll(herd_launcher *l, bool has_workers);
 
 #endif

@@ -1,13 +1,12 @@
-/* What the driver of a run and its workers say to each other (distributed/coordinator.h carries
- * it).
+/* The messages between the driver of a run and its workers. distributed/coordinator.h carries them,
+ * and has those for joining, forming a group and failing.
  *
- * Their rendezvous file (meeting.h) also has the recipe's word*, first-jobs and last-jobs, and the
+ * The rendezvous file also has the run's command line (word*), first-jobs and last-jobs, and the
  * archives, multitask and frames of its examples. So no command or path ever crosses the network.
+ * A worker's `join` also has holds*: the archives that its PC has cached.
  *
- * A worker, once:
- *     join       token, slot, host, remote: the examples are on a file server; holds*: archives
- * The driver, and each answer:
- *     group       number, rank, size, stage, means, address     ready     means
+ * The driver's orders, and a worker's answers:
+ *     load       stage: that of the model to start from         ready     transport
  *     train      iteration, job*, ahead*: its jobs in the next  trained   for each job: job,
  *                                                                         objective, frames,
  *                                                                         startup, input, compute,
@@ -16,22 +15,13 @@
  *     drain                                                     drained
  *     combine                                                   combined
  *     sum        job*                                           summed    for each job: job, sums
- * Rank 0, at any time:
+ * Rank 0 sends this at any time:
  *     saved      stage: the first that is not on the disk
- * A worker's last words:
- *     failed, unable      why */
+ *
+ * A star marks a field that repeats. */
 #ifndef HERD_STEPS_TRAIN_PROTOCOL_H
 #define HERD_STEPS_TRAIN_PROTOCOL_H
 
 #include "os/message.h"
-
-/* A field that repeats, as numbers. */
-static inline herd_ints herd_msg_ints(herd_ctx *cx, const herd_msg *m, const char *key) {
-    herd_strings texts = herd_msg_all(cx, m, key);
-    herd_ints numbers = {0};
-    HERD_EACH (text, texts)
-        herd_parse_int(*text, HERD_PUSH(cx, numbers));
-    return numbers;
-}
 
 #endif

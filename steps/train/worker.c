@@ -21,26 +21,25 @@ typedef struct {
 } result;
 
 typedef struct {
+    herd_ctx *cx;
     const herd_schedule *schedule;
-    herd_member *member;
-    const char *rendezvous;
+    herd_rank_info rank_info;
     herd_dev *dev;
-    herd_work_queue *fetcher;
+    herd_work_queue *fetcher; /* Copies archives to this PC's cache. */
 
-    /* These last as long as a group. */
-    herd_ctx *cx, *trainer_cx;
+    herd_ctx *trainer_cx;
     herd_nnet *net;
     herd_trainer *trainer;
     herd_device_net *device_net;
-    herd_snapshot *mean;       /* The model that the next iteration starts from, */
-    double shrink;             /* and what it is scaled by. */
+    herd_snapshot *mean;       /* The model that the next iteration starts from. */
+    double shrink;             /* What the next iteration scales that model by. */
     HERD_LIST(result) results; /* Of this iteration's jobs, and then spare ones. */
     herd_averager *averager;
-    herd_checkpointer *checkpointer; /* Rank 0's. */
+    herd_checkpointer *checkpointer; /* NULL except in rank 0. */
     reading next;
 } worker;
 
-/* Also after a divergence, which may have left NaNs anywhere in the old one. */
+/* The trainer is made again after a divergence, which may have left NaNs anywhere in it. */
 static void make_trainer(worker *w) {
     if (w->trainer_cx)
         herd_ctx_free(w->trainer_cx);
@@ -54,15 +53,12 @@ static void make_trainer(worker *w) {
 
 static void answer(const worker *w, const herd_msg *m) {
     if (!herd_error(w->cx))
-        herd_member_send(w->member, m);
+        herd_member_send(w->rank_info.member, m);
 }
 
-static void join_group(worker *w, herd_ctx *parent, const herd_msg *order) {
+static void load(worker *w, const herd_msg *order) {
+    herd_ctx *cx = w->cx;
     const herd_schedule *s = w->schedule;
-    if (w->cx)
-        herd_ctx_free(w->cx);
-    herd_ctx *cx = herd_ctx_new(parent);
-    *w = (worker){s, w->member, w->rendezvous, w->dev, w->fetcher, .cx = cx};
     int iteration = HERD_MIN(herd_msg_int(order, "stage"), s->iterations.n);
     const char *model = herd_model_path(cx, s->options, iteration);
     w->net = herd_nnet_load(cx, model);
@@ -75,18 +71,12 @@ static void join_group(worker *w, herd_ctx *parent, const herd_msg *order) {
     w->mean = herd_snapshot_new(cx, w->device_net);
     herd_snapshot_take(w->mean, w->device_net);
     w->shrink = iteration < s->iterations.n ? herd_schedule_shrink(s, iteration, w->net) : 1;
-    herd_rank_info rank_info = {
-        w->member,
-        herd_msg_int(order, "rank"),
-        herd_msg_int(order, "size"),
-        herd_parse_transport(cx, herd_msg_text(order, "means")),
-        herd_format(cx, "%s.%d.", w->rendezvous, herd_msg_int(order, "number")),
-        herd_strdup(cx, herd_msg_text(order, "address"))};
-    w->averager = herd_averager_open(cx, rank_info, w->mean);
-    if (rank_info.rank == 0 && !herd_error(cx))
-        w->checkpointer = herd_checkpointer_new(cx, s, w->member, iteration, w->device_net);
+    w->averager = herd_averager_open(cx, w->rank_info, w->mean);
+    if (w->rank_info.rank == 0 && !herd_error(cx))
+        w->checkpointer =
+            herd_checkpointer_new(cx, s, w->rank_info.member, iteration, w->device_net);
     herd_msg *ready = herd_msg_new(cx, "ready");
-    herd_msg_put(ready, "means", herd_error(cx) ? "" : herd_averager_describe(w->averager));
+    herd_msg_put(ready, "transport", herd_error(cx) ? "" : herd_averager_describe(w->averager));
     answer(w, ready);
 }
 
@@ -107,10 +97,14 @@ static void fetch_ahead(const worker *w, int iteration, herd_ints jobs) {
 static reading start_reading(const worker *w, int iteration, int job) {
     herd_ctx *cx = herd_ctx_new(w->cx);
     const char *egs = herd_job_egs(cx, w->schedule, iteration, job);
-    return (reading){cx, iteration, job, egs, herd_loader_open(cx, egs)};
+    return (reading){.cx = cx,
+                     .iteration = iteration,
+                     .job = job,
+                     .egs = egs,
+                     .loader = herd_loader_open(cx, egs)};
 }
 
-/* Kaldi's drivers judge by `output` alone, and keep every job of a network that lacks it. */
+/* Kaldi's drivers compare jobs by `output` alone, and keep every job of a network that lacks it. */
 static double objective_of(const herd_job_result *job) {
     HERD_EACH (s, job->scores)
         if (!strcmp(s->name, "output"))
@@ -217,7 +211,9 @@ static void sum_posteriors(const worker *w, const herd_msg *order) {
 }
 
 static void handle_order(worker *w, const herd_msg *order) {
-    if (herd_msg_is(order, "train")) {
+    if (herd_msg_is(order, "load")) {
+        load(w, order);
+    } else if (herd_msg_is(order, "train")) {
         train(w, order);
     } else if (herd_msg_is(order, "average")) {
         average(w, order);
@@ -232,18 +228,13 @@ static void handle_order(worker *w, const herd_msg *order) {
     }
 }
 
-void herd_work(herd_ctx *cx, const herd_schedule *schedule, herd_member *member,
-               const char *rendezvous) {
-    worker w = {schedule, member, rendezvous,
-                herd_device_open(cx, herd_job_settings_at(cx, schedule, 0).device_options),
-                .fetcher = herd_work_queue_new(cx)};
-    do {
+void herd_work(herd_ctx *cx, const herd_schedule *schedule, herd_rank_info rank_info) {
+    worker w = {.cx = cx, .schedule = schedule, .rank_info = rank_info};
+    w.dev = herd_device_open(cx, herd_job_settings_at(cx, schedule, 0).device_options);
+    w.fetcher = herd_work_queue_new(cx);
+    while (!herd_error(cx)) {
         herd_ctx *own = herd_ctx_new(NULL);
-        const herd_msg *order = herd_member_next(member, own);
-        if (herd_msg_is(order, "team") && !herd_error(cx))
-            join_group(&w, cx, order);
-        else if (w.cx)
-            handle_order(&w, order);
+        handle_order(&w, herd_member_next(rank_info.member, own));
         herd_ctx_free(own);
-    } while (!herd_error(cx));
+    }
 }

@@ -5,9 +5,8 @@
 #include "distributed/member.h"
 #include "steps/config/schedule.h"
 
-/* Returns only after a failure. `meeting` is the path of that file, beside which the files of
- * averages go. */
-void herd_work(herd_ctx *cx, const herd_schedule *schedule, herd_member *member,
-               const char *rendezvous);
+/* Opens a device and carries out the orders of protocol.h. It returns only after a failure;
+ * otherwise the process ends with its group. */
+void herd_work(herd_ctx *cx, const herd_schedule *schedule, herd_rank_info rank_info);
 
 #endif

@@ -133,9 +133,13 @@ static void a_cmd_option_is_known_for_the_runner(void **state) {
     assert_false(herd_cmd_is_runner(cx, "/no/utils/ssh.pl", &machines));
 }
 
-static int claim(herd_ctx *cx, int count) {
-    setenv("CUDA_VISIBLE_DEVICES", "71, 70,72,-1,73", 1);
-    return herd_cards_claim(cx, count);
+/* The ids of the cards, each followed by a space. */
+static const char *claim(herd_ctx *cx, int count) {
+    herd_strings held = herd_cards_claim(cx, count);
+    herd_text ids = herd_text_new(cx);
+    HERD_EACH (id, held)
+        herd_text_printf(&ids, "%s ", *id);
+    return ids.v;
 }
 
 static void workers_claim_different_cards(void **state) {
@@ -143,15 +147,17 @@ static void workers_claim_different_cards(void **state) {
     setenv("HERD_LOCK_DIR", mkdtemp(folder), 1);
     unsetenv(HERD_GRANTED_GPUS);
     herd_ctx *cx = *state, *first = herd_ctx_new(cx);
-    assert_int_equal(claim(first, 2), 2);
-    assert_string_equal(getenv("CUDA_VISIBLE_DEVICES"), "71,70");
-    assert_int_equal(claim(cx, 2), 1);
-    assert_string_equal(getenv("CUDA_VISIBLE_DEVICES"), "72");
-    assert_int_equal(claim(cx, 1), 0);
+    setenv("CUDA_VISIBLE_DEVICES", "71, 70,72,-1,73", 1);
+    assert_string_equal(claim(first, 2), "71 70 ");
+    assert_string_equal(claim(cx, 2), "72 ");
+    assert_string_equal(claim(cx, 1), "");
     herd_ctx_free(first);
-    assert_int_equal(claim(cx, 1), 1);
-    setenv(HERD_GRANTED_GPUS, "4", 1);
-    assert_int_equal(claim(cx, 1), 4);
+    assert_string_equal(claim(cx, 1), "71 ");
+    assert_string_equal(getenv("CUDA_VISIBLE_DEVICES"), "71, 70,72,-1,73");
+    setenv("CUDA_VISIBLE_DEVICES", "71,72", 1);
+    setenv(HERD_GRANTED_GPUS, "2", 1);
+    assert_string_equal(claim(cx, 1), "71 ");
+    assert_string_equal(claim(cx, 3), "71 72 ");
     assert_no_error(cx);
     assert_int_equal(system(herd_format(cx, "rm -r %s", folder)), 0);
 }

@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "tools/programs.h"
+#include "tools/worker_process.h"
 
 void herd_main_probe(herd_ctx *cx, char **argv) {
     const char *path, *number, *task;
@@ -13,5 +14,5 @@ void herd_main_probe(herd_ctx *cx, char **argv) {
         HERD_ARG("task", &task, "setup, gpus or trial"),
     };
     if (herd_parse_args(cx, argv, opts, HERD_LEN(opts)))
-        herd_run_probe(cx, path, number, task);
+        herd_run_probe(cx, path, number, task, &herd_worker_process);
 }

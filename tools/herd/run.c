@@ -17,8 +17,6 @@
 #include "os/netfs.h"
 #include "tools/programs.h"
 
-/* retry.pl runs a call again after the first, and not after the second. */
-enum { FAILED = 1, CANCELLED = 2 };
 enum { MAX_FAILURES_SHOWN = 5 };
 #define LOG_WAIT 3.0 /* Seconds for a log that was written elsewhere to show here. */
 
@@ -207,13 +205,13 @@ static int finalize(call *c) {
         say(c, "job failed, log is in %s", log_of(c, r->first));
     if (!*r->name && strstr(r->log, "JOB"))
         say(c, "the log's name has JOB in it, but no range such as JOB=1:4 was given");
-    return FAILED;
+    return HERD_CALL_FAILED;
 }
 
 void herd_main_run(herd_ctx *cx, char **argv) {
     if (!argv[1] || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")) {
         fputs(herd_cmd_request_usage, stderr);
-        herd_set_status(cx, argv[1] ? 0 : FAILED);
+        herd_set_status(cx, argv[1] ? 0 : HERD_CALL_FAILED);
         return;
     }
     /* Messages take the plain form of Kaldi's runners, so failures stay out of cx. */
@@ -223,10 +221,10 @@ void herd_main_run(herd_ctx *cx, char **argv) {
     herd_channel *channel = herd_error(own) ? NULL : herd_client_send(own, describe(&c), true);
     if (channel) {
         catch_signals();
-        herd_set_status(cx, follow(&c, channel) ? finalize(&c) : CANCELLED);
+        herd_set_status(cx, follow(&c, channel) ? finalize(&c) : HERD_CALL_CANCELLED);
     } else {
         say(&c, "%s", herd_error(own));
-        herd_set_status(cx, FAILED);
+        herd_set_status(cx, HERD_CALL_FAILED);
     }
     herd_ctx_free(own);
 }

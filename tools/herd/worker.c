@@ -1,32 +1,37 @@
 /* herd work: what --cmd starts for each worker. It holds the GPU for the whole run, but leaves the
- * work to a child, which can then be ended at any moment and replaced. */
+ * work to a child, and starts a new one for each group of workers. */
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "distributed/coordinator.h"
+#include "distributed/average.h"
+#include "distributed/peers.h"
 #include "distributed/rendezvous.h"
 #include "io/cache.h"
 #include "os/file.h"
 #include "os/gpu_lock.h"
+#include "os/netfs.h"
+#include "os/process.h"
 #include "steps/config/egs_dir.h"
 #include "steps/config/files.h"
 #include "steps/train/protocol.h"
 #include "steps/train/worker.h"
 #include "tools/programs.h"
+#include "tools/worker_process.h"
 
 typedef struct {
     const char *path, *slot;
     herd_rendezvous rendezvous;
     herd_train_options options;
     herd_schedule schedule;
-} post;
+    int socket;              /* The connection of the present child. */
+    _Atomic long *heartbeat; /* In memory that the child shares. */
+} worker_slot;
 
-static bool read_rendezvous(herd_ctx *cx, post *p) {
+static bool read_rendezvous(herd_ctx *cx, worker_slot *p) {
     p->rendezvous = herd_rendezvous_read(cx, p->path);
     const herd_msg *run = p->rendezvous.message;
     if (herd_error(cx))
@@ -45,14 +50,16 @@ static bool read_rendezvous(herd_ctx *cx, post *p) {
     return !herd_error(cx);
 }
 
-static herd_msg *introduction(herd_ctx *cx, const post *p) {
+static herd_msg *join_message(herd_ctx *cx, const worker_slot *p) {
     char *host = herd_alloc(cx, HOST_NAME_MAX + 1, 1);
     gethostname(host, HOST_NAME_MAX);
+    const char *card = getenv("CUDA_VISIBLE_DEVICES");
     bool remote = herd_on_network(p->options.egs_dir);
     herd_msg *m = herd_msg_new(cx, "join");
     herd_msg_pass_on(m, p->rendezvous.message, "token");
     herd_msg_put(m, "slot", p->slot);
     herd_msg_put(m, "host", host);
+    herd_msg_put(m, "card", card ? card : "");
     herd_msg_put_number(m, "remote", remote);
     for (int archive = 1; remote && archive <= p->options.archives; archive++)
         if (herd_cache_holds(herd_archive_path(cx, &p->options, herd_format(cx, "%d", archive))))
@@ -60,76 +67,94 @@ static herd_msg *introduction(herd_ctx *cx, const post *p) {
     return m;
 }
 
-static _Noreturn void be_worker(herd_ctx *cx, const post *p, int socket, _Atomic long *heartbeat) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    herd_msg_write(introduction(cx, p), socket);
-    herd_member *member = herd_member_new(socket, p->options.patience, heartbeat);
-    herd_work(cx, &p->schedule, member, p->path);
+static int run_child(void *arg) {
+    const worker_slot *p = arg;
+    herd_ctx *cx = herd_ctx_new(NULL);
+    signal(SIGCHLD, SIG_DFL);
+    herd_msg_write(join_message(cx, p), p->socket);
+    herd_member *member = herd_member_new(
+        p->socket, (herd_member_options){&herd_worker_process, p->options.patience, p->heartbeat});
+    herd_rank_info rank_info = herd_member_await_group(member, cx, p->path);
+    herd_nccl_configure(cx, rank_info);
+    herd_work(cx, &p->schedule, rank_info);
     HERD_VLOG(HERD_LEVEL_ERROR, "%s", herd_error(cx));
-    herd_member_quit(member, "failed", herd_error(cx));
+    herd_member_quit(member, HERD_WORKER_FAILED, herd_error(cx));
 }
 
+/* A handler makes SIGCHLD cut a sleep short. */
 static void wake(int number) {
     (void)number;
 }
 
 /* Waits for the child, and kills it if it freezes. */
-static void watch(pid_t child, const _Atomic long *heartbeat, double patience) {
+static void await_child(const worker_slot *p, pid_t child) {
     herd_awake_clock clock = {herd_now(), 0};
     long count = -1;
-    for (double heard = 0; waitpid(child, NULL, WNOHANG) == 0; usleep(200000)) {
+    int status = 0;
+    for (double heard = 0; waitpid(child, &status, WNOHANG) == 0; usleep(200000)) {
         double now = herd_awake_now(&clock);
-        if (*heartbeat != count)
+        if (*p->heartbeat != count)
             heard = now;
-        count = *heartbeat;
-        if (now - heard > patience)
+        count = *p->heartbeat;
+        if (now - heard > p->options.patience)
             kill(child, SIGKILL);
     }
+    if (WIFSIGNALED(status))
+        HERD_WARN("The worker's process was killed by signal %d (%s).", WTERMSIG(status),
+                  strsignal(WTERMSIG(status)));
 }
 
-static void serve(herd_ctx *cx, const post *p) {
-    _Atomic long *heartbeat =
-        mmap(NULL, sizeof *heartbeat, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+/* Runs one child after another, for as long as the driver listens. */
+static void serve(herd_ctx *cx, worker_slot *p) {
+    p->heartbeat =
+        mmap(NULL, sizeof *p->heartbeat, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (p->heartbeat == MAP_FAILED)
+        herd_fail(cx, "cannot share memory with the worker's process: %m");
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = wake, .sa_flags = SA_RESTART}, NULL);
-    int lives = 0;
-    for (int socket;
-         heartbeat != MAP_FAILED && (socket = herd_rendezvous_connect(cx, &p->rendezvous)) >= 0;
-         lives++) {
-        pid_t child = fork();
-        if (child == 0) {
-            signal(SIGCHLD, SIG_DFL);
-            be_worker(cx, p, socket, heartbeat);
-        }
-        close(socket);
-        if (child < 0)
-            break;
-        watch(child, heartbeat, p->options.patience);
+    int children = 0;
+    for (; !herd_error(cx) && (p->socket = herd_rendezvous_connect(cx, &p->rendezvous)) >= 0;
+         children++) {
+        pid_t child = herd_spawn(
+            cx, &(herd_spawn_options){.function = run_child, .arg = p, .death_signal = SIGKILL});
+        close(p->socket);
+        if (child)
+            await_child(p, child);
         if (access(p->path, F_OK) != 0)
             return;
     }
-    if (!lives)
+    if (!children)
         herd_fail(cx,
                   "cannot reach herd train on port %d: %m. A firewall may be in the way, or it "
                   "may need --address",
                   herd_msg_int(p->rendezvous.message, "port"));
 }
 
+/* Leaves this process and its children one card to see, unless workers share cards. */
+static void take_card(herd_ctx *cx, const herd_train_options *opt) {
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (opt->share_gpus && visible && !*visible) /* The runner was asked for no card. */
+        unsetenv("CUDA_VISIBLE_DEVICES");
+    if (opt->share_gpus || !herd_device_wants_gpu(cx, opt->device_options) ||
+        !herd_cards_find(cx).n)
+        return;
+    herd_strings held = herd_cards_claim(cx, 1);
+    if (held.n)
+        herd_card_make_visible(held.v[0], setenv);
+    else
+        herd_fail(cx, "other jobs hold every GPU of this PC");
+}
+
 void herd_main_work(herd_ctx *cx, char **argv) {
-    post p;
+    worker_slot p;
     const herd_opt opts[] = {
         HERD_ABOUT("A worker of herd train, which starts it."),
-        HERD_ARG("meeting-file", &p.path, "where to find the run"),
+        HERD_ARG("rendezvous-file", &p.path, "where to find the run"),
         HERD_ARG("number", &p.slot, "of this worker"),
     };
     herd_take_path(cx);
     if (!herd_parse_args(cx, argv, opts, HERD_LEN(opts)) || !read_rendezvous(cx, &p))
         return;
-    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-    if (p.options.share_gpus && visible && !*visible) /* The runner was asked for no card. */
-        unsetenv("CUDA_VISIBLE_DEVICES");
-    if (!p.options.share_gpus && herd_device_wants_gpu(cx, p.options.device_options) &&
-        herd_cards_find(cx).n && !herd_cards_claim(cx, 1))
-        herd_fail(cx, "other jobs hold every GPU of this PC");
+    take_card(cx, &p.options);
     if (!herd_error(cx))
         serve(cx, &p);
 }
