@@ -14,7 +14,7 @@ enum { BLOCK_ROWS = 256 };
 /* Adds up weighted outer products, a block of vectors at a time. */
 typedef struct {
     const herd_blas *blas;
-    herd_dmat total;    /* Its lower triangle. */
+    herd_dmat total;    /* Only the lower triangle is filled. */
     herd_dmat block[2]; /* Vectors times the root of their weights' size, by the weights' sign. */
     int filled[2];
 } scatter;

@@ -74,10 +74,10 @@ enum {
 
 typedef struct {
     herd_field_type type;
-    int offset;        /* In the type's struct, or -1 for a value that is read and dropped. */
-    const char *token; /* In files. "" for a value that directly follows the previous row's. */
-    const char *key;   /* In configs and in info. */
-    const char *label; /* In info, for a field that configs do not set. */
+    int offset;        /* Its offset in the type's struct, or -1 for a value that is dropped. */
+    const char *token; /* Its token in files; "" if it directly follows the previous row's value. */
+    const char *key;   /* Its key in configs and in nnet3-info. */
+    const char *label; /* Its name in nnet3-info, for a field that configs do not set. */
     double preset;
     unsigned flags;
 } herd_field;

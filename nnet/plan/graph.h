@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
     const herd_device_component *device_component; /* NULL for inputs and outputs. */
     unsigned flags;                                /* The flags of its type's hooks. */
-    bool has_taps;   /* Its input has frames of its own, or else those of its output. */
+    bool has_taps;   /* The input has frames of its own; if false, it has the output's. */
     herd_ints times; /* The t of each frame that is needed, ascending. */
     herd_ints slots; /* The t of each frame of its input, ascending. */
     int width;       /* The width of its input. */

@@ -43,7 +43,8 @@ typedef struct herd_engine herd_engine;
 herd_engine *herd_engine_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
                              herd_engine_settings settings);
 herd_device_net *herd_engine_device_net(const herd_engine *e);
-/* For the message when a minibatch does not fit the network. The names must outlive their use. */
+/* Names the model and the examples, for the message when a minibatch does not fit the network. The
+ * names must outlive their use. */
 void herd_engine_name_sources(herd_engine *e, const char *model, const char *examples);
 
 /* Queues a minibatch from a loader. A frozen step leaves the preconditioners' estimates alone. */

@@ -6,7 +6,7 @@
 #include "program/mix.h"
 
 typedef struct {
-    double flops, bytes; /* In a second. */
+    double flops, bytes; /* Both are per second. */
 } speeds;
 
 static double best_time(herd_dev *dev, herd_op_id id, void *args) {

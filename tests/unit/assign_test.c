@@ -1,3 +1,4 @@
+/* Assigning jobs to workers, by their speed and by the archives that their PCs have cached. */
 #include "tests/support/unit.h"
 
 #include "steps/train/assign.h"

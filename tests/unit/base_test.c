@@ -1,3 +1,4 @@
+/* Contexts and their errors, option parsing, and hand-written text. */
 #include "base/options.h"
 #include "base/text.h"
 #include "tests/support/unit.h"

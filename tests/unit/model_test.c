@@ -1,3 +1,4 @@
+/* Reading, initialising, copying and averaging networks. */
 #include <math.h>
 #include <string.h>
 

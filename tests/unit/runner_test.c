@@ -1,3 +1,4 @@
+/* The job runner's parsers and messages, and the locks on GPUs. */
 #include "tests/support/unit.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Archives of examples that are cut short or have a byte changed. */
 #include <string.h>
 
 #include "egs/batch.h"

@@ -1,3 +1,4 @@
+/* The loader's minibatches, against those of real pipes and of Kaldi. */
 #include "egs/loader.h"
 
 #include <stdlib.h>

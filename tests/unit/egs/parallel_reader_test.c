@@ -1,3 +1,4 @@
+/* Reading an archive on several threads, against reading it in order. */
 #include "egs/parallel_reader.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* Reading, printing and concatenating FSTs. */
 #include "fst/fst.h"
 
 #include <string.h>

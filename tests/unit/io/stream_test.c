@@ -1,3 +1,4 @@
+/* Kaldi's streams: matrices, pipes and atomic outputs. */
 #include <string.h>
 
 #include "egs/pipeline.h"

@@ -1,3 +1,4 @@
+/* Kaldi's tables, read in order and by key, and the cache of archives. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
