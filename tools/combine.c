@@ -1,6 +1,7 @@
 /* nnet3-combine, and the options and steps that it shares with nnet3-chain-combine. */
 #include "tools/combine.h"
 
+#include "egs/pipeline.h"
 #include "tools/programs.h"
 #include "train/frame_objective.h"
 
@@ -30,7 +31,8 @@ void herd_combining_run(herd_ctx *cx, herd_combining *c, herd_objective_maker ma
     herd_dev *dev =
         herd_device_open_with_model(cx, c->device_options, c->combination.models.v[0], &newest);
     herd_objective *objective = dev ? maker.make(cx, dev, newest, maker.arg) : NULL;
-    c->combination.batches = herd_batches_load(cx, c->combination.examples);
+    c->combination.batches =
+        herd_batches_load(herd_egs_open(cx, c->combination.examples, HERD_ANY_EGS));
     const herd_nnet *best = herd_combine(cx, dev, newest, objective, &c->combination);
     herd_nnet_save(cx, best, c->combined, c->binary);
     if (!herd_error(cx))

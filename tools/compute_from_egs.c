@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "egs/batch.h"
-#include "egs/filter.h"
+#include "egs/pipeline.h"
 #include "infer/outputs.h"
 #include "io/matrix.h"
 #include "model/host_math.h"
@@ -55,6 +55,7 @@ void herd_main_compute_from_egs(herd_ctx *cx, char **argv) {
     herd_engine_name_sources(herd_outputs_engine(outputs), model, examples);
     herd_thread_pool *thread_pool = herd_thread_pool_new(cx, 0);
     herd_filter *egs = herd_egs_open(cx, examples, HERD_ANY_EGS);
+    herd_egs_start(egs);
     herd_writer *writer = herd_writer_open(cx, dst);
     long long count = 0;
     for (herd_eg *eg; (eg = herd_egs_next(egs)); herd_eg_return(eg), count++) {
@@ -62,8 +63,7 @@ void herd_main_compute_from_egs(herd_ctx *cx, char **argv) {
         herd_mat y = batch ? herd_outputs_of(outputs, batch) : (herd_mat){0};
         if (!y.v)
             continue;
-        y = reorder(cx, y, &batch->streams[herd_outputs_io(outputs, batch)],
-                    herd_eg_find(eg, name));
+        y = reorder(cx, y, &batch->io[herd_outputs_io(outputs, batch)], herd_eg_find(eg, name));
         if (apply_exp)
             herd_mat_exp(y);
         herd_write_mat(herd_writer_add(writer, eg->key), y);

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "distributed/local.h"
-#include "egs/filter.h"
 #include "egs/pipeline.h"
 #include "os/file.h"
 #include "os/gpu_lock.h"
@@ -159,7 +158,7 @@ static void work(herd_ctx *cx, herd_rank_info rank_info, void *arg) {
     herd_training *t = a->training;
     t->settings.l2_factor /= (float)rank_info.size;
     t->settings.seed = (int)((unsigned)t->settings.seed + ((unsigned)rank_info.rank << 20));
-    herd_loader *loader = herd_loader_open(cx, a->egs);
+    herd_loader *loader = herd_loader_open_rspecifier(cx, a->egs);
     herd_nnet *net = with_scaled_rates(cx, a->net, rank_info.size);
     worker w = {.cx = cx,
                 .rank_info = rank_info,

@@ -1,4 +1,5 @@
 /* nnet3-show-progress. */
+#include "egs/pipeline.h"
 #include "model/info.h"
 #include "tools/programs.h"
 #include "train/combine.h"
@@ -48,7 +49,7 @@ static void log_gains(herd_ctx *cx, path *p, herd_device_options device_options)
     if (p->segments < 1)
         herd_fail(cx, "--num-segments is %d, but must be positive", p->segments);
     p->dev = herd_device_open(cx, device_options);
-    p->batches = herd_batches_load(cx, p->examples);
+    p->batches = herd_batches_load(herd_egs_open(cx, p->examples, HERD_ANY_EGS));
     p->gains = herd_dvec_new(cx, p->after->components.n);
     for (int s = 0; s < p->segments && !herd_error(cx); s++) {
         herd_ctx *scratch = herd_ctx_new(cx);

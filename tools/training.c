@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "distributed/average.h"
+#include "egs/pipeline.h"
 #include "train/evaluate.h"
 #include "train/profile.h"
 
@@ -72,7 +73,7 @@ void herd_training_run(herd_ctx *cx, herd_training *t, herd_objective_maker make
         herd_training_run_data_parallel(cx, t, maker, workers);
         return;
     }
-    herd_loader *loader = herd_loader_open(cx, t->egs);
+    herd_loader *loader = herd_loader_open_rspecifier(cx, t->egs);
     herd_nnet *net;
     herd_dev *dev = herd_device_open_with_model(cx, t->device_options, t->model, &net);
     herd_trainer *trainer = herd_training_start(cx, t, dev, net, maker);
@@ -99,7 +100,7 @@ herd_opt herd_scoring_options(herd_ctx *cx, herd_scoring *s) {
 }
 
 herd_scores herd_scoring_run(herd_ctx *cx, herd_scoring *s, herd_objective_maker maker) {
-    herd_loader *loader = herd_loader_open(cx, s->egs);
+    herd_loader *loader = herd_loader_open_rspecifier(cx, s->egs);
     herd_dev *dev = herd_device_open_with_model(cx, s->device_options, s->model, &s->net);
     s->objective = dev ? maker.make(cx, dev, s->net, maker.arg) : NULL;
     if (herd_error(cx))

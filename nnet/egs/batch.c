@@ -6,24 +6,28 @@
 #include "base/log.h"
 #include "egs/join.h"
 
-/* About 10 microseconds of work. */
+/* A task of the thread pool decompresses this many values, in about 10 microseconds. */
 enum { VALUES_PER_TASK = 16000 };
 
-/* Where the rows of a stream are. All parts have theirs in the same places. */
+/* Where the rows of one io are. Every part of the minibatch has the same order of rows. */
 typedef struct {
     herd_general_matrix *matrices; /* One for each part. */
     int *rows;   /* Frame f of a part's sequence n is its row rows[n * frames + f]. */
-    int *wanted; /* Room for as many ints. */
+    int *wanted; /* Scratch space of the same size. */
 } layout;
 
+struct herd_batch_rows {
+    int part_sequences;
+    layout *layouts; /* One for each io. */
+    herd_thread_pool *thread_pool;
+};
+
+/* The example that is being described. */
 typedef struct {
-    herd_batch batch;
     herd_ctx *cx;
     herd_eg *eg;
     herd_eg **parts;
     int part_count, part_sequences;
-    layout *layouts;
-    herd_thread_pool *thread_pool;
 } view;
 
 static int compare_ints(const void *a, const void *b) {
@@ -62,8 +66,11 @@ static const herd_chain *chain_of(view *v, int position) {
     HERD_EACH (fst, s.fsts)
         if (herd_fst_has_epsilons(fst))
             *fst = herd_fst_concat(v->cx, &v->eg->arena, fst, 1);
-    herd_chain chain = {s.weight, s.generic, s.fsts.n, s.fsts.v,
-                        s.deriv_weights.n ? s.deriv_weights.v : NULL};
+    herd_chain chain = {.weight = s.weight,
+                        .generic = s.generic,
+                        .count = s.fsts.n,
+                        .fsts = s.fsts.v,
+                        .deriv_weights = s.deriv_weights.n ? s.deriv_weights.v : NULL};
     return herd_arena_copy(v->cx, &v->eg->arena, &chain, sizeof chain);
 }
 
@@ -80,7 +87,7 @@ static int list_matrices(view *v, int position, herd_general_matrix *matrices) {
     return (int)entries;
 }
 
-static herd_batch_io describe_stream(view *v, int position, layout *place) {
+static herd_batch_io describe_io(view *v, int position, layout *place) {
     herd_ctx *cx = v->cx;
     const herd_io *io = &v->parts[0]->io.v[position];
     size_t rows = io->indexes.rows;
@@ -109,36 +116,40 @@ static herd_batch_io describe_stream(view *v, int position, layout *place) {
 const herd_batch *herd_batch_of(herd_ctx *cx, herd_eg *eg, herd_thread_pool *thread_pool) {
     const herd_eg *first = eg->parts.n ? eg->parts.v[0] : eg;
     int count = first->io.n, sequences = herd_indexes_extent(&first->io.v->indexes).sequences;
-    view *v = HERD_ARENA_NEW(cx, &eg->arena, view, 1);
-    herd_batch_io *streams = HERD_ARENA_NEW(cx, &eg->arena, herd_batch_io, count);
+    herd_batch *batch = HERD_ARENA_NEW(cx, &eg->arena, herd_batch, 1);
+    struct herd_batch_rows *rows = HERD_ARENA_NEW(cx, &eg->arena, struct herd_batch_rows, 1);
+    herd_batch_io *io = HERD_ARENA_NEW(cx, &eg->arena, herd_batch_io, count);
     layout *layouts = HERD_ARENA_NEW(cx, &eg->arena, layout, count);
     int *order = HERD_ARENA_NEW(cx, &eg->arena, int, count);
     if (herd_error(cx))
         return NULL;
-    *v = (view){.cx = cx,
-                .eg = eg,
-                .parts = eg->parts.n ? eg->parts.v : &v->eg,
-                .part_count = HERD_MAX(eg->parts.n, 1),
-                .part_sequences = sequences,
-                .layouts = layouts,
-                .thread_pool = thread_pool};
+    view v = {.cx = cx,
+              .eg = eg,
+              .parts = eg->parts.n ? eg->parts.v : &eg,
+              .part_count = HERD_MAX(eg->parts.n, 1),
+              .part_sequences = sequences};
     herd_merged_order(first, order);
     for (int i = 0; i < count && !herd_error(cx); i++)
-        streams[i] = describe_stream(v, eg->parts.n ? order[i] : i, &layouts[i]);
+        io[i] = describe_io(&v, eg->parts.n ? order[i] : i, &layouts[i]);
     if (herd_error(cx))
         return NULL;
-    v->batch = (herd_batch){eg->key, v->part_count * sequences, count, streams};
-    return &v->batch;
+    *rows = (struct herd_batch_rows){sequences, layouts, thread_pool};
+    *batch = (herd_batch){.key = eg->key,
+                          .sequences = v.part_count * sequences,
+                          .count = count,
+                          .io = io,
+                          .rows = rows};
+    return batch;
 }
 
 typedef struct {
-    const view *v;
+    const herd_batch *batch;
     const layout *place;
     int frames, sequences_per_task;
     herd_mat out;
 } expansion;
 
-/* An example was last touched thousands of examples ago, and on another thread. */
+/* The matrix is unlikely to be in the processor's cache, since another thread read it long ago. */
 static void prefetch(const herd_general_matrix *m) {
     if (herd_is_compressed(m))
         herd_prefetch(m->data, herd_general_matrix_size(m));
@@ -146,39 +157,45 @@ static void prefetch(const herd_general_matrix *m) {
 
 static void expand_sequences(void *arg, int task) {
     const expansion *e = arg;
-    int sequences = e->v->batch.sequences, each = e->v->part_sequences;
+    int sequences = e->batch->sequences, each = e->batch->rows->part_sequences;
     int first = task * e->sequences_per_task;
     for (int n = first; n < HERD_MIN(first + e->sequences_per_task, sequences); n++) {
         if (each == 1 && n + 1 < sequences)
             prefetch(&e->place->matrices[n + 1]);
-        herd_mat rows = {herd_at(e->out, n, 0), e->frames, e->out.cols, e->out.stride * sequences};
+        herd_mat rows = {.v = herd_at(e->out, n, 0),
+                         .rows = e->frames,
+                         .cols = e->out.cols,
+                         .stride = e->out.stride * sequences};
         herd_decompress_rows(&e->place->matrices[n / each],
                              e->place->wanted + (ptrdiff_t)(n % each) * e->frames, rows);
     }
 }
 
-void herd_batch_dense(const herd_batch *batch, int stream, const int *frames, int count,
+void herd_batch_dense(const herd_batch *batch, int io_index, const int *frames, int count,
                       herd_mat out) {
-    const view *v = (const view *)batch;
-    const layout *place = &v->layouts[stream];
-    for (int n = 0; n < v->part_sequences; n++)
+    const struct herd_batch_rows *rows = batch->rows;
+    const layout *place = &rows->layouts[io_index];
+    for (int n = 0; n < rows->part_sequences; n++)
         for (int i = 0; i < count; i++)
-            place->wanted[n * count + i] =
-                place->rows[n * batch->streams[stream].frames + frames[i]];
+            place->wanted[n * count + i] = place->rows[n * batch->io[io_index].frames + frames[i]];
     int per_task = 1 + (int)(VALUES_PER_TASK / ((int64_t)count * out.cols + 1));
-    expansion e = {v, place, count, per_task, out};
-    herd_thread_pool_run(v->thread_pool, expand_sequences, &e,
+    expansion e = {.batch = batch,
+                   .place = place,
+                   .frames = count,
+                   .sequences_per_task = per_task,
+                   .out = out};
+    herd_thread_pool_run(rows->thread_pool, expand_sequences, &e,
                          (batch->sequences + per_task - 1) / per_task);
 }
 
-void herd_batch_sparse(const herd_batch *batch, int stream, int *starts, herd_entry *entries) {
-    const view *v = (const view *)batch;
-    const layout *place = &v->layouts[stream];
-    int frames = batch->streams[stream].frames, count = 0;
+void herd_batch_sparse(const herd_batch *batch, int io_index, int *starts, herd_entry *entries) {
+    const struct herd_batch_rows *rows = batch->rows;
+    const layout *place = &rows->layouts[io_index];
+    int frames = batch->io[io_index].frames, count = 0;
     for (int frame = 0; frame < frames; frame++)
         for (int n = 0; n < batch->sequences; n++) {
-            const herd_general_matrix *m = &place->matrices[n / v->part_sequences];
-            int row = place->rows[n % v->part_sequences * frames + frame];
+            const herd_general_matrix *m = &place->matrices[n / rows->part_sequences];
+            int row = place->rows[n % rows->part_sequences * frames + frame];
             *starts++ = count;
             for (int i = m->starts[row]; i < m->starts[row + 1]; i++)
                 entries[count++] = ((const herd_entry *)m->data)[i];

@@ -22,8 +22,10 @@ struct herd_chunker {
     HERD_LIST(split) splits;
 };
 
-static split measure(const herd_chunker *c, int a, int b, int usual) {
-    split s = {{a, b}, usual, HERD_MAX(HERD_MAX(a, b), usual ? c->usual : 0), 0};
+static split make_split(const herd_chunker *c, int a, int b, int usual) {
+    split s = {.unusual = {a, b},
+               .usual = usual,
+               .largest = HERD_MAX(HERD_MAX(a, b), usual ? c->usual : 0)};
     int total = a + b + usual * c->usual;
     s.span = total - (double)c->overlap / c->usual * (total - s.largest);
     return s;
@@ -34,7 +36,7 @@ static void list_splits(herd_ctx *cx, herd_chunker *c, herd_ints unusual) {
     HERD_EACH (a, unusual)
         HERD_EACH (b, unusual)
             for (int usual = !*a && !*b; a <= b || (*b && !usual); usual++) {
-                split s = measure(c, *a, *b, usual);
+                split s = make_split(c, *a, *b, usual);
                 if (s.span > c->longest + c->usual)
                     break;
                 *HERD_PUSH(cx, c->splits) = s;
@@ -82,23 +84,23 @@ herd_chunker *herd_chunker_new(herd_ctx *cx, const char *sizes, int overlap, int
     return c;
 }
 
-/* Leaving frames out is twice as bad as using them twice. */
-static double misfit(const split *s, int frames) {
+/* A frame that the split leaves out costs twice as much as one that it covers twice. */
+static double split_cost(const split *s, int frames) {
     if (frames < s->largest)
         return INFINITY;
     return s->span > frames ? s->span - frames : 2 * (frames - s->span);
 }
 
-/* One at random of the splits that fit nearly as well as the best; NULL if none fits. */
+/* Picks at random among the splits that cost nearly as little as the best; NULL if none fits. */
 static const split *choose_split(const herd_chunker *c, int frames, herd_rng *rng) {
     const double slack = 1.9999;
     double best = INFINITY;
     HERD_EACH (s, c->splits)
-        best = fmin(best, misfit(s, frames));
+        best = fmin(best, split_cost(s, frames));
     const split *chosen = NULL;
     int seen = 0;
     HERD_EACH (s, c->splits)
-        if (misfit(s, frames) < best + slack && herd_random_below(rng, ++seen) == 0)
+        if (split_cost(s, frames) < best + slack && herd_random_below(rng, ++seen) == 0)
             chosen = s;
     return chosen;
 }
@@ -128,9 +130,10 @@ static herd_chunks choose_sizes(herd_ctx *cx, const herd_chunker *c, int frames,
     return chunks;
 }
 
-/* Both of these leave in .first the distance from the end of the chunk before. */
+/* The next two functions set each .first to the chunk's distance from the end of the one before. */
 
-/* The gaps, the two ends among them, differ by at most one; which are longer is random. */
+/* Spreads unused frames evenly over the gaps and the two ends. The remainder goes to random ones.
+ */
 static void share_gap(herd_chunks chunks, int gap, herd_rng *rng) {
     int places = chunks.n + 1, each = gap / places, longer = gap % places;
     HERD_EACH (chunk, chunks) {
@@ -140,8 +143,7 @@ static void share_gap(herd_chunks chunks, int gap, herd_rng *rng) {
     }
 }
 
-/* Neighbours overlap in proportion to the smaller of them, and the first pairs take what is left.
- */
+/* Two neighbours overlap in proportion to the smaller. The remainder goes to the first pairs. */
 static void share_overlap(herd_chunks chunks, int overlap) {
     herd_chunk *v = chunks.v;
     int64_t total = 0;
@@ -177,4 +179,15 @@ herd_chunks herd_cut(herd_ctx *cx, const herd_chunker *c, int frames, herd_rng *
         end = chunk->first + chunk->frames;
     }
     return chunks;
+}
+
+int *herd_frame_uses(herd_ctx *cx, herd_chunks chunks, int subsampling) {
+    int end = 0;
+    HERD_EACH (chunk, chunks)
+        end = HERD_MAX(end, chunk->first + chunk->frames);
+    int *uses = HERD_NEW(cx, int, end / subsampling);
+    HERD_EACH (chunk, chunks)
+        for (int i = 0; i < chunk->frames / subsampling; i++)
+            uses[chunk->first / subsampling + i]++;
+    return uses;
 }

@@ -8,14 +8,10 @@
 
 typedef struct {
     herd_filter filter;
-    float keep_proportion;
-    int shift, left, right;
-    enum { ALL_FRAMES, ONE_FRAME, RANDOM_FRAME } frames;
-    int frame;
-    const char *weights_name, *names_name;
+    herd_copy_options options;
     herd_lookup *weights, *names;
     herd_rng rng;
-    herd_eg *original; /* The example in hand, of which `copies` are still due. */
+    herd_eg *original; /* The last example taken, of which `copies` are still to be given. */
     int copies;
     const char *new_name;
     bool warned_left, warned_right;
@@ -25,7 +21,7 @@ typedef struct {
 static herd_io *need_io(copier *c, herd_eg *eg, const char *name) {
     herd_io *io = herd_eg_find(eg, name);
     if (!io)
-        herd_fail(c->filter.cx, "%s: the example %s has nothing named '%s'", c->filter.input,
+        herd_fail(c->filter.cx, "%s: the example %s has nothing named '%s'", c->filter.source->name,
                   eg->key, name);
     return io;
 }
@@ -43,8 +39,8 @@ static void keep_times(copier *c, herd_eg *eg, herd_io *io, int64_t first, int64
         row++;
     }
     if (!rows.n)
-        herd_fail(cx, "%s: the example %s has no '%s' from t=%lld to t=%lld", c->filter.input,
-                  eg->key, io->name, (long long)first, (long long)last);
+        herd_fail(cx, "%s: the example %s has no '%s' from t=%lld to t=%lld",
+                  c->filter.source->name, eg->key, io->name, (long long)first, (long long)last);
     if (rows.n && rows.n < row) {
         io->matrix = herd_general_matrix_pick(cx, &eg->arena, &io->matrix, rows.v, rows.n);
         io->indexes = kept;
@@ -72,19 +68,21 @@ static bool select_frames(copier *c, herd_eg *eg) {
         herd_fail(c->filter.cx,
                   "%s: the example %s is merged, so it is too late to choose its "
                   "frames or context",
-                  c->filter.input, eg->key);
-    if (c->frames != ALL_FRAMES) {
-        int t = c->frames == ONE_FRAME
-                    ? c->frame
+                  c->filter.source->name, eg->key);
+    if (c->options.frames != HERD_ALL_FRAMES) {
+        int t = c->options.frames == HERD_ONE_FRAME
+                    ? c->options.frame
                     : out.first_t + herd_random_below(&c->rng, out.last_t - out.first_t + 1);
         if (t < out.first_t || t > out.last_t)
             return false;
         keep_times(c, eg, output, t, t);
         out.first_t = out.last_t = t;
     }
-    if (c->left != -1 || c->right != -1) {
-        int left = limit_context(c->left, out.first_t - in.first_t, "left", &c->warned_left);
-        int right = limit_context(c->right, in.last_t - out.last_t, "right", &c->warned_right);
+    if (c->options.left != -1 || c->options.right != -1) {
+        int left =
+            limit_context(c->options.left, out.first_t - in.first_t, "left", &c->warned_left);
+        int right =
+            limit_context(c->options.right, in.last_t - out.last_t, "right", &c->warned_right);
         keep_times(c, eg, input, (int64_t)out.first_t - left, (int64_t)out.last_t + right);
     }
     return true;
@@ -93,7 +91,7 @@ static bool select_frames(copier *c, herd_eg *eg) {
 /* A chain output moves by the nearest whole number of its own frames. */
 static void shift_times(copier *c, herd_eg *eg) {
     HERD_EACH (io, eg->io) {
-        int shift = c->shift;
+        int shift = c->options.shift;
         if (io->supervision) {
             herd_extent extent = herd_indexes_extent(&io->indexes);
             int step = (extent.last_t - extent.first_t) / HERD_MAX(io->supervision->frames - 1, 1);
@@ -101,7 +99,7 @@ static void shift_times(copier *c, herd_eg *eg) {
                 herd_fail(c->filter.cx,
                           "%s: the example %s has one frame, and so no frame rate to "
                           "shift by",
-                          c->filter.input, eg->key);
+                          c->filter.source->name, eg->key);
             shift = step ? step * (int)floor(0.5 + (double)shift / step) : 0;
         }
         if (strcmp(io->name, "ivector") != 0)
@@ -109,14 +107,15 @@ static void shift_times(copier *c, herd_eg *eg) {
     }
 }
 
-/* False if the example is to be dropped. */
+/* Applies the options to an example. False if it is to be dropped. */
 static bool change(copier *c, herd_eg *eg) {
     bool chain = herd_is_chain(eg);
-    if (c->shift && chain)
+    if (c->options.shift && chain)
         shift_times(c, eg);
-    if ((c->frames != ALL_FRAMES || c->left != -1 || c->right != -1) && !select_frames(c, eg))
+    if ((c->options.frames != HERD_ALL_FRAMES || c->options.left != -1 || c->options.right != -1) &&
+        !select_frames(c, eg))
         return false;
-    if (c->shift && !chain)
+    if (c->options.shift && !chain)
         shift_times(c, eg);
     herd_io *output = c->new_name ? need_io(c, eg, "output") : NULL;
     if (output)
@@ -136,7 +135,7 @@ static const void *look_up(copier *c, herd_lookup *lookup, const char *table, co
 /* Applies --weights and finds the name that --outputs gives. False if either lacks the key. */
 static bool assign_task(copier *c, herd_eg *eg) {
     if (c->weights) {
-        const float *weight = look_up(c, c->weights, c->weights_name, eg->key);
+        const float *weight = look_up(c, c->weights, c->options.weights, eg->key);
         if (!weight)
             return false;
         herd_io *output = *weight != 1 ? need_io(c, eg, "output") : NULL;
@@ -145,25 +144,23 @@ static bool assign_task(copier *c, herd_eg *eg) {
         else if (output)
             herd_general_matrix_scale(&output->matrix, *weight);
     }
-    const char *const *name = c->names ? look_up(c, c->names, c->names_name, eg->key) : NULL;
+    const char *const *name = c->names ? look_up(c, c->names, c->options.outputs, eg->key) : NULL;
     c->new_name = name ? *name : NULL;
     return name || !c->names;
 }
 
-static void start(copier *c) {
-    c->rng = herd_filter_rng(&c->filter, "copy");
-    if (*c->weights_name)
-        c->weights = herd_lookup_open(c->filter.cx, c->weights_name, &herd_float_values);
-    if (*c->names_name)
-        c->names = herd_lookup_open(c->filter.cx, c->names_name, &herd_token_values);
+static void start(herd_filter *filter) {
+    copier *c = (copier *)filter;
+    if (*c->options.weights)
+        c->weights = herd_lookup_open(c->filter.cx, c->options.weights, &herd_float_values);
+    if (*c->options.outputs)
+        c->names = herd_lookup_open(c->filter.cx, c->options.outputs, &herd_token_values);
 }
 
 static bool take_original(copier *c) {
-    if (!c->filter.taken)
-        start(c);
     while ((c->original = herd_filter_take(&c->filter))) {
-        c->copies = (int)c->keep_proportion;
-        c->copies += herd_random_uniform(&c->rng) < c->keep_proportion - (float)c->copies;
+        c->copies = (int)c->options.keep_proportion;
+        c->copies += herd_random_uniform(&c->rng) < c->options.keep_proportion - (float)c->copies;
         if (assign_task(c, c->original) && c->copies)
             return true;
         herd_eg_return(c->original);
@@ -193,42 +190,46 @@ static bool report(herd_filter *filter) {
     return filter->given > 0;
 }
 
-herd_filter *herd_copy_filter(herd_ctx *cx, char **argv, herd_egs_kind kind,
-                              herd_arg_parser *parse) {
+herd_copy_options herd_copy_defaults(void) {
+    return (herd_copy_options){
+        .left = -1, .right = -1, .keep_proportion = 1, .weights = "", .outputs = ""};
+}
+
+/* The program's flags for the options that differ from the defaults. */
+static const char *flags_of(herd_ctx *cx, const herd_copy_options *o) {
+    herd_text flags = herd_text_new(cx);
+    if (*o->outputs)
+        herd_text_printf(&flags, " --outputs=%s", herd_shell_quote(cx, o->outputs));
+    if (*o->weights)
+        herd_text_printf(&flags, " --weights=%s", herd_shell_quote(cx, o->weights));
+    if (o->frames == HERD_ONE_FRAME)
+        herd_text_printf(&flags, " --frame=%d", o->frame);
+    if (o->frames == HERD_RANDOM_FRAME)
+        herd_text_printf(&flags, " --frame=random");
+    if (o->shift)
+        herd_text_printf(&flags, " --frame-shift=%d", o->shift);
+    if (o->left != -1)
+        herd_text_printf(&flags, " --left-context=%d", o->left);
+    if (o->right != -1)
+        herd_text_printf(&flags, " --right-context=%d", o->right);
+    if (o->keep_proportion != 1)
+        herd_text_printf(&flags, " --keep-proportion=%.9g", o->keep_proportion);
+    if (o->seed)
+        herd_text_printf(&flags, " --srand=%d", o->seed);
+    return flags.v;
+}
+
+herd_filter *herd_copy_filter(herd_ctx *cx, herd_filter *source, const herd_copy_options *options) {
+    if (!(options->keep_proportion >= 0 && options->keep_proportion < 1e9f))
+        herd_fail(cx, "--keep-proportion=%g is out of range", options->keep_proportion);
+    if (options->shift < -HERD_MAX_INDEX || options->shift > HERD_MAX_INDEX)
+        herd_fail(cx, "--frame-shift=%d is out of range", options->shift);
     copier *c = HERD_NEW(cx, copier, 1);
-    *c = (copier){.filter = {.next = next, .report = report},
-                  .keep_proportion = 1,
-                  .left = -1,
-                  .right = -1,
-                  .weights_name = "",
-                  .names_name = ""};
-    const char *frame = "";
-    const herd_opt frame_level[] = {
-        HERD_OPT("frame", &frame, "keep only the output at this time, or at a `random` one"),
-    };
-    const herd_opt opts[] = {
-        HERD_ABOUT("Copies examples, changing them as the options ask, to one output or several."),
-        HERD_GROUP(frame_level, kind == HERD_FRAME_EGS),
-        HERD_OPT("frame-shift", &c->shift, "add this to all times but the i-vector's"),
-        HERD_OPT("left-context", &c->left, "frames to keep before the output, unless negative"),
-        HERD_OPT("right-context", &c->right, "frames to keep after the output, unless negative"),
-        HERD_OPT("keep-proportion", &c->keep_proportion,
-                 "the mean number of copies of each example"),
-        HERD_OPT("weights", &c->weights_name, "table of factors for each example's output"),
-        HERD_OPT("outputs", &c->names_name, "table of new names for each example's output"),
-        HERD_OPT("random", &c->filter.scatter, "choose among the outputs at random, not in turn"),
-        HERD_OPT("srand", &c->filter.seed, "seed for the random choices"),
-        HERD_ARG("egs-in", &c->filter.input, "rspecifier of the examples"),
-        HERD_ARG_LIST("egs-out", &c->filter.outputs, "wspecifiers to share the examples among"),
-    };
-    if (!parse(cx, argv, opts, HERD_LEN(opts)))
-        return NULL;
-    c->frames = !*frame ? ALL_FRAMES : strcmp(frame, "random") ? ONE_FRAME : RANDOM_FRAME;
-    if (c->frames == ONE_FRAME && !herd_parse_int(frame, &c->frame))
-        herd_fail(cx, "--frame must be a number or `random`, not '%s'", frame);
-    if (!(c->keep_proportion >= 0 && c->keep_proportion < 1e9f))
-        herd_fail(cx, "--keep-proportion=%g is out of range", c->keep_proportion);
-    if (c->shift < -HERD_MAX_INDEX || c->shift > HERD_MAX_INDEX)
-        herd_fail(cx, "--frame-shift=%d is out of range", c->shift);
+    *c = (copier){.filter = herd_filter_on(cx, source, "copy", flags_of(cx, options)),
+                  .options = *options,
+                  .rng = herd_filter_rng(options->seed, "copy")};
+    c->filter.start = start;
+    c->filter.next = next;
+    c->filter.report = report;
     return &c->filter;
 }

@@ -55,8 +55,10 @@ void herd_eg_compress(herd_ctx *cx, herd_eg *eg) {
     HERD_EACH (io, eg->io) {
         herd_general_matrix *m = &io->matrix;
         if (m->format == HERD_PLAIN)
-            *m = herd_compress(cx, &eg->bulk,
-                               (herd_mat){(float *)m->data, m->rows, m->cols, m->cols});
+            *m = herd_compress(
+                cx, &eg->bulk,
+                (herd_mat){
+                    .v = (float *)m->data, .rows = m->rows, .cols = m->cols, .stride = m->cols});
     }
     herd_blame(cx, "%s", eg->key);
 }

@@ -1,4 +1,5 @@
-/* A training example, frame-level or chain. */
+/* A training example, frame-level or chain. Take an empty one from a pool, fill it or read into it,
+ * and return it to the pool when it has been used. */
 #ifndef HERD_EGS_EG_H
 #define HERD_EGS_EG_H
 
@@ -21,7 +22,7 @@ typedef struct herd_eg {
     HERD_LIST(herd_io) io; /* Chain outputs come last. */
     /* A minibatch that is not yet joined has no io, but these examples of one structure. */
     HERD_LIST(struct herd_eg *) parts;
-    herd_arena arena, bulk; /* Matrices and FSTs lie apart, so that the rest is quick to fetch. */
+    herd_arena arena, bulk; /* Matrices and FSTs are in `bulk`, so that `arena` is small. */
     struct herd_eg_pool *pool;
 } herd_eg;
 
@@ -36,7 +37,7 @@ static inline int herd_io_cols(const herd_io *io) {
 /* NULL if there is none of that name. */
 herd_io *herd_eg_find(const herd_eg *eg, const char *name);
 
-/* Examples are used again, memory and all. A pool belongs to cx, and frees all that it has lent. */
+/* A pool recycles examples with their memory. Freeing cx frees them all, returned or not. */
 typedef struct herd_eg_pool herd_eg_pool;
 
 herd_eg_pool *herd_eg_pool_new(herd_ctx *cx);
@@ -45,7 +46,7 @@ herd_eg *herd_eg_take(herd_eg_pool *pool);
 /* Gives an example back to its pool, with its parts. NULL is allowed. */
 void herd_eg_return(herd_eg *eg);
 herd_eg *herd_eg_copy(herd_ctx *cx, const herd_eg *eg);
-/* Compresses its plain matrices. */
+/* Compresses the example's plain matrices. */
 void herd_eg_compress(herd_ctx *cx, herd_eg *eg);
 
 /* A copy of the text in the example's arena; "" if cx fails here. */

@@ -9,7 +9,7 @@
 #include "io/in.h"
 #include "io/out.h"
 
-/* Bounds n and the size of t, so that sums of a few of them fit an int. */
+/* The largest n and |t|. It is small enough that a sum of a few of them fits an int. */
 enum { HERD_MAX_INDEX = 100000000 };
 
 typedef struct {

@@ -1,5 +1,5 @@
-/* One thread runs the filters and keeps a ring of minibatches full. Examples never leave its care:
- * the reader of the loader borrows one at a time. */
+/* One thread runs the filters and keeps a ring of minibatches full. That thread alone takes and
+ * returns examples; the consumer borrows one minibatch at a time. */
 #include "egs/loader.h"
 
 #include <pthread.h>
@@ -7,15 +7,13 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "egs/batch.h"
 #include "egs/filter.h"
 
 enum { RING = 24, RING_BYTES = 64 << 20, MAX_HELPERS = 5 };
 
 struct herd_loader {
     herd_ctx *cx;
-    herd_ctx *work; /* The thread's own. */
-    const char *rspecifier;
+    herd_filter *egs; /* The thread's own, as is its context. */
     herd_thread_pool *thread_pool;
     pthread_t thread;
     int cancel;
@@ -23,7 +21,7 @@ struct herd_loader {
     pthread_mutex_t lock;
     pthread_cond_t filled, drained;
     const herd_batch *ring[RING];
-    long made, lent, returned; /* Minibatches so far. */
+    long made, lent, returned; /* Counts of minibatches. */
     int depth;                 /* How much of the ring to fill. */
     bool ended, stopping;
 };
@@ -32,8 +30,8 @@ static bool is_half_empty(const herd_loader *loader) {
     return loader->made - loader->returned <= loader->depth / 2;
 }
 
-/* Once the ring is full it waits for half of it, so that the reader seldom has to wake it. Returns
- * how many minibatches the reader is done with, or -1 to stop. */
+/* Once the ring is full, this waits until half of it is free, so that the consumer seldom has to
+ * wake the thread. Returns how many minibatches the consumer has finished with, or -1 to stop. */
 static long await_room(herd_loader *loader) {
     pthread_mutex_lock(&loader->lock);
     if (loader->made - loader->returned >= loader->depth)
@@ -50,7 +48,7 @@ static int depth_for(const herd_eg *eg) {
     return (int)HERD_MIN(2 + RING_BYTES / bytes, RING);
 }
 
-/* NULL marks the end. */
+/* Adds a minibatch to the ring, or marks the end if it is NULL. */
 static void publish(herd_loader *loader, const herd_batch *batch, int depth) {
     pthread_mutex_lock(&loader->lock);
     if (batch)
@@ -64,17 +62,16 @@ static void publish(herd_loader *loader, const herd_batch *batch, int depth) {
 static void *produce(void *self) {
     herd_loader *loader = self;
     herd_in_cancel_by(loader->cancel);
-    herd_filter *egs = herd_egs_open(loader->work, loader->rspecifier, HERD_ANY_EGS);
+    herd_filter *egs = loader->egs;
     herd_eg *held[RING] = {0};
     for (long recycled = 0, returned; (returned = await_room(loader)) >= 0;) {
         while (recycled < returned)
             herd_eg_return(held[recycled++ % RING]);
         herd_eg **eg = &held[loader->made % RING];
         *eg = herd_egs_next_unjoined(egs);
-        const herd_batch *batch =
-            *eg ? herd_batch_of(loader->work, *eg, loader->thread_pool) : NULL;
+        const herd_batch *batch = *eg ? herd_batch_of(egs->cx, *eg, loader->thread_pool) : NULL;
         if (*eg && !batch)
-            herd_blame(loader->work, "%s", loader->rspecifier);
+            herd_blame(egs->cx, "%s", egs->name);
         if (!batch)
             break;
         publish(loader, batch, depth_for(*eg));
@@ -92,13 +89,12 @@ static void stop(void *self) {
     eventfd_write(loader->cancel, 1);
     pthread_join(loader->thread, NULL);
     close(loader->cancel);
-    herd_ctx_free(loader->work);
 }
 
-herd_loader *herd_loader_open(herd_ctx *cx, const char *rspecifier) {
+herd_loader *herd_loader_open(herd_ctx *cx, herd_filter *last) {
     herd_loader *loader = HERD_NEW(cx, herd_loader, 1);
     *loader = (herd_loader){.cx = cx,
-                            .rspecifier = herd_strdup(cx, rspecifier),
+                            .egs = last,
                             .depth = RING,
                             .lock = PTHREAD_MUTEX_INITIALIZER,
                             .filled = PTHREAD_COND_INITIALIZER,
@@ -106,16 +102,14 @@ herd_loader *herd_loader_open(herd_ctx *cx, const char *rspecifier) {
     if (herd_error(cx))
         return loader;
     if ((loader->cancel = eventfd(0, EFD_CLOEXEC)) < 0) {
-        herd_fail(cx, "cannot start reading %s: %m", rspecifier);
+        herd_fail(cx, "cannot start reading %s: %m", last->name);
         return loader;
     }
     loader->thread_pool = herd_thread_pool_new(cx, HERD_MIN(MAX_HELPERS, herd_cpu_count() / 2 - 1));
-    loader->work = herd_ctx_new(NULL);
     int error = pthread_create(&loader->thread, NULL, produce, loader);
     if (error) {
-        herd_fail(cx, "cannot start a thread to read %s: %s", rspecifier, strerror(error));
+        herd_fail(cx, "cannot start a thread to read %s: %s", last->name, strerror(error));
         close(loader->cancel);
-        herd_ctx_free(loader->work);
         return loader;
     }
     herd_defer(cx, stop, loader);
@@ -134,7 +128,7 @@ const herd_batch *herd_loader_next(herd_loader *loader) {
     const herd_batch *batch =
         loader->lent < loader->made ? loader->ring[loader->lent++ % RING] : NULL;
     pthread_mutex_unlock(&loader->lock);
-    if (!batch && herd_error(loader->work))
-        herd_fail(loader->cx, "%s", herd_error(loader->work));
+    if (!batch && herd_error(loader->egs->cx))
+        herd_fail(loader->cx, "%s", herd_error(loader->egs->cx));
     return batch;
 }

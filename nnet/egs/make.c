@@ -6,7 +6,6 @@ typedef struct {
     herd_ctx *cx;
     const herd_eg_format *format;
     const herd_labelled_utterance *utterance;
-    int *uses; /* For each subsampled frame, the number of chunks that hold it. */
     herd_eg *eg;
 } maker;
 
@@ -20,12 +19,14 @@ static void add_io(maker *m, const char *name, herd_general_matrix matrix, int f
     HERD_ARENA_ADD(m->cx, &m->eg->arena, m->eg->io, io);
 }
 
-/* Kaldi draws the frame from an utterance's length of frames, starting at the example's first. */
+/* As in Kaldi, the i-vector is that of a random frame. The range starts at the example's first
+ * frame and is as long as the whole utterance; frames past the end stand for the last. */
 static void add_ivector(maker *m, int first_frame, herd_rng *rng) {
     const herd_mat *all = m->utterance->ivectors;
     int frame = first_frame + herd_random_below(rng, m->utterance->features.rows);
     int row = HERD_MIN(HERD_MAX(frame / m->format->ivector_period, 0), all->rows - 1);
-    add_io(m, "ivector", herd_plain(herd_mat_block(*all, row, 1, 0, all->cols)), 0, 1);
+    herd_general_matrix whole = herd_plain(*all);
+    add_io(m, "ivector", herd_general_matrix_rows(m->cx, &m->eg->bulk, &whole, row, 1), 0, 1);
 }
 
 static int by_column(const void *a, const void *b) {
@@ -53,7 +54,7 @@ static void add_labels_of_frame(maker *m, int frame, entry_list *entries) {
     int begin = entries->n;
     for (int i = labels->starts[frame]; i < labels->starts[frame + 1]; i++) {
         herd_entry entry = ((const herd_entry *)labels->data)[i];
-        entry.value *= (float)(1.0 / m->uses[frame]);
+        entry.value *= (float)(1.0 / m->utterance->uses[frame]);
         if (entry.col >= 0 && entry.col < m->format->classes)
             HERD_ARENA_ADD(m->cx, &m->eg->bulk, *entries, entry);
         else
@@ -74,7 +75,11 @@ static herd_general_matrix chunk_labels(maker *m, int first, int count) {
             add_labels_of_frame(m, first + i, &entries);
         starts[i + 1] = entries.n;
     }
-    return (herd_general_matrix){HERD_SPARSE, count, m->format->classes, 0, 0, entries.v, starts};
+    return (herd_general_matrix){.format = HERD_SPARSE,
+                                 .rows = count,
+                                 .cols = m->format->classes,
+                                 .data = entries.v,
+                                 .starts = starts};
 }
 
 static herd_general_matrix chunk_targets(maker *m, int first, int count) {
@@ -83,7 +88,7 @@ static herd_general_matrix chunk_targets(maker *m, int first, int count) {
     return herd_general_matrix_rows(m->cx, &m->eg->bulk, &whole, first, count);
 }
 
-static void make_eg(maker *m, herd_chunk chunk, int left, int right, herd_rng *rng) {
+static void add_all_io(maker *m, herd_chunk chunk, int left, int right, herd_rng *rng) {
     const herd_labelled_utterance *u = m->utterance;
     int step = m->format->subsampling;
     add_io(m, "input",
@@ -99,29 +104,15 @@ static void make_eg(maker *m, herd_chunk chunk, int left, int right, herd_rng *r
         herd_eg_compress(m->cx, m->eg);
 }
 
-void herd_write_chunks(herd_ctx *cx, herd_writer *writer, const herd_eg_format *format,
-                       const herd_labelled_utterance *utterance, herd_chunks chunks,
-                       herd_rng *rng) {
-    maker m = {herd_ctx_new(cx), format, utterance, NULL, NULL};
-    herd_eg_pool *pool = herd_eg_pool_new(m.cx);
-    int step = format->subsampling, end = 0;
-    HERD_EACH (chunk, chunks)
-        end = HERD_MAX(end, chunk->first + chunk->frames);
-    m.uses = HERD_NEW(m.cx, int, end / step);
-    HERD_EACH (chunk, chunks)
-        for (int i = 0; i < chunk->frames / step; i++)
-            m.uses[chunk->first / step + i]++;
-
-    for (int i = 0; i < chunks.n && !herd_error(cx); i++) {
-        bool initial = i == 0 && format->left_initial >= 0;
-        bool final = i == chunks.n - 1 && format->right_final >= 0;
-        m.eg = herd_eg_take(pool);
-        m.eg->key = herd_format(m.cx, "%s-%d", utterance->key, chunks.v[i].first);
-        make_eg(&m, chunks.v[i], initial ? format->left_initial : format->left,
-                final ? format->right_final : format->right, rng);
-        if (!herd_error(cx))
-            herd_write_eg(herd_writer_add(writer, m.eg->key), m.eg);
-        herd_eg_return(m.eg);
-    }
-    herd_ctx_free(m.cx);
+void herd_make_eg(herd_ctx *cx, herd_eg *eg, const herd_eg_format *format,
+                  const herd_labelled_utterance *utterance, herd_chunks chunks, int index,
+                  herd_rng *rng) {
+    maker m = {.cx = cx, .format = format, .utterance = utterance, .eg = eg};
+    bool initial = index == 0 && format->left_initial >= 0;
+    bool final = index == chunks.n - 1 && format->right_final >= 0;
+    char *key = herd_format(cx, "%s-%d", utterance->key, chunks.v[index].first);
+    eg->key = herd_eg_text(cx, eg, key);
+    herd_release(key);
+    add_all_io(&m, chunks.v[index], initial ? format->left_initial : format->left,
+               final ? format->right_final : format->right, rng);
 }

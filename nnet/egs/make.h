@@ -17,13 +17,16 @@ typedef struct {
     const char *key;
     herd_general_matrix features;
     const herd_mat *ivectors; /* May be NULL. */
-    /* One of these, with a row for each subsampled frame, give or take a few at the end. */
+    /* One of the next two is given. It has about one row for each subsampled frame. */
     const herd_posterior *labels;
     const herd_mat *targets;
+    const int *uses; /* From herd_frame_uses, for the chunks that it is cut into. */
 } herd_labelled_utterance;
 
-/* Writes an example for each chunk. A label that n chunks share has a weight of 1 / n in each. */
-void herd_write_chunks(herd_ctx *cx, herd_writer *writer, const herd_eg_format *format,
-                       const herd_labelled_utterance *utterance, herd_chunks chunks, herd_rng *rng);
+/* Fills an empty example with chunks.v[index]. A label that n chunks share has a weight of 1 / n in
+ * each. */
+void herd_make_eg(herd_ctx *cx, herd_eg *eg, const herd_eg_format *format,
+                  const herd_labelled_utterance *utterance, herd_chunks chunks, int index,
+                  herd_rng *rng);
 
 #endif

@@ -19,17 +19,16 @@ typedef struct {
 
 typedef struct {
     herd_filter filter;
-    const char *sizes;
+    herd_merge_options options;
     herd_size_rules rules;
-    bool compress, multilingual;
     HERD_LIST(queue) queues;
     int emptied; /* How many queues are done with, once the source has ended. */
     herd_text structure;
-    herd_eg_pool *minibatches; /* Apart, so that no small example inherits a minibatch's memory. */
+    herd_eg_pool *minibatches; /* Their own pool, so that no single example gets their memory. */
     long long merged;
 } merger;
 
-/* Bytes that are equal for examples that can be merged. */
+/* Writes the example's structure as bytes, which are equal for examples that can be merged. */
 static void describe(herd_text *structure, const herd_eg *eg) {
     structure->n = 0;
     HERD_EACH (io, eg->io) {
@@ -102,7 +101,8 @@ static void check_supervisions(herd_ctx *cx, const herd_eg *first, const herd_eg
 
 static void name_minibatch(merger *m, herd_eg *minibatch) {
     herd_ctx *cx = m->filter.cx;
-    const char *lang = m->multilingual ? first_chain_output(minibatch->parts.v[0])->name : NULL;
+    const char *lang =
+        m->options.multilingual ? first_chain_output(minibatch->parts.v[0])->name : NULL;
     char *key = herd_format(cx, "merged-%lld-%d%s%s", m->filter.given, minibatch->parts.n,
                             lang ? "?lang=" : "", lang ? strchr(lang, '-') + 1 : "");
     minibatch->key = herd_eg_text(cx, minibatch, key);
@@ -132,7 +132,7 @@ static herd_eg *make_minibatch(merger *m, queue *q, int size) {
         HERD_EACH (part, minibatch->parts)
             check_supervisions(cx, minibatch->parts.v[0], *part);
     name_minibatch(m, minibatch);
-    if (m->compress && !herd_error(cx))
+    if (m->options.compress && !herd_error(cx))
         compress(m, minibatch);
     return minibatch;
 }
@@ -140,7 +140,7 @@ static herd_eg *make_minibatch(merger *m, queue *q, int size) {
 static herd_eg *next(herd_filter *filter) {
     merger *m = (merger *)filter;
     for (herd_eg *eg; (eg = herd_filter_take(filter));) {
-        if (m->multilingual)
+        if (m->options.multilingual)
             name_by_language(m, eg);
         queue *q = find_queue(m, eg);
         *HERD_PUSH(filter->cx, q->waiting) = eg;
@@ -161,12 +161,12 @@ static void fail_for_too_few(merger *m) {
     HERD_EACH (q, m->queues)
         fullest = q->waiting.n > fullest->waiting.n ? q : fullest;
     const herd_filter *first = &m->filter;
-    while (first->source && first->source->input)
+    while (first->source)
         first = first->source;
     herd_fail(m->filter.cx,
               "%s: too few examples for a minibatch: --minibatch-size=%s allows none as small as "
               "%d, which is the most that have one shape. Give a range of sizes, such as 1:%d",
-              first->input, m->sizes, fullest->waiting.n, fullest->full_size);
+              first->name, m->options.sizes, fullest->waiting.n, fullest->full_size);
 }
 
 static bool report(herd_filter *filter) {
@@ -180,32 +180,18 @@ static bool report(herd_filter *filter) {
     return filter->given > 0;
 }
 
-herd_filter *herd_merge_filter(herd_ctx *cx, char **argv, herd_egs_kind kind,
-                               herd_arg_parser *parse) {
+herd_filter *herd_merge_filter(herd_ctx *cx, herd_filter *source,
+                               const herd_merge_options *options) {
+    const char *flags = herd_format(
+        cx, " --minibatch-size=%s%s%s", herd_shell_quote(cx, options->sizes),
+        options->compress ? " --compress" : "", options->multilingual ? " --multilingual-eg" : "");
     merger *m = HERD_NEW(cx, merger, 1);
-    *m = (merger){.filter = {.next = next, .report = report},
+    *m = (merger){.filter = herd_filter_on(cx, source, "merge", flags),
+                  .options = *options,
+                  .rules = herd_parse_sizes(cx, options->sizes),
                   .structure = herd_text_new(cx),
                   .minibatches = herd_eg_pool_new(cx)};
-    const char *sizes = kind == HERD_CHAIN_EGS ? "64" : "256";
-    const herd_opt by_kind[] = {
-        HERD_IGNORED("multilingual-eg", bool),
-        HERD_OPT("multilingual-eg", &m->multilingual, "name outputs by the ?lang= in the keys"),
-    };
-    const herd_opt opts[] = {
-        HERD_ABOUT(
-            "Merges examples of the same structure into minibatches. The largest size is\n"
-            "used until the input ends, and then the largest that fits; the rest is dropped."),
-        HERD_OPT("minibatch-size", &sizes, "sizes, as 128,1:64; or by rows, as 150=64,32/300=32"),
-        HERD_OPT("compress", &m->compress, "compress the merged matrices, with loss"),
-        by_kind[kind == HERD_CHAIN_EGS],
-        HERD_IGNORED("discard-partial-minibatches", const char *),
-        HERD_IGNORED("measure-output-frames", const char *),
-        HERD_ARG("egs-in", &m->filter.input, "rspecifier of the examples"),
-        HERD_ARG("egs-out", HERD_PUSH(cx, m->filter.outputs), "wspecifier for the minibatches"),
-    };
-    if (!parse(cx, argv, opts, HERD_LEN(opts)))
-        return NULL;
-    m->sizes = sizes;
-    m->rules = herd_parse_sizes(cx, sizes);
+    m->filter.next = next;
+    m->filter.report = report;
     return &m->filter;
 }

@@ -4,24 +4,24 @@
 
 #include "os/thread_pool.h"
 
-/* Read beyond a stretch at once, for the example that crosses its end. */
+/* This many bytes are read past a block, for the example that crosses its end. */
 enum { MARGIN = 32 << 10 };
 
 /* One thread's work in a round: the examples that start from `begin` to before `end`. */
 typedef struct {
-    herd_ctx *cx; /* With an outcome of its own. */
+    herd_ctx *cx; /* A failure here only stops the parallel reading. */
     herd_in *in;
     herd_eg_pool *pool;
     int64_t begin, end;
     int64_t first, next; /* Where those examples start and end; -1 if none was found. */
     HERD_LIST(herd_eg *) egs;
-} share;
+} block;
 
 struct herd_parallel_reader {
     herd_table_reader *table;
     herd_thread_pool *thread_pool;
-    int threads, stretch;
-    share *shares;
+    int threads, block_size;
+    block *blocks;
     int64_t next; /* Where the example after those in `ready` starts. */
     HERD_LIST(herd_eg *) ready;
     int given;
@@ -42,8 +42,8 @@ static const char *guess_start(const char *at, const char *end) {
     return NULL;
 }
 
-static void read_share(void *parallel_reader, int i) {
-    share *s = &((herd_parallel_reader *)parallel_reader)->shares[i];
+static void read_block(void *parallel_reader, int i) {
+    block *s = &((herd_parallel_reader *)parallel_reader)->blocks[i];
     herd_in *in = s->in;
     herd_in_seek(in, s->begin - (i > 0), s->end - s->begin + MARGIN);
     s->egs.n = 0;
@@ -67,33 +67,35 @@ static void read_share(void *parallel_reader, int i) {
     }
 }
 
-/* Takes the examples of each share that follows on. The first always does. */
-static void run_round(herd_parallel_reader *w) {
-    for (int i = 0; i < w->threads; i++) {
-        w->shares[i].begin = w->next + (int64_t)i * w->stretch;
-        w->shares[i].end = w->shares[i].begin + w->stretch;
+/* Reads a block on each thread, and keeps those that start where the one before them ended. */
+static void run_round(herd_parallel_reader *reader) {
+    for (int i = 0; i < reader->threads; i++) {
+        reader->blocks[i].begin = reader->next + (int64_t)i * reader->block_size;
+        reader->blocks[i].end = reader->blocks[i].begin + reader->block_size;
     }
-    herd_thread_pool_run(w->thread_pool, read_share, w, w->threads);
-    w->ready.n = w->given = 0;
-    for (share *s = w->shares; s < w->shares + w->threads; s++) {
-        bool follows = s->first == w->next;
+    herd_thread_pool_run(reader->thread_pool, read_block, reader, reader->threads);
+    reader->ready.n = reader->given = 0;
+    for (block *s = reader->blocks; s < reader->blocks + reader->threads; s++) {
+        bool follows = s->first == reader->next;
         HERD_EACH (eg, s->egs) {
             if (follows)
-                *HERD_PUSH(w->cx, w->ready) = *eg;
+                *HERD_PUSH(reader->cx, reader->ready) = *eg;
             else
                 herd_eg_return(*eg);
         }
-        w->next = follows ? s->next : w->next;
-        w->stopped |= herd_error(s->cx) != NULL;
+        reader->next = follows ? s->next : reader->next;
+        reader->stopped |= herd_error(s->cx) != NULL;
     }
-    w->stopped |= !w->ready.n;
-    if (w->ready.n)
-        memccpy(w->last_key, w->ready.v[w->ready.n - 1]->key, '\0', sizeof w->last_key);
-    if (w->stopped && *w->last_key)
-        herd_table_skip_to(w->table, w->next, w->last_key);
+    reader->stopped |= !reader->ready.n;
+    if (reader->ready.n)
+        memccpy(reader->last_key, reader->ready.v[reader->ready.n - 1]->key, '\0',
+                sizeof reader->last_key);
+    if (reader->stopped && *reader->last_key)
+        herd_table_skip_to(reader->table, reader->next, reader->last_key);
 }
 
-/* Other processors wrote the examples that come next. Each step here needs the one before it. */
+/* Fetches the next examples from other processors' caches. It follows one more pointer in each
+ * nearer example, because an earlier call has fetched that pointer. */
 static void prefetch(herd_eg *const *egs) {
     herd_prefetch(egs[3], sizeof(herd_eg));
     herd_arena_prefetch(&egs[2]->arena);
@@ -104,36 +106,31 @@ static void prefetch(herd_eg *const *egs) {
     }
 }
 
-herd_eg *herd_parallel_reader_next(herd_parallel_reader *w) {
-    if (w->given == w->ready.n && !w->stopped)
-        run_round(w);
-    if (w->given + 3 < w->ready.n)
-        prefetch(w->ready.v + w->given);
-    return w->given < w->ready.n ? w->ready.v[w->given++] : NULL;
-}
-
-static void free_context(void *cx) {
-    herd_ctx_free(cx);
+herd_eg *herd_parallel_reader_next(herd_parallel_reader *reader) {
+    if (reader->given == reader->ready.n && !reader->stopped)
+        run_round(reader);
+    if (reader->given + 3 < reader->ready.n)
+        prefetch(reader->ready.v + reader->given);
+    return reader->given < reader->ready.n ? reader->ready.v[reader->given++] : NULL;
 }
 
 herd_parallel_reader *herd_parallel_reader_open(herd_ctx *cx, herd_table_reader *table, int threads,
-                                                int stretch) {
+                                                int block_size) {
     herd_in *archive = herd_table_archive(table);
-    if (!archive || !archive->binary || herd_in_shareable(archive) <= (int64_t)threads * stretch)
+    if (!archive || !archive->binary || herd_in_shareable(archive) <= (int64_t)threads * block_size)
         return NULL;
-    herd_parallel_reader *w = HERD_NEW(cx, herd_parallel_reader, 1);
-    *w = (herd_parallel_reader){.cx = cx,
-                                .table = table,
-                                .threads = threads,
-                                .stretch = stretch,
-                                .shares = HERD_NEW(cx, share, threads),
-                                .next = herd_in_offset(archive)};
-    for (share *s = w->shares; s < w->shares + threads; s++) {
-        s->cx = herd_ctx_new(NULL);
-        herd_defer(cx, free_context, s->cx);
+    herd_parallel_reader *reader = HERD_NEW(cx, herd_parallel_reader, 1);
+    *reader = (herd_parallel_reader){.cx = cx,
+                                     .table = table,
+                                     .threads = threads,
+                                     .block_size = block_size,
+                                     .blocks = HERD_NEW(cx, block, threads),
+                                     .next = herd_in_offset(archive)};
+    for (block *s = reader->blocks; s < reader->blocks + threads; s++) {
+        s->cx = herd_ctx_apart(cx);
         s->in = herd_in_share(s->cx, archive);
         s->pool = herd_eg_pool_new(s->cx);
     }
-    w->thread_pool = herd_thread_pool_new(cx, threads - 1);
-    return w;
+    reader->thread_pool = herd_thread_pool_new(cx, threads - 1);
+    return reader;
 }

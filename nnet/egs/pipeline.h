@@ -1,10 +1,18 @@
-/* Seeing when a pipe is made of Herd's own programs, which then need no processes. */
+/* Opening a user's rspecifier of examples. A pipe that is made of Herd's own egs programs becomes
+ * filters, and needs no processes. */
 #ifndef HERD_EGS_PIPELINE_H
 #define HERD_EGS_PIPELINE_H
 
-#include "base/ctx.h"
+#include "egs/filter.h"
+#include "egs/loader.h"
 
-/* Each is a NULL-terminated argv. */
+/* The last filter of the pipe, or else a reader of the table. Like any filter, it has not opened a
+ * file yet. */
+herd_filter *herd_egs_open(herd_ctx *cx, const char *rspecifier, herd_egs_kind kind);
+/* A loader on herd_egs_open, for either kind of example. */
+herd_loader *herd_loader_open_rspecifier(herd_ctx *cx, const char *rspecifier);
+
+/* Each command is a NULL-terminated argv. */
 typedef HERD_LIST(char **) herd_commands;
 
 /* Splits `a x | b 'y z' |` into its commands, with the `herd` of `herd NAME` left out. Empty if the

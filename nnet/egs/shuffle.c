@@ -10,7 +10,7 @@ typedef struct {
     bool random_order;
     herd_rng rng;
     HERD_LIST(herd_eg *) held;
-    int ahead[2]; /* The next places in the buffer, drawn early so that memory can be fetched. */
+    int ahead[2]; /* The next places in the buffer. They are drawn early, for prefetching. */
     int released; /* How much of `held` has been given, once the source has ended. */
 } sampler;
 
@@ -51,7 +51,7 @@ static bool open_buffer(sampler *s) {
     return true;
 }
 
-/* Each example takes a random place, and pushes out what was there. */
+/* Each example goes to a random place in the buffer, and the one that was there is given out. */
 static herd_eg *next_through_buffer(herd_filter *filter) {
     sampler *s = (sampler *)filter;
     if (!s->held.v && !open_buffer(s))
@@ -96,49 +96,34 @@ static bool report_subset(herd_filter *filter) {
     return filter->taken > 0;
 }
 
-static bool parse_sampler(herd_ctx *cx, sampler *s, char **argv, herd_arg_parser *parse,
-                          const herd_opt *own, int count) {
-    const herd_opt opts[] = {
-        HERD_GROUP(own, count),
-        HERD_OPT("srand", &s->filter.seed, "seed for the random choices"),
-        HERD_ARG("egs-in", &s->filter.input, "rspecifier of the examples"),
-        HERD_ARG("egs-out", HERD_PUSH(cx, s->filter.outputs), "wspecifier for the result"),
-    };
-    if (!parse(cx, argv, opts, HERD_LEN(opts)))
-        return false;
-    if (s->size < 0)
-        herd_fail(cx, "--%s must not be negative", own[1].name);
-    s->rng = herd_filter_rng(&s->filter, own[1].name);
-    return true;
-}
-
-herd_filter *herd_shuffle_filter(herd_ctx *cx, char **argv, herd_egs_kind kind,
-                                 herd_arg_parser *parse) {
-    (void)kind;
+herd_filter *herd_shuffle_filter(herd_ctx *cx, herd_filter *source,
+                                 const herd_shuffle_options *options) {
+    if (options->buffer_size < 0)
+        herd_fail(cx, "--buffer-size must not be negative");
+    const char *flags =
+        herd_format(cx, " --buffer-size=%d --srand=%d", options->buffer_size, options->seed);
     sampler *s = HERD_NEW(cx, sampler, 1);
-    *s = (sampler){.filter.report = report_shuffle, .random_order = true};
-    const herd_opt opts[] = {
-        HERD_ABOUT("Copies examples in random order."),
-        HERD_OPT("buffer-size", &s->size, "examples to hold at a time; 0 holds all"),
-    };
-    if (!parse_sampler(cx, s, argv, parse, opts, HERD_LEN(opts)))
-        return NULL;
-    s->filter.next = s->size ? next_through_buffer : next_of_subset;
-    s->size = s->size ? s->size : INT_MAX;
+    *s = (sampler){.filter = herd_filter_on(cx, source, "shuffle", flags),
+                   .size = options->buffer_size ? options->buffer_size : INT_MAX,
+                   .random_order = true,
+                   .rng = herd_filter_rng(options->seed, "buffer-size")};
+    s->filter.next = options->buffer_size ? next_through_buffer : next_of_subset;
+    s->filter.report = report_shuffle;
     return &s->filter;
 }
 
-herd_filter *herd_subset_filter(herd_ctx *cx, char **argv, herd_egs_kind kind,
-                                herd_arg_parser *parse) {
-    (void)kind;
+herd_filter *herd_subset_filter(herd_ctx *cx, herd_filter *source,
+                                const herd_subset_options *options) {
+    if (options->count < 0)
+        herd_fail(cx, "--n must not be negative");
+    const char *flags = herd_format(cx, " --srand=%d --n=%d%s", options->seed, options->count,
+                                    options->keep_order ? " --randomize-order=false" : "");
     sampler *s = HERD_NEW(cx, sampler, 1);
-    *s = (sampler){.filter = {.next = next_of_subset, .report = report_subset},
-                   .size = 1000,
-                   .random_order = true};
-    const herd_opt opts[] = {
-        HERD_ABOUT("Copies a random subset of the examples."),
-        HERD_OPT("n", &s->size, "the number of examples to keep"),
-        HERD_OPT("randomize-order", &s->random_order, "shuffle the examples that are kept"),
-    };
-    return parse_sampler(cx, s, argv, parse, opts, HERD_LEN(opts)) ? &s->filter : NULL;
+    *s = (sampler){.filter = herd_filter_on(cx, source, "subset", flags),
+                   .size = options->count,
+                   .random_order = !options->keep_order,
+                   .rng = herd_filter_rng(options->seed, "n")};
+    s->filter.next = next_of_subset;
+    s->filter.report = report_subset;
+    return &s->filter;
 }

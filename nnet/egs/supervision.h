@@ -1,4 +1,4 @@
-/* What a chain example wants of one output. */
+/* The supervision of one output of a chain example: Kaldi's chain::Supervision. */
 #ifndef HERD_EGS_SUPERVISION_H
 #define HERD_EGS_SUPERVISION_H
 
@@ -15,7 +15,8 @@ typedef struct {
     herd_vec deriv_weights; /* Time-major; may be empty. */
 } herd_supervision;
 
-/* Both cover the part of a chain output that lies between its indexes and its closing token. */
+/* These read and write the part of a chain output that lies between its indexes and its closing
+ * token. */
 void herd_read_supervision(herd_in *in, herd_arena *arena, herd_supervision *supervision);
 void herd_write_supervision(herd_out *out, const herd_supervision *supervision);
 

@@ -136,15 +136,13 @@ static void fill_features(const herd_forwarder *c, herd_mat rows, herd_ints fram
 static void compute(herd_forwarder *c, herd_ctx *cx, const chunk *group, int count) {
     enum { OUTPUT, INPUT, IVECTOR };
     chunk_shape shape = group->shape;
-    const herd_batch_io streams[] = {
+    const herd_batch_io io[] = {
         describe_io(cx, "output", c->output_dim, 0, shape.rows, c->chunking.subsampling),
         describe_io(cx, "input", c->feature_dim, -shape.left, input_frames(c, shape), 1),
         describe_io(cx, "ivector", c->ivector_dim, 0, 1, 1),
     };
-    herd_batch batch = {.key = NULL,
-                        .sequences = count,
-                        .count = HERD_LEN(streams) - !c->ivector_dim,
-                        .streams = streams};
+    herd_batch batch = {
+        .key = NULL, .sequences = count, .count = HERD_LEN(io) - !c->ivector_dim, .io = io};
     herd_engine *engine = herd_outputs_engine(c->outputs);
     if (!herd_engine_begin(engine, &batch))
         return;

@@ -3,11 +3,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-static herd_labels sparse_labels(herd_ctx *cx, const herd_batch *batch, int stream) {
-    const herd_batch_io *s = &batch->streams[stream];
+static herd_labels sparse_labels(herd_ctx *cx, const herd_batch *batch, int io_index) {
+    const herd_batch_io *s = &batch->io[io_index];
     int rows = s->frames * batch->sequences, *starts = HERD_NEW(cx, int, rows + 1);
     herd_entry *entries = HERD_NEW(cx, herd_entry, s->entries);
-    herd_batch_sparse(batch, stream, starts, entries);
+    herd_batch_sparse(batch, io_index, starts, entries);
     herd_labels labels = {0};
     for (int row = 0; row < rows; row++)
         for (int i = starts[row]; i < starts[row + 1]; i++)
@@ -15,14 +15,14 @@ static herd_labels sparse_labels(herd_ctx *cx, const herd_batch *batch, int stre
     return labels;
 }
 
-static herd_labels dense_labels(herd_ctx *cx, const herd_batch *batch, int stream) {
-    const herd_batch_io *s = &batch->streams[stream];
+static herd_labels dense_labels(herd_ctx *cx, const herd_batch *batch, int io_index) {
+    const herd_batch_io *s = &batch->io[io_index];
     int *frames = HERD_NEW(cx, int, s->frames);
     for (int f = 0; f < s->frames; f++)
         frames[f] = f;
     herd_mat targets = herd_mat_new(cx, s->frames * batch->sequences, s->cols);
     if (targets.v)
-        herd_batch_dense(batch, stream, frames, s->frames, targets);
+        herd_batch_dense(batch, io_index, frames, s->frames, targets);
     herd_labels labels = {0};
     for (int row = 0; row < targets.rows; row++)
         for (int col = 0; col < targets.cols; col++)
@@ -112,11 +112,11 @@ static herd_labels posterior_labels(herd_ctx *cx, const herd_fst *fst, int frame
     return labels;
 }
 
-herd_labels herd_labels_of(herd_ctx *cx, const herd_eg *eg, const herd_batch *batch, int stream) {
-    const herd_batch_io *s = &batch->streams[stream];
+herd_labels herd_labels_of(herd_ctx *cx, const herd_eg *eg, const herd_batch *batch, int io_index) {
+    const herd_batch_io *s = &batch->io[io_index];
     herd_labels labels;
     if (!s->chain)
-        labels = (s->entries < 0 ? dense_labels : sparse_labels)(cx, batch, stream);
+        labels = (s->entries < 0 ? dense_labels : sparse_labels)(cx, batch, io_index);
     else if (s->chain->generic)
         labels = aligned_labels(cx, herd_eg_find(eg, s->name)->supervision->alignment, s,
                                 batch->sequences);

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "egs/batch.h"
-#include "egs/filter.h"
+#include "egs/pipeline.h"
 #include "infer/labels.h"
 #include "io/matrix.h"
 #include "model/host_math.h"
@@ -72,10 +72,10 @@ static void add_label(accumulator *a, const float *x, herd_label label) {
 
 static void add_example(accumulator *a, herd_ctx *scratch, const herd_eg *eg,
                         const herd_batch *batch) {
-    int stream = herd_outputs_io(a->outputs, batch);
-    if (stream < 0)
+    int io_index = herd_outputs_io(a->outputs, batch);
+    if (io_index < 0)
         return;
-    int classes = batch->streams[stream].cols;
+    int classes = batch->io[io_index].cols;
     if (!a->stats.examples++) {
         a->stats.counts = herd_dvec_new(a->cx, classes);
         a->stats.sums = herd_dmat_new(a->cx, classes, a->row.n);
@@ -85,7 +85,7 @@ static void add_example(accumulator *a, herd_ctx *scratch, const herd_eg *eg,
                   a->stats.counts.n);
     if (herd_error(a->cx))
         return;
-    herd_labels labels = herd_labels_of(scratch, eg, batch, stream);
+    herd_labels labels = herd_labels_of(scratch, eg, batch, io_index);
     prune(a, &labels);
     herd_mat y = labels.n ? herd_outputs_of(a->outputs, batch) : (herd_mat){0};
     for (int i = 0; i < labels.n && y.v; i++)

@@ -53,7 +53,7 @@ herd_engine *herd_outputs_engine(const herd_outputs *o) {
 
 int herd_outputs_io(const herd_outputs *o, const herd_batch *batch) {
     for (int i = 0; i < batch->count; i++)
-        if (!strcmp(batch->streams[i].name, o->name))
+        if (!strcmp(batch->io[i].name, o->name))
             return i;
     herd_fail(o->cx, "the example %s has no output named '%s'", batch->key, o->name);
     return -1;
@@ -67,17 +67,15 @@ herd_mat herd_outputs_finish(herd_outputs *o) {
 }
 
 herd_mat herd_outputs_of(herd_outputs *o, const herd_batch *batch) {
-    herd_batch_io *streams = herd_memdup(o->cx, batch->streams, batch->count * sizeof *streams);
+    herd_batch_io *io = herd_memdup(o->cx, batch->io, batch->count * sizeof *io);
     for (int i = 0; i < batch->count; i++) {
-        int dim = herd_nnet_dim(o->net, HERD_NODE_OUTPUT, streams[i].name);
-        streams[i].cols = dim < 0 ? streams[i].cols : dim;
+        int dim = herd_nnet_dim(o->net, HERD_NODE_OUTPUT, io[i].name);
+        io[i].cols = dim < 0 ? io[i].cols : dim;
     }
-    herd_batch shape = {.key = batch->key,
-                        .sequences = batch->sequences,
-                        .count = batch->count,
-                        .streams = streams};
+    herd_batch shape = {
+        .key = batch->key, .sequences = batch->sequences, .count = batch->count, .io = io};
     bool begun = herd_outputs_io(o, batch) >= 0 && herd_engine_begin(o->engine, &shape);
-    herd_release(streams);
+    herd_release(io);
     if (!begun)
         return (herd_mat){0};
     for (int i = 0; i < batch->count; i++) {

@@ -1,19 +1,18 @@
 #include "train/combine.h"
 
 #include "egs/batch.h"
-#include "egs/filter.h"
 
-herd_batches herd_batches_load(herd_ctx *cx, const char *rspecifier) {
+herd_batches herd_batches_load(herd_filter *egs) {
+    herd_ctx *cx = egs->cx;
     herd_batches batches = {0};
     herd_thread_pool *thread_pool = herd_thread_pool_new(cx, 0);
-    herd_filter *egs = herd_egs_open(cx, rspecifier, HERD_ANY_EGS);
     for (herd_eg *eg; (eg = herd_egs_next_unjoined(egs));) {
         const herd_batch *batch = herd_batch_of(cx, eg, thread_pool);
-        herd_blame(cx, "%s", rspecifier);
+        herd_blame(cx, "%s", egs->name);
         *HERD_PUSH(cx, batches) = batch;
     }
     if (!batches.n)
-        herd_fail(cx, "%s: there are no examples, or too few for a minibatch", rspecifier);
+        herd_fail(cx, "%s: there are no examples, or too few for a minibatch", egs->name);
     return herd_error(cx) ? (herd_batches){0} : batches;
 }
 
@@ -55,7 +54,7 @@ void herd_recompute_stats(herd_dev *dev, herd_nnet *net, const herd_objective *o
                   net,
                   false};
     for (int i = 0; batches.n && i < batches.v[0]->count; i++)
-        o.chain |= batches.v[0]->streams[i].chain != NULL;
+        o.chain |= batches.v[0]->io[i].chain != NULL;
     herd_ctx *scratch = herd_ctx_new(net->cx);
     herd_nnet_zero_stats(net);
     herd_evaluator *e = herd_evaluator_new(scratch, dev, net, &o.base, HERD_FOR_STATISTICS);

@@ -2,12 +2,13 @@
 #ifndef HERD_TRAIN_COMBINE_H
 #define HERD_TRAIN_COMBINE_H
 
+#include "egs/filter.h"
 #include "train/evaluate.h"
 
 typedef HERD_LIST(const herd_batch *) herd_batches;
 
-/* All minibatches of an rspecifier, kept in cx. Fails if there are none. */
-herd_batches herd_batches_load(herd_ctx *cx, const char *rspecifier);
+/* All minibatches of a filter, kept in its context. Fails if there are none. */
+herd_batches herd_batches_load(herd_filter *egs);
 /* Scores all the batches, and returns the totals in cx. */
 herd_scores herd_evaluate_batches(herd_evaluator *e, herd_ctx *cx, herd_batches batches);
 

@@ -108,7 +108,7 @@ static void describe(herd_engine *e, const herd_batch *batch) {
     *HERD_PUSH(e->cx, e->key) = e->device_net->version;
     *HERD_PUSH(e->cx, e->key) = batch->sequences;
     for (int i = 0; i < batch->count; i++) {
-        const herd_batch_io *s = &batch->streams[i];
+        const herd_batch_io *s = &batch->io[i];
         int node = find_port(e, s->name);
         *HERD_PUSH(e->cx, e->key) = node;
         *HERD_PUSH(e->cx, e->key) = s->cols;
@@ -152,7 +152,7 @@ static herd_computation_request request_for(cached_plan *cached, const herd_batc
         .observing = settings->purpose == HERD_FOR_STATISTICS ||
                      (settings->purpose == HERD_FOR_TRAINING && !settings->no_statistics)};
     int64_t last = INT64_MIN;
-    for (const herd_batch_io *s = batch->streams; s < batch->streams + batch->count; s++) {
+    for (const herd_batch_io *s = batch->io; s < batch->io + batch->count; s++) {
         int node = HERD_PUSH(cached->cx, cached->ports)->node = find_port(cached->e, s->name);
         add_port(cached, &request, node, s);
         if (!is_output(cached->e, node) || herd_error(cached->cx))
@@ -171,17 +171,17 @@ static herd_computation_request request_for(cached_plan *cached, const herd_batc
 }
 
 static void plan_objective(cached_plan *cached, herd_plan *plan, const herd_batch *batch,
-                           int stream) {
+                           int io_index) {
     const herd_engine_settings *settings = &cached->e->settings;
-    int nodes[] = {cached->ports.v[stream].node,
-                   xent_output_of(cached, batch->streams[stream].name)};
-    herd_objective_io io = {batch, stream, .backward = settings->purpose >= HERD_FOR_GRADIENT};
+    int nodes[] = {cached->ports.v[io_index].node,
+                   xent_output_of(cached, batch->io[io_index].name)};
+    herd_objective_io io = {batch, io_index, .backward = settings->purpose >= HERD_FOR_GRADIENT};
     cached->program->owner = "objective";
     for (int i = 0; i < HERD_LEN(nodes) && nodes[i] >= 0; i++) {
         io.outputs[i].node = &cached->e->device_net->net->nodes.v[nodes[i]];
         io.outputs[i].y = herd_plan_output(plan, nodes[i]);
     }
-    cached->ports.v[stream].planned =
+    cached->ports.v[io_index].planned =
         settings->objective->plan(settings->objective, cached->program, &io);
     for (int i = 0; i < HERD_LEN(nodes) && nodes[i] >= 0; i++)
         herd_plan_derivative(plan, nodes[i], io.outputs[i].dy);
@@ -256,8 +256,8 @@ bool herd_engine_begin(herd_engine *e, const herd_batch *shape) {
     return e->inbox != NULL;
 }
 
-herd_mat herd_engine_input(const herd_engine *e, int stream, herd_ints *frames) {
-    herd_input input = e->current->ports.v[stream].input;
+herd_mat herd_engine_input(const herd_engine *e, int io_index, herd_ints *frames) {
+    herd_input input = e->current->ports.v[io_index].input;
     *frames = input.frames;
     if (!input.rows.v)
         return (herd_mat){0};

@@ -56,7 +56,7 @@ void herd_engine_run(herd_engine *e, const herd_batch *batch, herd_control contr
 bool herd_engine_begin(herd_engine *e, const herd_batch *shape);
 /* Where the caller puts an input: the rows, time-major, of the frames that are used. Those are
  * listed in *frames as positions in the input's times. Empty for an output. */
-herd_mat herd_engine_input(const herd_engine *e, int stream, herd_ints *frames);
+herd_mat herd_engine_input(const herd_engine *e, int io_index, herd_ints *frames);
 void herd_engine_submit(herd_engine *e, herd_control control, bool frozen, int64_t tag);
 
 /* Waits until every step has given its result. */

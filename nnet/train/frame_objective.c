@@ -23,26 +23,26 @@ typedef struct {
 } planned_output;
 
 /* Room for the entries of sparse targets, in few enough sizes that plans are reused. */
-static int capacity(const herd_batch *batch, int stream) {
-    const herd_batch_io *s = &batch->streams[stream];
+static int capacity(const herd_batch *batch, int io_index) {
+    const herd_batch_io *s = &batch->io[io_index];
     int64_t room = HERD_MAX((int64_t)s->frames * batch->sequences, 1);
     while (room < s->entries)
         room *= 2;
     return s->entries < 0 ? -1 : (int)HERD_MIN(room, INT_MAX);
 }
 
-static void describe(herd_objective *self, const herd_batch *batch, int stream, herd_ctx *cx,
+static void describe(herd_objective *self, const herd_batch *batch, int io_index, herd_ctx *cx,
                      herd_ints *key) {
     (void)self;
-    if (batch->streams[stream].chain)
+    if (batch->io[io_index].chain)
         herd_fail(cx, "these are chain examples, which need the nnet3-chain programs");
-    *HERD_PUSH(cx, *key) = capacity(batch, stream);
+    *HERD_PUSH(cx, *key) = capacity(batch, io_index);
 }
 
 static void *plan(herd_objective *self, herd_program *p, herd_objective_io *io) {
     (void)self;
     herd_mix y = io->outputs[0].y;
-    const herd_batch_io *s = &io->batch->streams[io->stream];
+    const herd_batch_io *s = &io->batch->io[io->io_index];
     planned_output *out = HERD_NEW(p->cx, planned_output, 1);
     herd_view targets;
     if (s->entries < 0) {
@@ -52,7 +52,8 @@ static void *plan(herd_objective *self, herd_program *p, herd_objective_io *io) 
             out->frames[f] = f;
     } else {
         out->starts = herd_buffer_new(p, HERD_INBOX, HERD_I32, 1, y.rows + 1);
-        out->entries = herd_buffer_new(p, HERD_INBOX, HERD_I32, capacity(io->batch, io->stream), 2);
+        out->entries =
+            herd_buffer_new(p, HERD_INBOX, HERD_I32, capacity(io->batch, io->io_index), 2);
         targets = herd_scratch_of(p, HERD_F32, y.rows, y.cols);
         HERD_EMIT(p, expand, .y = targets, .starts = out->starts, .entries = out->entries);
     }
@@ -69,17 +70,17 @@ static void *plan(herd_objective *self, herd_program *p, herd_objective_io *io) 
 }
 
 static void pack(herd_objective *self, const herd_program *p, const void *planned, void *inbox,
-                 const herd_batch *batch, int stream) {
+                 const herd_batch *batch, int io_index) {
     (void)self;
     const planned_output *out = planned;
     if (out->dense.v)
-        herd_batch_dense(batch, stream, out->frames, batch->streams[stream].frames,
+        herd_batch_dense(batch, io_index, out->frames, batch->io[io_index].frames,
                          (herd_mat){.v = herd_program_host(p, inbox, out->dense),
                                     .rows = out->dense.rows,
                                     .cols = out->dense.cols,
                                     .stride = out->dense.stride});
     else
-        herd_batch_sparse(batch, stream, herd_program_host(p, inbox, out->starts),
+        herd_batch_sparse(batch, io_index, herd_program_host(p, inbox, out->starts),
                           herd_program_host(p, inbox, out->entries));
 }
 

@@ -30,7 +30,7 @@ int herd_scores_add(herd_ctx *cx, herd_scores *totals, herd_score score);
 /* One supervised output, as it is planned. */
 typedef struct {
     const herd_batch *batch; /* The first of its shape. Do not keep it. */
-    int stream;
+    int io_index;
     bool backward; /* Derivatives are wanted. */
     /* The output, and then its xent output if it has one. */
     struct {
@@ -46,7 +46,7 @@ typedef struct herd_objective herd_objective;
 struct herd_objective {
     /* Appends to `key` whatever the plan depends on beyond the names, times and widths of the
      * inputs and outputs. */
-    void (*describe)(herd_objective *self, const herd_batch *batch, int stream, herd_ctx *cx,
+    void (*describe)(herd_objective *self, const herd_batch *batch, int io_index, herd_ctx *cx,
                      herd_ints *key);
     /* The name of a second output node that is scored at the same frames, or NULL. */
     const char *(*xent_output)(herd_objective *self, herd_ctx *cx, const char *output);
@@ -54,7 +54,7 @@ struct herd_objective {
     void *(*plan)(herd_objective *self, herd_program *p, herd_objective_io *io);
     /* Puts the supervision into a step's inbox. */
     void (*pack)(herd_objective *self, const herd_program *p, const void *planned, void *inbox,
-                 const herd_batch *batch, int stream);
+                 const herd_batch *batch, int io_index);
     /* Reads a finished step's outbox, and adds its scores to the list, which is the program's. */
     void (*collect)(herd_objective *self, const herd_program *p, const void *planned,
                     const void *outbox, herd_scores *scores);

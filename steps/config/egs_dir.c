@@ -1,29 +1,28 @@
 #include "steps/config/egs_dir.h"
 
 #include "base/text.h"
-#include "egs/filter.h"
 #include "steps/config/files.h"
 
-enum { STAND_IN_EXAMPLES = 500 };
+enum { STAND_IN_EXAMPLES = 500, PRIOR_MINIBATCH = 128 };
 
-static const char *rspecifier_of(herd_ctx *cx, const herd_train_options *opt, const char *path) {
-    return herd_shell_quote(cx, herd_format(cx, "%s:%s", opt->multitask ? "scp" : "ark", path));
+static herd_filter *read_file(herd_ctx *cx, const herd_train_options *opt, const char *path) {
+    return herd_egs_reader(cx, herd_format(cx, "%s:%s", opt->multitask ? "scp" : "ark", path),
+                           opt->driver == HERD_CHAIN ? HERD_CHAIN_EGS : HERD_FRAME_EGS);
 }
 
-/* Multitask examples may have tables of output names and of weights beside them. */
-static const char *task_options(herd_ctx *cx, const herd_train_options *opt, const char *set,
-                                const char *number) {
-    static const char *const tables[] = {"output", "weight"};
-    herd_text options = herd_text_new(cx);
-    for (int i = 0; opt->multitask && i < HERD_LEN(tables); i++) {
-        const char *stem = herd_format(cx, "%s/%s.%s", opt->egs_dir, set, tables[i]);
-        if (herd_exists(herd_format(cx, "%s%s.ark", stem, number ? ".1" : "")))
-            herd_text_printf(
-                &options, "--%ss=%s ", tables[i],
-                herd_shell_quote(cx, herd_format(cx, "ark:%s%s%s.ark", stem, number ? "." : "",
-                                                 number ? number : "")));
-    }
-    return options.v;
+/* Multitask examples may have a table of output names or of weights beside them. Returns its
+ * rspecifier, or "". `number` is that of an archive, or NULL for a diagnostic set. */
+static const char *task_table(herd_ctx *cx, const herd_train_options *opt, const char *set,
+                              const char *table, const char *number) {
+    const char *stem = herd_format(cx, "%s/%s.%s", opt->egs_dir, set, table);
+    if (!opt->multitask || !herd_exists(herd_format(cx, "%s%s.ark", stem, number ? ".1" : "")))
+        return "";
+    return herd_format(cx, "ark:%s%s%s.ark", stem, number ? "." : "", number ? number : "");
+}
+
+static herd_filter *merge_up_to(herd_ctx *cx, herd_filter *source, int largest) {
+    return herd_merge_filter(cx, source,
+                             &(herd_merge_options){.sizes = herd_format(cx, "1:%d", largest)});
 }
 
 const char *herd_archive_path(herd_ctx *cx, const herd_train_options *opt, const char *number) {
@@ -31,11 +30,11 @@ const char *herd_archive_path(herd_ctx *cx, const herd_train_options *opt, const
                        opt->multitask ? "scp" : "ark");
 }
 
-const char *herd_read_archive(herd_ctx *cx, const herd_train_options *opt, const char *number,
-                              const char *options) {
-    return herd_format(cx, "%s-copy-egs %s%s %s ark:-", herd_program_prefix(opt),
-                       task_options(cx, opt, herd_egs_word(opt), number), options,
-                       rspecifier_of(cx, opt, herd_archive_path(cx, opt, number)));
+herd_filter *herd_archive_egs(herd_ctx *cx, const herd_train_options *opt, const char *number,
+                              herd_copy_options copy) {
+    copy.outputs = task_table(cx, opt, herd_egs_word(opt), "output", number);
+    copy.weights = task_table(cx, opt, herd_egs_word(opt), "weight", number);
+    return herd_copy_filter(cx, read_file(cx, opt, herd_archive_path(cx, opt, number)), &copy);
 }
 
 static const char *set_path(herd_ctx *cx, const herd_train_options *opt, const char *name) {
@@ -43,24 +42,34 @@ static const char *set_path(herd_ctx *cx, const herd_train_options *opt, const c
                        opt->multitask ? "scp" : herd_egs_word(opt));
 }
 
-const char *herd_small_set(herd_ctx *cx, const herd_train_options *opt, const char *name,
-                           int largest) {
-    const char *program = herd_program_prefix(opt), *path = set_path(cx, opt, name);
-    const char *source =
-        herd_exists(path)
-            ? herd_format(cx, "%s-copy-egs %s%s ark:-", program, task_options(cx, opt, name, NULL),
-                          rspecifier_of(cx, opt, path))
-            : herd_format(cx, "%s | %s-subset-egs --n=%d ark:- ark:-",
-                          herd_read_archive(cx, opt, "1", ""), program, STAND_IN_EXAMPLES);
-    return herd_format(cx, "ark:%s | %s-merge-egs --minibatch-size=1:%d ark:- ark:- |", source,
-                       program, largest);
+herd_filter *herd_diagnostic_egs(herd_ctx *cx, const herd_train_options *opt, const char *name,
+                                 int largest) {
+    const char *path = set_path(cx, opt, name);
+    herd_copy_options copy = herd_copy_defaults();
+    if (!herd_exists(path)) {
+        herd_subset_options subset = {.count = STAND_IN_EXAMPLES};
+        herd_filter *first = herd_archive_egs(cx, opt, "1", copy);
+        return merge_up_to(cx, herd_subset_filter(cx, first, &subset), largest);
+    }
+    copy.outputs = task_table(cx, opt, name, "output", NULL);
+    copy.weights = task_table(cx, opt, name, "weight", NULL);
+    return merge_up_to(cx, herd_copy_filter(cx, read_file(cx, opt, path), &copy), largest);
+}
+
+int herd_prior_archive(const herd_train_options *opt, int job) {
+    return opt->prior_jobs > opt->archives ? 1 : job;
+}
+
+herd_filter *herd_prior_egs(herd_ctx *cx, const herd_train_options *opt, int job) {
+    const char *number = herd_format(cx, "%d", herd_prior_archive(opt, job));
+    herd_filter *archive = herd_archive_egs(cx, opt, number, herd_copy_defaults());
+    herd_subset_options subset = {.count = opt->prior_subset, .seed = job};
+    return merge_up_to(cx, herd_subset_filter(cx, archive, &subset), PRIOR_MINIBATCH);
 }
 
 static int frames_of_first(herd_ctx *parent, const herd_train_options *opt) {
     herd_ctx *cx = herd_ctx_new(parent);
-    const char *rspecifier =
-        herd_format(cx, "%s:%s", opt->multitask ? "scp" : "ark", herd_archive_path(cx, opt, "1"));
-    const herd_eg *eg = herd_egs_next(herd_egs_open(cx, rspecifier, HERD_FRAME_EGS));
+    const herd_eg *eg = herd_egs_next(read_file(cx, opt, herd_archive_path(cx, opt, "1")));
     const herd_io *output = eg ? herd_eg_find(eg, "output") : NULL;
     int frames = output ? output->matrix.rows : 1;
     herd_ctx_free(cx);

@@ -31,7 +31,7 @@ static herd_ints choose_models(herd_ctx *cx, const herd_schedule *s) {
     return chosen;
 }
 
-/* One pattern's `first,value@fraction,...,last` at a fraction of the run. */
+/* The proportion that `first,value@fraction,...,last` gives at a fraction of the run. */
 static double dropout_at(herd_ctx *cx, const char *text, double fraction) {
     herd_strings points = herd_split(cx, text, ",");
     double from = 0, before = 0, result = 0;
@@ -112,6 +112,7 @@ int herd_job_archive(const herd_schedule *s, int iteration, int job) {
     return (int)((s->iterations.v[iteration].done + job - 1) % s->options->archives) + 1;
 }
 
+/* The frame of each example that the job trains on or, for chain, the shift of its input. */
 static int view_of(const herd_schedule *s, int iteration, int job) {
     int64_t pass = (s->iterations.v[iteration].done + job - 1) / s->options->archives;
     return (int)((pass + herd_job_archive(s, iteration, job)) % s->views);
@@ -137,22 +138,26 @@ static int seed_plus(const herd_train_options *opt, int64_t more) {
     return (int)((unsigned)opt->seed + (unsigned)more);
 }
 
-const char *herd_job_egs(herd_ctx *cx, const herd_schedule *s, int iteration, int job) {
+herd_filter *herd_job_egs(herd_ctx *cx, const herd_schedule *s, int iteration, int job) {
     const herd_train_options *opt = s->options;
-    const char *program = herd_program_prefix(opt), *view = "", *augment = "";
-    if (opt->driver == HERD_CHAIN || herd_trains_frames(opt))
-        view = herd_format(cx, "--frame%s=%d", opt->driver == HERD_CHAIN ? "-shift" : "",
-                           view_of(s, iteration, job));
-    if (*opt->augmentation)
-        augment = herd_format(cx, "nnet3-egs-augment-image --srand=%d %s ark:- ark:- | ",
-                              seed_plus(opt, s->iterations.v[iteration].done + job - 1),
-                              opt->augmentation);
+    herd_copy_options copy = herd_copy_defaults();
+    if (opt->driver == HERD_CHAIN) {
+        copy.shift = view_of(s, iteration, job);
+    } else if (herd_trains_frames(opt)) {
+        copy.frames = HERD_ONE_FRAME;
+        copy.frame = view_of(s, iteration, job);
+    }
     const char *archive = herd_format(cx, "%d", herd_job_archive(s, iteration, job));
-    return herd_format(cx,
-                       "ark,bg:%s | %s-shuffle-egs --buffer-size=%d --srand=%d ark:- ark:- | "
-                       "%s%s-merge-egs --minibatch-size=%s ark:- ark:- |",
-                       herd_read_archive(cx, opt, archive, view), program, opt->shuffle_buffer,
-                       seed_plus(opt, iteration), augment, program, minibatch_at(cx, s, iteration));
+    herd_shuffle_options shuffle = {opt->shuffle_buffer, seed_plus(opt, iteration)};
+    herd_filter *egs = herd_shuffle_filter(cx, herd_archive_egs(cx, opt, archive, copy), &shuffle);
+    if (*opt->augmentation) {
+        int seed = seed_plus(opt, s->iterations.v[iteration].done + job - 1);
+        egs = herd_command_filter(
+            cx, egs,
+            herd_format(cx, "nnet3-egs-augment-image --srand=%d %s", seed, opt->augmentation));
+    }
+    return herd_merge_filter(cx, egs,
+                             &(herd_merge_options){.sizes = minibatch_at(cx, s, iteration)});
 }
 
 herd_job_settings herd_job_settings_at(herd_ctx *cx, const herd_schedule *s, int iteration) {

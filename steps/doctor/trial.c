@@ -53,10 +53,11 @@ static int time_input(const trial *t, herd_msg *result) {
     herd_ctx *cx = herd_ctx_new(t->cx);
     double began = herd_now(), frames = 0;
     int size = 0;
-    herd_loader *loader = herd_loader_open(cx, herd_job_egs(cx, &t->schedule, t->iteration, 1));
+    herd_loader *loader =
+        herd_loader_open(cx, herd_job_egs(herd_ctx_apart(cx), &t->schedule, t->iteration, 1));
     for (const herd_batch *b; (b = herd_loader_next(loader));) {
         size = HERD_MAX(size, b->sequences);
-        for (const herd_batch_io *s = b->streams; s < b->streams + b->count; s++)
+        for (const herd_batch_io *s = b->io; s < b->io + b->count; s++)
             if (!strncmp(s->name, "output", strlen("output"))) {
                 frames += s->frames * b->sequences;
                 break;
@@ -70,10 +71,11 @@ static int time_input(const trial *t, herd_msg *result) {
     return size;
 }
 
-static herd_job_result run_part(const trial *t, herd_trainer *trainer, const char *egs,
+static herd_job_result run_part(const trial *t, herd_trainer *trainer, const herd_schedule *s,
                                 int minibatches, double seconds, int *size) {
     herd_ctx *cx = herd_ctx_new(t->cx);
-    herd_loader *loader = herd_loader_open(cx, egs);
+    herd_loader *loader =
+        herd_loader_open(cx, herd_job_egs(herd_ctx_apart(cx), s, t->iteration, 1));
     double began = herd_now();
     int count = 0;
     herd_trainer_begin(trainer, &t->settings.train, began);
@@ -97,16 +99,15 @@ static timing time_size(const trial *t, const char *sizes, double seconds) {
     herd_schedule s = t->schedule;
     s.options = &opt;
     opt.minibatch = sizes;
-    const char *egs = herd_job_egs(cx, &s, t->iteration, 1);
     double began = herd_now(), before = (double)t->dev->bytes;
     timing found = {0};
     herd_objective *objective = herd_run_objective(cx, &opt, t->dev, &t->settings.chain, false);
     herd_trainer *trainer =
         herd_trainer_new(cx, t->dev, herd_nnet_copy(cx, t->net), objective, &t->settings.train);
     if (!herd_error(cx)) {
-        herd_job_result warming = run_part(t, trainer, egs, WARMING, 0, &found.size);
+        herd_job_result warming = run_part(t, trainer, &s, WARMING, 0, &found.size);
         found.startup = herd_now() - began;
-        herd_job_result job = run_part(t, trainer, egs, ENOUGH_MINIBATCHES, seconds, &found.size);
+        herd_job_result job = run_part(t, trainer, &s, ENOUGH_MINIBATCHES, seconds, &found.size);
         found.pace = (job.compute + job.startup) / job.frames;
         found.startup = fmax(found.startup - warming.frames * found.pace, 0);
     }

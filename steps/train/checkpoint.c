@@ -101,9 +101,8 @@ static void start(herd_ctx *own, void *arg) {
     for (int i = 0; i < s->am.net->components.n; i++)
         s->modes[i] = s->am.net->components.v[i]->test_mode;
     for (int i = 0; i < HERD_LEN(sets); i++)
-        s->batches[i] = herd_batches_load(
-            s->cx, herd_small_set(own, opt, herd_format(own, "%s_diagnostic", sets[i]),
-                                  LARGEST_MINIBATCH));
+        s->batches[i] = herd_batches_load(herd_diagnostic_egs(
+            s->cx, opt, herd_format(own, "%s_diagnostic", sets[i]), LARGEST_MINIBATCH));
     if (!herd_error(s->cx)) {
         set_modes(s, true);
         s->objective = herd_run_objective(s->cx, opt, dev, &settings.chain, opt->per_class);

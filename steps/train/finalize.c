@@ -20,9 +20,9 @@ static void combine(herd_ctx *cx, const herd_schedule *s, herd_dev *dev) {
     const herd_train_options *opt = s->options;
     herd_task_log(cx, opt, "combine", "combine", herd_format(cx, "%d models", s->to_combine.n));
     int largest = herd_minibatch_size(herd_parse_sizes(cx, opt->minibatch), 1, INT32_MAX);
-    herd_combination c = {.examples = herd_small_set(cx, opt, "combine", largest),
-                          .max_evaluations = opt->evaluations,
-                          .dropout_test_mode = true};
+    herd_filter *egs = herd_diagnostic_egs(cx, opt, "combine", largest);
+    herd_combination c = {
+        .examples = egs->name, .max_evaluations = opt->evaluations, .dropout_test_mode = true};
     HERD_EACH (iteration, s->to_combine) {
         const char *path = herd_model_path(cx, opt, *iteration);
         if (herd_exists(path) || !c.models.n)
@@ -30,7 +30,7 @@ static void combine(herd_ctx *cx, const herd_schedule *s, herd_dev *dev) {
         else
             HERD_WARN("%s is missing, so it is left out.", path);
     }
-    c.batches = herd_batches_load(cx, c.examples);
+    c.batches = herd_batches_load(egs);
     herd_chain_settings chain = herd_job_settings_at(cx, s, 0).chain;
     chain.xent = 0;
     herd_am am = herd_am_load_any(cx, c.models.v[0]);
@@ -57,18 +57,9 @@ bool herd_has_priors(const herd_train_options *opt) {
     return opt->driver != HERD_CHAIN && (!opt->raw || opt->average_posteriors);
 }
 
-int herd_prior_archive(const herd_train_options *opt, int job) {
-    return opt->prior_jobs > opt->archives ? 1 : job;
-}
-
 herd_dvec herd_sum_posteriors(herd_ctx *cx, const herd_schedule *s, herd_dev *dev, int job) {
     const herd_train_options *opt = s->options;
-    const char *archive = herd_format(cx, "%d", herd_prior_archive(opt, job));
-    herd_loader *loader = herd_loader_open(
-        cx, herd_format(cx,
-                        "ark:%s | nnet3-subset-egs --srand=%d --n=%d ark:- ark:- | "
-                        "nnet3-merge-egs --minibatch-size=1:128 ark:- ark:- |",
-                        herd_read_archive(cx, opt, archive, ""), job, opt->prior_subset));
+    herd_loader *loader = herd_loader_open(cx, herd_prior_egs(herd_ctx_apart(cx), opt, job));
     return herd_posterior_sums(
         cx, dev, herd_nnet_load(cx, herd_model_named(cx, opt, last_name(cx, s))), loader);
 }

@@ -2,6 +2,7 @@
 #ifndef HERD_STEPS_TRAIN_FINALIZE_H
 #define HERD_STEPS_TRAIN_FINALIZE_H
 
+#include "steps/config/egs_dir.h"
 #include "steps/train/checkpoint.h"
 
 /* For a worker: writes the model that ends the training, and has the checkpointer score it. */
@@ -9,7 +10,6 @@ void herd_write_last_model(herd_ctx *parent, const herd_schedule *s, herd_dev *d
                            herd_checkpointer *checkpointer);
 
 bool herd_has_priors(const herd_train_options *opt);
-int herd_prior_archive(const herd_train_options *opt, int job);
 /* For a worker: that model's posteriors, summed over one job's examples. */
 herd_dvec herd_sum_posteriors(herd_ctx *cx, const herd_schedule *s, herd_dev *dev, int job);
 /* For the driver: writes the sum over all jobs and, for an acoustic model, final.mdl. */

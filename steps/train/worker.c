@@ -96,11 +96,11 @@ static void fetch_ahead(const worker *w, int iteration, herd_ints jobs) {
 
 static reading start_reading(const worker *w, int iteration, int job) {
     herd_ctx *cx = herd_ctx_new(w->cx);
-    const char *egs = herd_job_egs(cx, w->schedule, iteration, job);
+    herd_filter *egs = herd_job_egs(herd_ctx_apart(cx), w->schedule, iteration, job);
     return (reading){.cx = cx,
                      .iteration = iteration,
                      .job = job,
-                     .egs = egs,
+                     .egs = egs->name,
                      .loader = herd_loader_open(cx, egs)};
 }
 

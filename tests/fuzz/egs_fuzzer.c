@@ -1,6 +1,6 @@
 /* Archives of frame-level and chain examples: copied, merged, and fed as to a trainer. */
-#include "egs/filter.h"
 #include "egs/loader.h"
+#include "egs/pipeline.h"
 #include "tests/fuzz/fuzz.h"
 
 static void write_all(herd_ctx *cx, const char *rspecifier) {
@@ -12,21 +12,21 @@ static void write_all(herd_ctx *cx, const char *rspecifier) {
 }
 
 static void expand(herd_ctx *cx, const herd_batch *batch, int index) {
-    const herd_batch_io *stream = &batch->streams[index];
-    int rows = stream->frames * batch->sequences;
-    if (stream->entries >= 0)
+    const herd_batch_io *io = &batch->io[index];
+    int rows = io->frames * batch->sequences;
+    if (io->entries >= 0)
         herd_batch_sparse(batch, index, HERD_NEW(cx, int, rows + 1),
-                          HERD_NEW(cx, herd_entry, stream->entries));
-    if (stream->chain || (int64_t)rows * stream->cols > 100000)
+                          HERD_NEW(cx, herd_entry, io->entries));
+    if (io->chain || (int64_t)rows * io->cols > 100000)
         return;
-    int *frames = HERD_NEW(cx, int, stream->frames);
-    for (int i = 0; i < stream->frames; i++)
+    int *frames = HERD_NEW(cx, int, io->frames);
+    for (int i = 0; i < io->frames; i++)
         frames[i] = i;
-    herd_batch_dense(batch, index, frames, stream->frames, herd_mat_new(cx, rows, stream->cols));
+    herd_batch_dense(batch, index, frames, io->frames, herd_mat_new(cx, rows, io->cols));
 }
 
 static void feed_all(herd_ctx *cx, const char *rspecifier) {
-    herd_loader *loader = herd_loader_open(cx, rspecifier);
+    herd_loader *loader = herd_loader_open_rspecifier(cx, rspecifier);
     for (const herd_batch *batch; (batch = herd_loader_next(loader));)
         for (int i = 0; i < batch->count; i++)
             expand(cx, batch, i);

@@ -64,15 +64,14 @@ double herd_toy_step(herd_toy *toy, herd_control control) {
     int *times = HERD_NEW(toy->cx, int, toy->shape.frames + 2 * context);
     for (int f = 0; f < toy->shape.frames + 2 * context; f++)
         times[f] = f - context;
-    herd_batch_io streams[] = {
+    herd_batch_io io[] = {
         {"input", toy->shape.frames + 2 * context, times, .cols = toy->input.cols},
         {"output", toy->shape.frames, times + context, .cols = toy->output.cols},
     };
     herd_device_net_upload(herd_engine_device_net(toy->engine));
-    if (!herd_engine_begin(toy->engine, &(herd_batch){.key = NULL,
-                                                      .sequences = n,
-                                                      .count = HERD_LEN(streams),
-                                                      .streams = streams}))
+    if (!herd_engine_begin(
+            toy->engine,
+            &(herd_batch){.key = NULL, .sequences = n, .count = HERD_LEN(io), .io = io}))
         return NAN;
     herd_ints used;
     herd_mat rows = herd_engine_input(toy->engine, 0, &used);

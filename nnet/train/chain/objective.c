@@ -26,7 +26,7 @@ typedef struct {
     herd_dev *dev;
     herd_chain_settings settings;
     HERD_LIST(graph) graphs;
-    HERD_LIST(supervision) streams;
+    HERD_LIST(supervision) supervisions;
     int64_t scored, skipped;
 } chain_objective;
 
@@ -73,11 +73,11 @@ static const char *language_of(herd_ctx *cx, const herd_batch *batch) {
 
 static const herd_batch *rename_outputs(herd_ctx *cx, const herd_batch *batch) {
     herd_batch *renamed = herd_memdup(cx, batch, sizeof *batch);
-    herd_batch_io *streams = herd_memdup(cx, batch->streams, batch->count * sizeof *streams);
-    for (herd_batch_io *s = streams; s < streams + batch->count; s++)
+    herd_batch_io *io = herd_memdup(cx, batch->io, batch->count * sizeof *io);
+    for (herd_batch_io *s = io; s < io + batch->count; s++)
         if (!strcmp(s->name, "output"))
             s->name = herd_format(cx, "output-%s", language_of(cx, batch));
-    renamed->streams = streams;
+    renamed->io = io;
     return renamed;
 }
 
@@ -108,17 +108,17 @@ static int graph_for(chain_objective *o, const herd_batch *batch) {
     return i;
 }
 
-static void describe(herd_objective *self, const herd_batch *batch, int stream, herd_ctx *cx,
+static void describe(herd_objective *self, const herd_batch *batch, int io_index, herd_ctx *cx,
                      herd_ints *key) {
     chain_objective *o = (chain_objective *)self;
-    const herd_batch_io *s = &batch->streams[stream];
+    const herd_batch_io *s = &batch->io[io_index];
     if (!s->chain)
         herd_fail(cx, "these are frame-level examples, which the nnet3-chain programs cannot use");
     if (!s->chain || !s->frames || herd_error(cx))
         return;
-    while (o->streams.n <= stream)
-        HERD_PUSH(o->cx, o->streams);
-    supervision *own = &o->streams.v[stream];
+    while (o->supervisions.n <= io_index)
+        HERD_PUSH(o->cx, o->supervisions);
+    supervision *own = &o->supervisions.v[io_index];
     herd_numerator_set(o->cx, &own->tables, s->chain, s->frames, batch->sequences);
     herd_blame(cx, "'%s'", s->name);
     if (herd_error(cx))
@@ -156,12 +156,12 @@ static void plan_derivative(const chain_objective *o, herd_program *p, herd_obje
               .posteriors = out->numerator.posteriors, .totals = out->chain_totals,
               .weight = out->weight, .row_weights = out->row_weights, .trellis = trellis,
               .l2 = s->l2, .xent = s->xent, .out_of_range = 2 * s->out_of_range,
-              .rng_key = herd_program_rng_key(p, PENALTY_SALTS + io->stream));
+              .rng_key = herd_program_rng_key(p, PENALTY_SALTS + io->io_index));
 }
 
 static void *plan(herd_objective *self, herd_program *p, herd_objective_io *io) {
     const chain_objective *o = (chain_objective *)self;
-    const supervision *own = &o->streams.v[io->stream];
+    const supervision *own = &o->supervisions.v[io->io_index];
     const graph *den = &o->graphs.v[own->graph];
     const herd_node *node = io->outputs[0].node, *xent = io->outputs[1].node;
     if (den->tables.pdfs > node->dim)
@@ -172,7 +172,7 @@ static void *plan(herd_objective *self, herd_program *p, herd_objective_io *io) 
     herd_view y = herd_dense(p, io->outputs[0].y);
     planned_output *out = HERD_NEW(p->cx, planned_output, 1);
     out->name = node->name;
-    out->generic = io->batch->streams[io->stream].chain->generic;
+    out->generic = io->batch->io[io->io_index].chain->generic;
     out->weight = herd_buffer_new(p, HERD_INBOX, HERD_F32, 1, 1);
     out->weighed = herd_buffer_new(p, HERD_OUTBOX, HERD_F32, 1, 1);
     HERD_EMIT(p, gather, .y = out->weighed, .x = herd_mix_of(out->weight));
@@ -194,11 +194,11 @@ static void *plan(herd_objective *self, herd_program *p, herd_objective_io *io) 
 }
 
 static void pack(herd_objective *self, const herd_program *p, const void *planned, void *inbox,
-                 const herd_batch *batch, int stream) {
+                 const herd_batch *batch, int io_index) {
     const chain_objective *o = (chain_objective *)self;
     const planned_output *out = planned;
-    const herd_chain *chain = batch->streams[stream].chain;
-    herd_numerator_pack(p, inbox, &out->numerator, &o->streams.v[stream].tables);
+    const herd_chain *chain = batch->io[io_index].chain;
+    herd_numerator_pack(p, inbox, &out->numerator, &o->supervisions.v[io_index].tables);
     *(float *)herd_program_host(p, inbox, out->weight) = chain->weight;
     if (!out->row_weights.v)
         return;

@@ -15,7 +15,7 @@ void herd_estimate_lda(const herd_preparation *p) {
     herd_shell(cx, "%t JOB=1:%d %s %s %t-acc-lda-stats --rand-prune=%t %s %s %s", opt->cmd, count,
                LOG_OF("get_lda_stats.JOB"), JOB_WORD(p->herd), herd_program_prefix(opt),
                herd_format(cx, "%g", opt->lda_prune), JOB_WORD(IN_DIR("init.raw")),
-               JOB_WORD(herd_format(cx, "ark:%s |", herd_read_archive(cx, opt, "JOB", ""))),
+               JOB_WORD(herd_archive_egs(cx, opt, "JOB", herd_copy_defaults())->name),
                JOB_WORD(IN_DIR("JOB.lda_stats")));
     herd_strings files = {0};
     for (int i = 1; i <= count; i++)

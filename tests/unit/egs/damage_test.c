@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "egs/batch.h"
-#include "egs/filter.h"
+#include "egs/pipeline.h"
 #include "tests/support/files.h"
 #include "tests/support/unit.h"
 

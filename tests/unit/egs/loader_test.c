@@ -5,9 +5,10 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "io/matrix.h"
+#include "egs/pipeline.h"
 #include "os/thread_pool.h"
 #include "tests/support/files.h"
+#include "tests/support/transcript.h"
 #include "tests/support/unit.h"
 
 /* The rspecifier of a pipe, with the programs of this build first on PATH. */
@@ -22,54 +23,8 @@ static const char *text_egs(herd_ctx *cx, const char *text) {
                        herd_test_file(cx, herd_test_folder(cx), "egs", text, strlen(text)));
 }
 
-static void write_chain(herd_out *out, const herd_batch_io *stream, int sequences) {
-    const herd_chain *chain = stream->chain;
-    herd_write_format(out, "%g %d", chain->weight, chain->generic);
-    if (chain->deriv_weights)
-        herd_write_vec(out, (herd_vec){(float *)chain->deriv_weights, stream->frames * sequences});
-    assert_true(chain->count == sequences || (chain->count == 1 && !chain->generic));
-    for (int i = 0; i < chain->count; i++) {
-        assert_false(herd_fst_has_epsilons(&chain->fsts[i]));
-        if (chain->generic)
-            herd_write_fst(out, &chain->fsts[i]);
-    }
-    if (!chain->generic) { /* Each joining reverses the arcs, so only totals can be compared. */
-        herd_fst all = herd_fst_concat(out->cx, herd_arena_new(out->cx), chain->fsts, chain->count);
-        long labels = 0;
-        for (int i = 0; i < herd_fst_arcs(&all); i++)
-            labels += all.arcs[i].label;
-        herd_write_format(out, "%d %d %ld", all.states, herd_fst_arcs(&all), labels);
-    }
-}
-
-static void write_io(herd_out *out, const herd_batch *batch, int s) {
-    const herd_batch_io *stream = &batch->streams[s];
-    herd_write_format(out, "%s %d %d", stream->name, stream->cols, stream->entries);
-    herd_write_ints(out, stream->times, stream->frames);
-    if (stream->chain) {
-        write_chain(out, stream, batch->sequences);
-        return;
-    }
-    int *frames = HERD_NEW(out->cx, int, stream->frames);
-    for (int i = 0; i < stream->frames; i++)
-        frames[i] = i;
-    herd_mat m = herd_mat_new(out->cx, stream->frames * batch->sequences, stream->cols);
-    herd_batch_dense(batch, s, frames, stream->frames, m);
-    for (int i = 0; i < m.rows * m.cols; i++)
-        herd_write_format(out, "%a ", m.v[i]);
-}
-
-/* All that a trainer would get, as text. */
 static const char *transcript(herd_ctx *cx, const char *rspecifier) {
-    herd_out *out = herd_out_memory(cx, false);
-    herd_loader *loader = herd_loader_open(cx, rspecifier);
-    for (const herd_batch *batch; (batch = herd_loader_next(loader));) {
-        herd_write_format(out, "%s %d\n", batch->key, batch->sequences);
-        for (int s = 0; s < batch->count; s++)
-            write_io(out, batch, s);
-    }
-    assert_no_error(cx);
-    return herd_out_bytes(out, NULL);
+    return herd_test_transcript(cx, herd_loader_open_rspecifier(cx, rspecifier));
 }
 
 static void filters_in_the_process_give_the_minibatches_of_the_real_pipe(void **state) {
@@ -112,10 +67,10 @@ static void rows_come_out_time_major_and_only_as_asked(void **state) {
                 "<I1> 1 -1 0 <I1> 1 2 0 <I1> 1 5 0 [ 5 ; -1 ; 2 ; 9 ; 12 ; 15 ] </NnetIo> "
                 "<NnetIo> out <I1V> 4 <I1> 0 0 0 <I1> 0 1 0 <I1> 1 0 0 <I1> 1 1 0 rows=4 dim=9 "
                 "[ 1 1 ] dim=9 [ ] dim=9 [ 2 0.5 3 0.5 ] dim=9 [ 8 1 ] </NnetIo> </Nnet3Eg>");
-    const herd_batch *batch = herd_loader_next(herd_loader_open(*state, egs));
+    const herd_batch *batch = herd_loader_next(herd_loader_open_rspecifier(*state, egs));
     assert_no_error(*state);
     assert_int_equal(batch->sequences, 2);
-    assert_memory_equal(batch->streams[0].times, ((int[]){-1, 2, 5}), 3 * sizeof(int));
+    assert_memory_equal(batch->io[0].times, ((int[]){-1, 2, 5}), 3 * sizeof(int));
     float dense[8] = {0};
     herd_batch_dense(batch, 0, (int[]){0, 2}, 2,
                      (herd_mat){.v = dense, .rows = 4, .cols = 1, .stride = 2});
@@ -123,7 +78,7 @@ static void rows_come_out_time_major_and_only_as_asked(void **state) {
 
     int starts[5];
     herd_entry entries[4];
-    assert_int_equal(batch->streams[1].entries, 4);
+    assert_int_equal(batch->io[1].entries, 4);
     herd_batch_sparse(batch, 1, starts, entries);
     assert_memory_equal(starts, ((int[]){0, 1, 3, 3, 4}), sizeof starts);
     assert_memory_equal(entries, ((herd_entry[]){{1, 1}, {2, 0.5f}, {3, 0.5f}, {8, 1}}),
@@ -133,14 +88,14 @@ static void rows_come_out_time_major_and_only_as_asked(void **state) {
 static void sequences_must_share_their_times(void **state) {
     const char *egs = text_egs(*state, "k <Nnet3Eg> <NumIo> 1 <NnetIo> in <I1V> 2 <I1> 0 0 0 "
                                        "<I1> 1 1 0 [ 1 ; 2 ] </NnetIo> </Nnet3Eg>");
-    assert_null(herd_loader_next(herd_loader_open(*state, egs)));
+    assert_null(herd_loader_next(herd_loader_open_rspecifier(*state, egs)));
     assert_error_has(*state, "k: 'in' does not have the same times");
     assert_error_has(*state, HERD_USE_KALDI);
 }
 
 static void a_failure_comes_after_the_good_minibatches(void **state) {
-    herd_loader *loader =
-        herd_loader_open(*state, pipe_of(*state, "(cat " EGS_DATA "merged.egs; false) | cat"));
+    herd_loader *loader = herd_loader_open_rspecifier(
+        *state, pipe_of(*state, "(cat " EGS_DATA "merged.egs; false) | cat"));
     for (int i = 0; i < 3; i++)
         assert_non_null(herd_loader_next(loader));
     assert_no_error(*state);
@@ -153,7 +108,8 @@ static void a_loader_stops_whether_it_waits_for_room_or_for_input(void **state) 
                               "cat " EGS_DATA "merged.egs; exec sleep 1000"};
     for (int i = 0; i < HERD_LEN(commands); i++) {
         herd_ctx *cx = herd_ctx_new(*state);
-        assert_non_null(herd_loader_next(herd_loader_open(cx, pipe_of(cx, commands[i]))));
+        assert_non_null(
+            herd_loader_next(herd_loader_open_rspecifier(cx, pipe_of(cx, commands[i]))));
         herd_ctx_free(cx);
     }
     assert_no_error(*state);
