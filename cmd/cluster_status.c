@@ -39,6 +39,7 @@ static herd_cluster_status_job read_job(const herd_msg *m) {
         .pc = herd_msg_text(m, "pc"),
         .cards = herd_msg_all(m->cx, m, "card"),
         .count = herd_msg_int(m, "count"),
+        .waits_for = herd_msg_text(m, "waits-for"),
     };
 }
 

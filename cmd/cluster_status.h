@@ -27,7 +27,8 @@ typedef struct {
     double seconds; /* Of running or of waiting. */
     const char *pc; /* Of a running job, like the cards. */
     herd_strings cards;
-    int count; /* Of a call's waiting jobs, the first of which this is. */
+    int count;             /* Of a call's waiting jobs, the first of which this is. */
+    const char *waits_for; /* As in "1 GPU, held by exp/log/train.1.1.log". */
 } herd_cluster_status_job;
 
 typedef struct {

@@ -5,8 +5,12 @@
  *     calls.c    the callers: what they ask and what they are told
  *     pcs.c      connections to PCs, and giving a PC up
  *     place.c    which job starts next, and where
- *     jobs.c     a job's life, from its start to its end or loss
- *     report.c   the answer to a survey */
+ *     jobs.c     a job, from its start to its end or loss
+ *     waiting.c  what a job waits for
+ *     report.c   the answer to a survey
+ *
+ * Each round of the loop calls herd_pcs_listen, herd_calls_listen, herd_jobs_recover,
+ * herd_calls_update and herd_place_jobs, in that order. */
 #ifndef HERD_CMD_BROKER_H
 #define HERD_CMD_BROKER_H
 
@@ -61,7 +65,7 @@ typedef struct {
     herd_load load;
     herd_load reserved[2]; /* For the first CPU job and the first GPU job that wait for this PC. */
     int last_job;          /* The id of the last job that it was given. */
-    long refreshed;        /* The newest change whose folder it has renewed. */
+    long refreshed;        /* The newest herd_change whose folder it has refreshed. */
 } herd_pc;
 
 /* A PC as one call's machines file describes it. */
@@ -82,7 +86,8 @@ struct herd_call {
     herd_channel *channel;
     const herd_msg *request; /* NULL until it has arrived. */
     double arrived;
-    int group; /* The caller's process group, which all the calls of one script share. */
+    double active_at; /* When it arrived, or last had a running job. */
+    int group;        /* The caller's process group, which all the calls of one script share. */
     HERD_LIST(herd_call_host) call_hosts;
     bool has_remote_pc;
 
@@ -90,7 +95,7 @@ struct herd_call {
     double memory;
     bool rerun;
     bool nested;                         /* Made by a job of the runner. */
-    HERD_LIST(herd_pending_job) waiting; /* The next is last. */
+    HERD_LIST(herd_pending_job) waiting; /* The last one starts first. */
     int running;
     herd_pc *reserved_on;
     bool told_of_wait, cancelled, answered;
@@ -100,12 +105,12 @@ struct herd_broker_job {
     herd_ctx *cx;
     int id;
     herd_call *call;
-    herd_pending_job task;
+    herd_pending_job pending;
     herd_call_host *call_host;
     herd_load load;
     double started;
-    double dead_at; /* Not 0 once its PC is lost: when it can no longer be running there. */
-    long refreshes; /* The newest change whose folder it renews before it runs. */
+    double dead_at; /* When its lease on a lost PC ends; 0 while the PC is up. */
+    long refreshes; /* The newest herd_change whose folder it refreshes before it runs. */
 };
 
 /* A folder in which a job may have written. */
@@ -120,7 +125,23 @@ typedef struct {
     uint64_t archive;
     herd_pc *pc;
     int job;
-} herd_visit;
+} herd_archive_use;
+
+/* A warning about a wait that a script has had. */
+typedef struct {
+    char *key;
+    double at;
+} herd_wait_warning;
+
+/* What keeps a job from starting on a PC, from the least in its way to the most. */
+typedef enum {
+    HERD_LACKS_NOTHING,
+    HERD_LACKS_CORES,
+    HERD_LACKS_MEMORY,
+    HERD_LACKS_CARDS,      /* Jobs of this broker have them. */
+    HERD_LACKS_BUSY_CARDS, /* Other programs have them. */
+    HERD_LACKS_PC,         /* The PC does not answer, or is too small. */
+} herd_shortage;
 
 typedef struct {
     herd_ctx *cx;
@@ -130,7 +151,8 @@ typedef struct {
     HERD_LIST(herd_call *) calls; /* In order of arrival. */
     HERD_LIST(herd_broker_job *) jobs;
     HERD_LIST(herd_change) changes;
-    HERD_LIST(herd_visit) visits;
+    HERD_LIST(herd_archive_use) archive_uses;
+    HERD_LIST(herd_wait_warning) wait_warnings;
     int last_job;
     long last_change;
     bool stopping;
@@ -156,7 +178,7 @@ void herd_pcs_listen(herd_broker *b);
 /* Whether a job sent now is likely to arrive. */
 bool herd_pc_is_answering(const herd_broker *b, const herd_pc *pc);
 bool herd_pc_has_warned(const herd_pc *pc, int group);
-/* The cards that the seat's line allows, made in cx. */
+/* The cards that the PC's line in the machines file allows, made in cx. */
 herd_slots herd_call_host_slots(herd_ctx *cx, const herd_call_host *call_host);
 
 /* place.c */
@@ -165,9 +187,15 @@ double herd_call_host_memory(const herd_call_host *call_host);
 /* Whether another program or another runner has the card. */
 bool herd_slot_is_taken(const herd_broker *b, const herd_call_host *call_host,
                         const herd_slot *slot);
+/* Whether the PC is known to have less memory in all than each of the call's jobs asks for. */
+bool herd_call_host_lacks_memory(const herd_call *call, const herd_call_host *call_host);
 /* Why even an empty PC could not run the call's jobs, as far as is known; or NULL. */
 const char *herd_call_host_shortfall(herd_broker *b, const herd_call *call,
                                      const herd_call_host *call_host);
+/* What the call's next job lacks on that PC now. With `reserved`, room that earlier calls wait for
+ * counts as taken. */
+herd_shortage herd_call_host_shortage(herd_broker *b, const herd_call *call,
+                                      const herd_call_host *call_host, bool reserved);
 /* Whether the call is still waiting for its PCs' first answers. */
 bool herd_call_awaits_logins(const herd_broker *b, const herd_call *call);
 void herd_load_add(herd_load *sum, herd_load load, int sign);
@@ -183,6 +211,12 @@ void herd_job_kill(herd_broker *b, const herd_broker_job *job);
 void herd_job_handle_event(herd_broker *b, const herd_pc *pc, const herd_msg *event);
 /* Queues again, or fails, the jobs of lost PCs that can no longer be running. */
 void herd_jobs_recover(herd_broker *b);
+
+/* waiting.c */
+/* Words that follow "waiting for", for a call that has jobs to start. */
+const char *herd_call_waits_for(herd_broker *b, const herd_call *call);
+/* Warns such a call of that, once it has had no running job for a while. */
+void herd_call_explain_wait(herd_broker *b, herd_call *call);
 
 /* report.c */
 void herd_broker_report(herd_broker *b, herd_call *call);

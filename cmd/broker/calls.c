@@ -1,3 +1,5 @@
+/* The broker's callers: reading their requests, refusing those that no PC can meet, and answering.
+ */
 #include <string.h>
 #include <strings.h>
 
@@ -17,7 +19,7 @@ void herd_call_accept(herd_broker *b, int fd) {
     *HERD_PUSH(b->cx, b->calls) = call;
 }
 
-static void tell(herd_broker *b, herd_call *call, const char *type, const char *text) {
+static void reply(herd_broker *b, herd_call *call, const char *type, const char *text) {
     herd_msg *m = herd_msg_new(b->turn, type);
     herd_msg_put(m, "text", text);
     herd_channel_send(call->channel, m);
@@ -26,7 +28,7 @@ static void tell(herd_broker *b, herd_call *call, const char *type, const char *
 void herd_call_warn(herd_broker *b, herd_call *call, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    tell(b, call, "warning", herd_vformat(b->turn, format, args));
+    reply(b, call, "warning", herd_vformat(b->turn, format, args));
     va_end(args);
 }
 
@@ -49,7 +51,7 @@ void herd_call_cancel(herd_broker *b, herd_call *call) {
 
 static void refuse(herd_broker *b, herd_call *call, const char *reason) {
     call->waiting.n = 0;
-    tell(b, call, "refused", reason);
+    reply(b, call, "refused", reason);
 }
 
 static void free_ctx(void *cx) {
@@ -67,7 +69,7 @@ static void add_call_host(herd_broker *b, herd_call *call, const herd_host_spec 
             return;
     herd_call_host *call_host = HERD_PUSH(call->cx, call->call_hosts);
     *call_host = (herd_call_host){.pc = pc, .line = line};
-    /* A new script tries at once, for its user may have just put things right. */
+    /* A new script's call tries a PC that is down at once, since the user may have mended it. */
     if (pc->state == HERD_PC_DOWN && !herd_pc_has_warned(pc, call->group)) {
         herd_pc_connect(b, call, call_host);
         pc->awaited_until = b->now + LOGIN_WAIT;
@@ -102,9 +104,9 @@ static void take_jobs(herd_broker *b, herd_call *call) {
 }
 
 static void take_request(herd_broker *b, herd_call *call) {
-    call->arrived = b->now;
+    call->arrived = call->active_at = b->now;
     call->group = herd_msg_int(call->request, "group");
-    tell(b, call, "accepted", "");
+    reply(b, call, "accepted", "");
     b->stopping |= herd_msg_is(call->request, "stop");
     if (b->stopping)
         return;
@@ -129,33 +131,40 @@ static bool tried_for(const herd_call *call, const herd_pc *pc) {
 }
 
 /* Whether some PC can run the call's jobs, or may yet turn out to. */
-static bool has_hope(herd_broker *b, herd_call *call) {
+static bool may_be_runnable(herd_broker *b, herd_call *call) {
     HERD_EACH (call_host, call->call_hosts)
         if (call_host->pc->state == HERD_PC_UP && !herd_call_host_shortfall(b, call, call_host))
             return true;
-    bool hope = false;
+    bool possible = false;
     HERD_EACH (call_host, call->call_hosts) {
         herd_pc *pc = call_host->pc;
         if (herd_call_host_shortfall(b, call, call_host))
             continue;
         if (!tried_for(call, pc) && pc->state == HERD_PC_DOWN)
             herd_pc_connect(b, call, call_host);
-        hope |= !tried_for(call, pc) || (b->now < pc->expected_until && !pc->refused);
+        possible |= !tried_for(call, pc) || (b->now < pc->expected_until && !pc->refused);
     }
-    return hope;
+    return possible;
 }
 
-static const char *why_hopeless(herd_broker *b, herd_call *call) {
+static const char *why_refused(herd_broker *b, herd_call *call) {
     if (!call->call_hosts.n)
         return herd_format(b->turn, "the PC %s is not in the machines file",
                            herd_msg_text(call->request, "pc"));
     herd_text text = herd_text_new(b->turn);
     herd_text_printf(&text, "no PC can run this job:");
+    bool too_much_memory = false;
     HERD_EACH (call_host, call->call_hosts) {
         const char *shortfall = herd_call_host_shortfall(b, call, call_host);
         herd_text_printf(&text, "\n  %s %s", call_host->pc->name,
                          shortfall ? shortfall : call_host->pc->problem);
+        too_much_memory |= shortfall && herd_call_host_lacks_memory(call, call_host);
     }
+    if (too_much_memory)
+        herd_text_printf(
+            &text,
+            "\n  Lower --mem, which a recipe sets in cmd.sh or in its scripts. Or declare more "
+            "with mem= in the machines file: a declared size is trusted.");
     return text.v;
 }
 
@@ -168,7 +177,8 @@ static void reconnect(herd_broker *b, herd_call *call) {
     }
 }
 
-/* A call that no PC has taken up yet may still be refused, and that names the same problems. */
+/* This waits until some PC can run the call. Before that the call may still be refused, and the
+ * refusal would name the same problems. */
 static void warn_of_absent_pcs(herd_broker *b, herd_call *call) {
     bool goes_on = false;
     HERD_EACH (call_host, call->call_hosts)
@@ -194,10 +204,10 @@ static bool every_pc_is_known(herd_broker *b, herd_call *call) {
     return known;
 }
 
-static void tend(herd_broker *b, herd_call *call) {
+static void update_call(herd_broker *b, herd_call *call) {
     if (b->stopping) {
         if (!call->cancelled && !herd_msg_is(call->request, "stop"))
-            tell(b, call, "stopped", "");
+            reply(b, call, "stopped", "");
         herd_call_cancel(b, call);
         return;
     }
@@ -208,15 +218,15 @@ static void tend(herd_broker *b, herd_call *call) {
             return;
         herd_broker_report(b, call);
     }
-    if (call->waiting.n && !has_hope(b, call))
-        refuse(b, call, why_hopeless(b, call));
+    if (call->waiting.n && !may_be_runnable(b, call))
+        refuse(b, call, why_refused(b, call));
     if (call->waiting.n || call->running) {
         reconnect(b, call);
         if (!herd_call_awaits_logins(b, call))
             warn_of_absent_pcs(b, call);
     } else {
         call->answered = true;
-        tell(b, call, "finished", "");
+        reply(b, call, "finished", "");
     }
 }
 
@@ -224,7 +234,7 @@ void herd_calls_update(herd_broker *b) {
     /* Newest first, so that a login uses the newest SSH_AUTH_SOCK. */
     for (int i = b->calls.n - 1; i >= 0; i--)
         if (b->calls.v[i]->request)
-            tend(b, b->calls.v[i]);
+            update_call(b, b->calls.v[i]);
     int kept = 0;
     HERD_EACH (call, b->calls)
         if ((*call)->channel->closed && !(*call)->running)

@@ -1,3 +1,4 @@
+/* A job in the broker, from the order to start it until it ends or its PC is lost. */
 #include <string.h>
 
 #include "cmd/broker/broker.h"
@@ -32,11 +33,11 @@ static herd_msg *start_order(herd_broker *b, const herd_broker_job *job) {
     const herd_pc *pc = job->call_host->pc;
     herd_msg *m = herd_msg_new(b->turn, "start");
     herd_msg_put_number(m, "id", job->id);
-    herd_msg_put_number(m, "job", job->task.number);
+    herd_msg_put_number(m, "job", job->pending.number);
     herd_msg_put_number(m, "remote", !pc->local);
     herd_msg_put_number(m, "refresh", job->call->has_remote_pc);
-    if (job->task.lost_on)
-        herd_msg_put(m, "rerun-of", job->task.lost_on);
+    if (job->pending.lost_on)
+        herd_msg_put(m, "rerun-of", job->pending.lost_on);
     for (int i = 0; i < HERD_LEN(from_caller); i++)
         herd_msg_pass_on(m, job->call->request, from_caller[i]);
     HERD_EACH (change, b->changes)
@@ -49,8 +50,14 @@ void herd_job_start(herd_broker *b, herd_call *call, herd_call_host *call_host, 
                     herd_slots slots) {
     herd_ctx *cx = herd_ctx_new(b->cx);
     herd_broker_job *job = HERD_NEW(cx, herd_broker_job, 1);
-    *job = (herd_broker_job){cx,        ++b->last_job, call,   call->waiting.v[--call->waiting.n],
-                             call_host, load,          b->now, .refreshes = b->last_change};
+    *job = (herd_broker_job){.cx = cx,
+                             .id = ++b->last_job,
+                             .call = call,
+                             .pending = call->waiting.v[--call->waiting.n],
+                             .call_host = call_host,
+                             .load = load,
+                             .started = b->now,
+                             .refreshes = b->last_change};
     *HERD_PUSH(b->cx, b->jobs) = job;
     call->running++;
     herd_load_add(&call_host->pc->load, load, 1);
@@ -73,8 +80,8 @@ void herd_job_kill(herd_broker *b, const herd_broker_job *job) {
     herd_channel_send(job->call_host->pc->channel, order);
 }
 
-/* Takes the job at `index` off the books. */
-static void forget(herd_broker *b, int index) {
+/* Frees the cards, cores and memory of the job at `index`, and removes it from the list. */
+static void remove_job(herd_broker *b, int index) {
     herd_broker_job *job = b->jobs.v[index];
     herd_pc *pc = job->call_host->pc;
     HERD_EACH (slot, pc->slots)
@@ -84,19 +91,20 @@ static void forget(herd_broker *b, int index) {
         }
     herd_load_add(&pc->load, job->load, -1);
     job->call->running--;
+    job->call->active_at = b->now;
     memmove(b->jobs.v + index, b->jobs.v + index + 1, (--b->jobs.n - index) * sizeof *b->jobs.v);
     herd_ctx_free(job->cx);
 }
 
 static void queue_again(const herd_broker_job *job) {
     if (!job->call->cancelled)
-        *HERD_PUSH(job->call->cx, job->call->waiting) = job->task;
+        *HERD_PUSH(job->call->cx, job->call->waiting) = job->pending;
 }
 
 static herd_msg *outcome(herd_broker *b, const herd_broker_job *job, int status,
                          const char *problem) {
     herd_msg *m = herd_msg_new(b->turn, "ended");
-    herd_msg_put_number(m, "job", job->task.number);
+    herd_msg_put_number(m, "job", job->pending.number);
     herd_msg_put(m, "pc", job->call_host->pc->name);
     herd_msg_put_number(m, "local", job->call_host->pc->local);
     herd_msg_put_number(m, "status", status);
@@ -104,7 +112,7 @@ static herd_msg *outcome(herd_broker *b, const herd_broker_job *job, int status,
     return m;
 }
 
-static void hear_ended(herd_broker *b, const herd_broker_job *job, const herd_msg *event) {
+static void handle_ended(herd_broker *b, const herd_broker_job *job, const herd_msg *event) {
     herd_pc *pc = job->call_host->pc;
     if (job->call->has_remote_pc)
         pc->refreshed = HERD_MAX(pc->refreshed, job->refreshes);
@@ -116,7 +124,7 @@ static void hear_ended(herd_broker *b, const herd_broker_job *job, const herd_ms
     herd_channel_send(job->call->channel, m);
 }
 
-static void hear_unfit(herd_broker *b, const herd_broker_job *job, const herd_msg *event) {
+static void handle_unfit(herd_broker *b, const herd_broker_job *job, const herd_msg *event) {
     herd_call *call = job->call;
     queue_again(job);
     if (job->call_host->unfit)
@@ -126,7 +134,7 @@ static void hear_unfit(herd_broker *b, const herd_broker_job *job, const herd_ms
         herd_call_warn_of(b, call, job->call_host->pc, job->call_host->unfit);
 }
 
-static void hear_held(herd_broker *b, const herd_broker_job *job, const herd_msg *event) {
+static void handle_held(herd_broker *b, const herd_broker_job *job, const herd_msg *event) {
     queue_again(job);
     HERD_EACH (slot, job->call_host->pc->slots)
         if (!strcmp((*slot)->card.id, herd_msg_text(event, "card")))
@@ -140,24 +148,24 @@ void herd_job_handle_event(herd_broker *b, const herd_pc *pc, const herd_msg *ev
         if (job->id != id || job->call_host->pc != pc)
             continue;
         if (herd_msg_is(event, "held"))
-            hear_held(b, job, event);
+            handle_held(b, job, event);
         else if (herd_msg_is(event, "unfit"))
-            hear_unfit(b, job, event);
+            handle_unfit(b, job, event);
         else
-            hear_ended(b, job, event);
-        forget(b, i);
+            handle_ended(b, job, event);
+        remove_job(b, i);
         return;
     }
 }
 
 static void recover(herd_broker *b, herd_broker_job *job) {
     herd_call *call = job->call;
-    job->task.lost_on = job->call_host->pc->name;
-    if (call->rerun && ++job->task.losses < MAX_LOSSES) {
+    job->pending.lost_on = job->call_host->pc->name;
+    if (call->rerun && ++job->pending.losses < MAX_LOSSES) {
         const char *log = herd_for_job(b->turn, herd_msg_text(call->request, "log"),
-                                       herd_msg_text(call->request, "name"), job->task.number);
+                                       herd_msg_text(call->request, "name"), job->pending.number);
         if (!call->cancelled)
-            herd_call_warn(b, call, "%s was lost; running %s again", job->task.lost_on, log);
+            herd_call_warn(b, call, "%s was lost; running %s again", job->pending.lost_on, log);
         queue_again(job);
         return;
     }
@@ -171,6 +179,6 @@ void herd_jobs_recover(herd_broker *b) {
     for (int i = b->jobs.n - 1; i >= 0; i--)
         if (b->jobs.v[i]->dead_at && b->now > b->jobs.v[i]->dead_at) {
             recover(b, b->jobs.v[i]);
-            forget(b, i);
+            remove_job(b, i);
         }
 }

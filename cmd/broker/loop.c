@@ -1,3 +1,4 @@
+/* The broker's event loop, which ends when the broker is idle or `herd stop` is called. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -55,7 +56,7 @@ static bool has_stopped(herd_broker *b) {
     return b->stopping;
 }
 
-static void say_goodbye(herd_broker *b) {
+static void finish_callers(herd_broker *b) {
     close(LISTENER);
     HERD_EACH (call, b->calls)
         herd_channel_send((*call)->channel, herd_msg_new(b->cx, "finished"));
@@ -92,5 +93,5 @@ void herd_serve_broker(herd_ctx *cx) {
         herd_ctx_free(b.turn);
     } while (!has_stopped(&b) && (b.calls.n || b.now < busy_at + idle_limit));
     if (b.stopping)
-        say_goodbye(&b);
+        finish_callers(&b);
 }

@@ -1,3 +1,4 @@
+/* The broker's connections to the PCs' agents: logging in, leases, and giving a silent PC up. */
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
@@ -12,10 +13,10 @@
 /* Seconds. */
 #define LOGIN_LIMIT 45.0 /* With the first answers of nvidia-smi. */
 #define DOUBT_AFTER (4 * HERD_BEAT_PERIOD)
-#define CARD_NEWS_DELAY 0.5
+#define CARD_REPORT_DELAY 0.5
 #define FOR_EVER 1e18
 /* A lost PC is expected back for this many times its `silence`. */
-enum { PATIENCE = 10 };
+enum { SILENCES_TO_RETURN = 10 };
 
 herd_pc *herd_pc_find(herd_broker *b, const herd_host_spec *line) {
     bool local = herd_host_is_local(line);
@@ -56,7 +57,7 @@ static void give_up(herd_broker *b, herd_pc *pc, const char *problem, bool refus
         if ((*job)->call_host->pc == pc && !(*job)->dead_at)
             (*job)->dead_at = (pc->local ? b->now : pc->heard_at + pc->silence) + HERD_KILL_TIME;
     if (pc->state == HERD_PC_UP)
-        pc->expected_until = b->now + PATIENCE * pc->silence;
+        pc->expected_until = b->now + SILENCES_TO_RETURN * pc->silence;
     if (pc->relay > 0 && pc->channel && !pc->local && !pc->channel->closed)
         herd_signal_child(pc->relay, SIGKILL); /* With any ProxyCommand. */
     herd_ctx_free(pc->relay_cx);
@@ -134,10 +135,11 @@ static void take_hello(herd_broker *b, herd_pc *pc, const herd_msg *m) {
     }
 }
 
-/* What nvidia-smi saw on a card that has had a job of ours since it was asked may be that job. */
+/* A card counts as busy only if no job of this broker has had it since nvidia-smi was asked,
+ * because the program that nvidia-smi saw could be that job. */
 static void take_busy_cards(herd_broker *b, herd_pc *pc, const herd_msg *m) {
     herd_strings busy = herd_msg_all(b->turn, m, "busy");
-    double asked = b->now - herd_msg_number(m, "age") - CARD_NEWS_DELAY;
+    double asked = b->now - herd_msg_number(m, "age") - CARD_REPORT_DELAY;
     HERD_EACH (each, pc->slots) {
         herd_slot *slot = *each;
         slot->card.busy = false;
@@ -156,7 +158,7 @@ static void renew_lease(herd_broker *b, herd_pc *pc, const herd_msg *m) {
     pc->heard_at = herd_now();
 }
 
-static void hear(herd_broker *b, herd_pc *pc, const herd_msg *m) {
+static void handle_message(herd_broker *b, herd_pc *pc, const herd_msg *m) {
     bool hello = herd_msg_is(m, "hello");
     if (hello)
         take_hello(b, pc, m);
@@ -173,7 +175,7 @@ static void hear(herd_broker *b, herd_pc *pc, const herd_msg *m) {
 static void listen_to(herd_broker *b, herd_pc *pc) {
     herd_channel_pump(pc->channel);
     for (herd_msg *m; pc->channel && (m = herd_channel_next(b->turn, pc->channel));)
-        hear(b, pc, m);
+        handle_message(b, pc, m);
     if (!pc->channel)
         return;
     if (pc->channel->closed)

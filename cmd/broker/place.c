@@ -13,7 +13,7 @@
 #include "cmd/broker/broker.h"
 #include "cmd/request.h"
 
-enum { MAX_VISITS = 8192 };
+enum { MAX_ARCHIVE_USES = 8192 };
 
 int herd_call_host_cores(const herd_call_host *call_host) {
     return call_host->line->cores ? call_host->line->cores : call_host->pc->cores;
@@ -26,6 +26,11 @@ double herd_call_host_memory(const herd_call_host *call_host) {
 bool herd_slot_is_taken(const herd_broker *b, const herd_call_host *call_host,
                         const herd_slot *slot) {
     return (slot->card.busy && !call_host->line->use_busy) || b->now < slot->held_until;
+}
+
+bool herd_call_host_lacks_memory(const herd_call *call, const herd_call_host *call_host) {
+    bool known = call_host->pc->state == HERD_PC_UP || call_host->line->memory > 0;
+    return known && herd_call_host_memory(call_host) < call->memory;
 }
 
 const char *herd_call_host_shortfall(herd_broker *b, const herd_call *call,
@@ -41,7 +46,7 @@ const char *herd_call_host_shortfall(herd_broker *b, const herd_call *call,
                 b->turn, "has %d GPU%s%s, and the job asks for %d", cards, cards == 1 ? "" : "s",
                 line->gpus_declared ? " allowed" : " that nvidia-smi lists", call->gpus);
     }
-    if ((up || line->memory > 0) && herd_call_host_memory(call_host) < call->memory)
+    if (herd_call_host_lacks_memory(call, call_host))
         return herd_format(b->turn, "has %s of memory, and the job asks for %s",
                            herd_show_memory(b->turn, herd_call_host_memory(call_host)),
                            herd_show_memory(b->turn, call->memory));
@@ -65,9 +70,11 @@ void herd_load_add(herd_load *sum, herd_load load, int sign) {
 
 static herd_load load_of(const herd_call *call, const herd_call_host *call_host) {
     int gpu_jobs = call->gpus > 0;
-    return (herd_load){1, gpu_jobs, call->gpus,
-                       HERD_MIN(call->threads, herd_call_host_cores(call_host)) - gpu_jobs,
-                       call->memory};
+    return (herd_load){.jobs = 1,
+                       .gpu_jobs = gpu_jobs,
+                       .cards = call->gpus,
+                       .cores = HERD_MIN(call->threads, herd_call_host_cores(call_host)) - gpu_jobs,
+                       .memory = call->memory};
 }
 
 static int longest_unused_first(const void *one, const void *other) {
@@ -92,22 +99,26 @@ static bool is_usable(herd_broker *b, const herd_call *call, const herd_call_hos
     return herd_pc_is_answering(b, call_host->pc) && !herd_call_host_shortfall(b, call, call_host);
 }
 
-static bool fits(herd_broker *b, const herd_call *call, const herd_call_host *call_host) {
+herd_shortage herd_call_host_shortage(herd_broker *b, const herd_call *call,
+                                      const herd_call_host *call_host, bool reserved) {
+    if (!is_usable(b, call, call_host))
+        return HERD_LACKS_PC;
     const herd_pc *pc = call_host->pc;
     herd_load need = load_of(call, call_host), used = pc->load;
-    herd_load_add(&used, pc->reserved[0], 1);
-    herd_load_add(&used, pc->reserved[1], 1);
+    for (int kind = 0; reserved && kind < HERD_LEN(pc->reserved); kind++)
+        herd_load_add(&used, pc->reserved[kind], 1);
     used.gpu_jobs = pc->load.gpu_jobs;
-    if (need.cards && own_slots(b, call_host, true).n - pc->reserved[1].cards < need.cards)
-        return false;
+    if (need.cards && own_slots(b, call_host, true).n - (used.cards - pc->load.cards) < need.cards)
+        return own_slots(b, call_host, false).n < need.cards ? HERD_LACKS_BUSY_CARDS
+                                                             : HERD_LACKS_CARDS;
     /* The job that made this call holds its own room while it waits, so it lends that. */
     if (call->nested && !call->running)
-        return true;
+        return HERD_LACKS_NOTHING;
     if (need.memory > 0 && used.memory + need.memory > herd_call_host_memory(call_host))
-        return false;
-    return !need.cores || !used.cores ||
-           used.cores + used.gpu_jobs + need.cores + need.gpu_jobs <=
-               herd_call_host_cores(call_host);
+        return HERD_LACKS_MEMORY;
+    int cores = used.cores + used.gpu_jobs + need.cores + need.gpu_jobs;
+    return need.cores && used.cores && cores > herd_call_host_cores(call_host) ? HERD_LACKS_CORES
+                                                                               : HERD_LACKS_NOTHING;
 }
 
 /* The share of the PC that is in use, by what the call's jobs need most. */
@@ -119,45 +130,47 @@ static double fullness(herd_broker *b, const herd_call *call, const herd_call_ho
     return (double)(used->cores + used->gpu_jobs) / herd_call_host_cores(call_host);
 }
 
-static herd_visit *visit_of(herd_broker *b, uint64_t archive, const herd_pc *pc) {
-    HERD_EACH (visit, b->visits)
-        if (visit->archive == archive && visit->pc == pc)
-            return visit;
+static herd_archive_use *find_use(herd_broker *b, uint64_t archive, const herd_pc *pc) {
+    HERD_EACH (use, b->archive_uses)
+        if (use->archive == archive && use->pc == pc)
+            return use;
     return NULL;
 }
 
-static int last_visit(herd_broker *b, uint64_t archive, const herd_pc *pc) {
-    const herd_visit *visit = archive ? visit_of(b, archive, pc) : NULL;
-    return visit ? visit->job : 0;
+static int last_use(herd_broker *b, uint64_t archive, const herd_pc *pc) {
+    const herd_archive_use *use = archive ? find_use(b, archive, pc) : NULL;
+    return use ? use->job : 0;
 }
 
-static void note_visit(herd_broker *b, uint64_t archive, herd_pc *pc) {
-    herd_visit *visit = visit_of(b, archive, pc);
-    if (!visit)
-        visit = b->visits.n < MAX_VISITS ? HERD_PUSH(b->cx, b->visits)
-                                         : &b->visits.v[b->last_job % MAX_VISITS];
-    *visit = (herd_visit){archive, pc, b->last_job};
+static void note_use(herd_broker *b, uint64_t archive, herd_pc *pc) {
+    herd_archive_use *use = find_use(b, archive, pc);
+    if (!use)
+        use = b->archive_uses.n < MAX_ARCHIVE_USES
+                  ? HERD_PUSH(b->cx, b->archive_uses)
+                  : &b->archive_uses.v[b->last_job % MAX_ARCHIVE_USES];
+    *use = (herd_archive_use){archive, pc, b->last_job};
 }
 
-/* Cards take turns, so the six jobs of an iteration get six cards even if some end early. */
+/* The last job of the PC's longest unused idle card. Cards take turns, so the six jobs of an
+ * iteration get six cards even if some end early. */
 static int last_turn(herd_broker *b, const herd_call *call, const herd_call_host *call_host) {
     herd_slots idle = call->gpus ? own_slots(b, call_host, true) : (herd_slots){0};
     return !call->gpus ? 0 : idle.n ? idle.v[0]->last_job : INT_MAX;
 }
 
-/* Best is the PC that last read the job's archive, then that of the card whose turn it is, then the
- * emptiest, then the longest unused. */
+/* PCs are compared by these, in order: which last read the job's archive, which has the card whose
+ * turn it is, which is emptier, and which has gone longer without a job. */
 static bool is_better(herd_broker *b, const herd_call *call, uint64_t archive,
                       const herd_call_host *one, const herd_call_host *other) {
-    const double drawbacks[] = {
-        last_visit(b, archive, other->pc) - last_visit(b, archive, one->pc),
+    const double differences[] = {
+        last_use(b, archive, other->pc) - last_use(b, archive, one->pc),
         last_turn(b, call, one) - last_turn(b, call, other),
         fullness(b, call, one) - fullness(b, call, other),
         one->pc->last_job - other->pc->last_job,
     };
-    for (int i = 0; i < HERD_LEN(drawbacks); i++)
-        if (drawbacks[i] != 0)
-            return drawbacks[i] < 0;
+    for (int i = 0; i < HERD_LEN(differences); i++)
+        if (differences[i] != 0)
+            return differences[i] < 0;
     return false;
 }
 
@@ -173,7 +186,7 @@ static bool start_next(herd_broker *b, herd_call *call) {
     herd_call_host *best = NULL;
     uint64_t archive = 0;
     HERD_EACH (call_host, call->call_hosts) {
-        if (!is_usable(b, call, call_host) || !fits(b, call, call_host))
+        if (herd_call_host_shortage(b, call, call_host, true) != HERD_LACKS_NOTHING)
             continue;
         if (!best)
             archive = next_archive(b, call);
@@ -186,23 +199,20 @@ static bool start_next(herd_broker *b, herd_call *call) {
     slots.n = call->gpus;
     herd_job_start(b, call, best, load_of(call, best), slots);
     if (archive)
-        note_visit(b, archive, best->pc);
+        note_use(b, archive, best->pc);
     call->reserved_on = NULL;
     return true;
 }
 
-/* The choice of PC is kept, so that room gathers in one place. */
+/* Reserves room on one PC for the call's next job. The call keeps to that PC, so that enough room
+ * becomes free in one place. */
 static void reserve(herd_broker *b, herd_call *call) {
     int kind = call->gpus > 0;
     herd_call_host *best = NULL;
-    bool usable = false, ours_to_give = false;
     HERD_EACH (call_host, call->call_hosts) {
-        if (!is_usable(b, call, call_host))
+        if (!is_usable(b, call, call_host) ||
+            (kind && own_slots(b, call_host, false).n < call->gpus))
             continue;
-        usable = true;
-        if (kind && own_slots(b, call_host, false).n < call->gpus)
-            continue;
-        ours_to_give = true;
         if (call_host->pc->reserved[kind].jobs || (best && best->pc == call->reserved_on))
             continue;
         if (!best || call_host->pc == call->reserved_on || is_better(b, call, 0, call_host, best))
@@ -211,12 +221,6 @@ static void reserve(herd_broker *b, herd_call *call) {
     if (best) {
         best->pc->reserved[kind] = load_of(call, best);
         call->reserved_on = best->pc;
-    }
-    if (usable && !ours_to_give && !call->told_of_wait) {
-        call->told_of_wait = true;
-        herd_call_warn(b, call,
-                       "waiting for GPUs that other programs are using; "
-                       "busy=use in the machines file would share them");
     }
 }
 
@@ -233,7 +237,9 @@ void herd_place_jobs(herd_broker *b) {
             continue;
         while (wants_more(call) && start_next(b, call))
             continue;
-        if (wants_more(call))
+        if (wants_more(call)) {
             reserve(b, call);
+            herd_call_explain_wait(b, call);
+        }
     }
 }

@@ -1,3 +1,4 @@
+/* The broker's answer to a survey, which `herd status` prints. */
 #include "cmd/broker/broker.h"
 #include "cmd/request.h"
 
@@ -56,7 +57,7 @@ static herd_msg *job_row(herd_broker *b, const char *type, const herd_call *call
 static void report_jobs(herd_broker *b, herd_channel *to) {
     HERD_EACH (each, b->jobs) {
         const herd_broker_job *job = *each;
-        herd_msg *m = job_row(b, "running", job->call, job->task.number, job->started);
+        herd_msg *m = job_row(b, "running", job->call, job->pending.number, job->started);
         herd_msg_put(m, "pc", job->call_host->pc->name);
         HERD_EACH (slot, job->call_host->pc->slots)
             if ((*slot)->job == job)
@@ -70,11 +71,12 @@ static void report_jobs(herd_broker *b, herd_channel *to) {
         int next = call->waiting.v[call->waiting.n - 1].number;
         herd_msg *m = job_row(b, "waiting", call, next, call->arrived);
         herd_msg_put_number(m, "count", call->waiting.n);
+        herd_msg_put(m, "waits-for", herd_call_waits_for(b, call));
         herd_channel_send(to, m);
     }
 }
 
-/* The asker's PCs, then those that only other calls are using, then the jobs. */
+/* The rows are the caller's PCs, the PCs that only other calls use, and then the jobs. */
 void herd_broker_report(herd_broker *b, herd_call *call) {
     HERD_EACH (call_host, call->call_hosts)
         report_pc(b, call->channel, call_host, true);

@@ -19,21 +19,22 @@ struct herd_checkpointer {
     herd_work_queue *work_queue;
     herd_snapshot *spares[SPARES];
 
-    /* The thread's own. */
+    /* Only the thread uses the rest. */
     herd_ctx *cx;
     herd_am am;      /* Its net is the evaluator's, in test mode. */
-    bool *modes;     /* The test modes that its files have. */
+    bool *modes;     /* Each component's test mode in the files that are written. */
     herd_nnet *last; /* The model before, or NULL. */
     herd_objective *objective;
     herd_evaluator *evaluator;
     herd_batches batches[HERD_LEN(sets)];
 };
 
+/* An item of the thread's queue. */
 typedef struct {
     herd_checkpointer *s;
     int iteration;
     const char *name;
-} chore;
+} task;
 
 static herd_device_net *device_net_of(const herd_checkpointer *s) {
     return herd_engine_device_net(herd_evaluator_engine(s->evaluator));
@@ -84,11 +85,11 @@ static void log_diagnostics(herd_checkpointer *s, herd_ctx *own, int iteration) 
         score(s, herd_format(own, "%d", iteration));
     }
     if (herd_error(s->cx))
-        herd_member_quit(s->member, "failed", herd_error(s->cx));
+        herd_member_quit(s->member, HERD_WORKER_FAILED, herd_error(s->cx));
 }
 
 static void start(herd_ctx *own, void *arg) {
-    const chore *c = arg;
+    const task *c = arg;
     herd_checkpointer *s = c->s;
     const herd_train_options *opt = s->schedule->options;
     herd_job_settings settings = herd_job_settings_at(s->cx, s->schedule, 0);
@@ -113,7 +114,7 @@ static void start(herd_ctx *own, void *arg) {
 }
 
 static void save(herd_ctx *own, void *arg) {
-    const chore *c = arg;
+    const task *c = arg;
     herd_checkpointer *s = c->s;
     const herd_train_options *opt = s->schedule->options;
     herd_snapshot_put(s->spares[c->iteration % SPARES], device_net_of(s), 1);
@@ -131,7 +132,7 @@ static void save(herd_ctx *own, void *arg) {
 }
 
 static void score_file(herd_ctx *own, void *arg) {
-    const chore *c = arg;
+    const task *c = arg;
     herd_checkpointer *s = c->s;
     herd_ctx *cx = herd_ctx_new(s->cx);
     const herd_nnet *net = herd_nnet_load(cx, herd_model_named(own, s->schedule->options, c->name));
@@ -145,7 +146,7 @@ static void score_file(herd_ctx *own, void *arg) {
     log_diagnostics(s, own, INT32_MAX);
 }
 
-static void hand_over(chore c, void (*run)(herd_ctx *, void *)) {
+static void enqueue(task c, void (*run)(herd_ctx *, void *)) {
     herd_ctx *own = herd_ctx_new(NULL);
     c.name = c.name ? herd_strdup(own, c.name) : NULL;
     herd_work_queue_add(c.s->work_queue, own, run, herd_memdup(own, &c, sizeof c));
@@ -155,11 +156,12 @@ herd_checkpointer *herd_checkpointer_new(herd_ctx *cx, const herd_schedule *sche
                                          herd_member *member, int iteration,
                                          const herd_device_net *device_net) {
     herd_checkpointer *s = HERD_NEW(cx, herd_checkpointer, 1);
-    *s = (herd_checkpointer){cx, schedule, member, .cx = herd_ctx_apart(cx)};
+    *s = (herd_checkpointer){
+        .owner = cx, .schedule = schedule, .member = member, .cx = herd_ctx_apart(cx)};
     for (int i = 0; i < SPARES; i++)
         s->spares[i] = herd_snapshot_new(cx, device_net);
     s->work_queue = herd_work_queue_new(cx);
-    hand_over((chore){s, .iteration = iteration}, start);
+    enqueue((task){s, .iteration = iteration}, start);
     return s;
 }
 
@@ -170,13 +172,13 @@ double herd_checkpointer_save(herd_checkpointer *s, int iteration,
     double waited = herd_now() - before;
     herd_snapshot_take(s->spares[iteration % SPARES], device_net);
     if (!herd_error(s->owner))
-        hand_over((chore){s, .iteration = iteration}, save);
+        enqueue((task){s, .iteration = iteration}, save);
     return waited;
 }
 
 void herd_checkpointer_score(herd_checkpointer *s, const char *name) {
     if (!herd_error(s->owner))
-        hand_over((chore){s, .name = name}, score_file);
+        enqueue((task){s, .name = name}, score_file);
 }
 
 void herd_checkpointer_drain(herd_checkpointer *s) {

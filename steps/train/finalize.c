@@ -8,7 +8,8 @@
 #include "steps/train/task_log.h"
 #include "train/combine.h"
 
-/* A frame-level acoustic model is not final until it has its priors. */
+/* The name of the model that ends the training. A frame-level acoustic model is not final until it
+ * has its priors. */
 static const char *last_name(herd_ctx *cx, const herd_schedule *s) {
     const herd_train_options *opt = s->options;
     if (opt->raw || opt->driver == HERD_CHAIN)

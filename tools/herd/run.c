@@ -15,6 +15,7 @@
 #include "cmd/request.h"
 #include "os/job_log.h"
 #include "os/netfs.h"
+#include "os/process.h"
 #include "tools/programs.h"
 
 enum { MAX_FAILURES_SHOWN = 5 };
@@ -115,12 +116,24 @@ static void show_failure(call *c, int number, const char *pc, const char *proble
         say(c, "%s on %s: %s", log_of(c, number), pc, problem);
 }
 
+/* A job's shell reports a program that a signal ended by a status above HERD_BY_SIGNAL. */
+static const char *describe_status(herd_ctx *cx, int status) {
+    int number = status - HERD_BY_SIGNAL;
+    if (number < 1 || number >= SIGRTMIN)
+        return herd_format(cx, "status %d", status);
+    return herd_format(cx, "status %d, which means that it was killed by signal %d (%s)%s", status,
+                       number, strsignal(number),
+                       number == SIGKILL
+                           ? ". Linux does that when memory runs out; dmesg on that PC would say so"
+                           : "");
+}
+
 static void take_outcome(call *c, const herd_msg *m) {
     int number = herd_msg_int(m, "job"), status = herd_msg_int(m, "status");
     const char *pc = herd_msg_text(m, "pc"), *problem = herd_msg_text(m, "problem");
     c->succeeded += status == 0;
     if (status)
-        show_failure(c, number, pc, *problem ? problem : herd_format(c->cx, "status %d", status));
+        show_failure(c, number, pc, *problem ? problem : describe_status(c->cx, status));
     if (!herd_msg_int(m, "local"))
         *HERD_PUSH(c->cx, c->remote) = (remote_job){number, pc, !status, herd_msg_int(m, "logged")};
 }

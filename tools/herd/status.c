@@ -64,10 +64,11 @@ static void print_text(herd_ctx *cx, const herd_cluster_status *s) {
         printf("running %s  %-*s  GPU %-4s %s\n", duration(cx, job->seconds), width, job->pc,
                listed(cx, job->cards), full_log(cx, job));
     HERD_EACH (job, s->waiting)
-        printf("waiting %s  %s%s (--gpu %d --num-threads %d --mem %s)\n",
+        printf("waiting %s  %s%s (--gpu %d --num-threads %d --mem %s)%s%s\n",
                duration(cx, job->seconds), full_log(cx, job),
                job->count > 1 ? herd_format(cx, " and %d more", job->count - 1) : "", job->gpus,
-               job->threads, herd_show_memory(cx, job->memory));
+               job->threads, herd_show_memory(cx, job->memory), *job->waits_for ? " for " : "",
+               job->waits_for);
 }
 
 /* File names need not be UTF-8, but JSON must. */
@@ -115,7 +116,7 @@ static void print_json_jobs(herd_ctx *cx, const char *key, const herd_cluster_st
                i ? "," : "", json(cx, full_log(cx, job)), job->seconds, job->gpus, job->threads,
                job->memory);
         if (job->count) {
-            printf("\"count\": %d}", job->count);
+            printf("\"count\": %d, \"waits_for\": %s}", job->count, json(cx, job->waits_for));
             continue;
         }
         printf("\"pc\": %s, \"gpus\": [", json(cx, job->pc));

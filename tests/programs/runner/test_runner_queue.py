@@ -113,8 +113,51 @@ def test_an_impossible_request_fails_at_once_and_says_why(loopback):
         "  pc1 has 2 GPUs that nvidia-smi lists, and the job asks for 3",
         "  pc2 has 0 GPUs allowed, and the job asks for 3",
         "  pc3 has 1G of memory, and the job asks for 2G",
+        "  Lower --mem, which a recipe sets in cmd.sh or in its scripts. Or declare more with mem= "
+        "in the machines file: a declared size is trusted.",
         "herd run: 4 / 4 failed, log is in x.*.log",
     ]
+
+
+def test_the_remedy_for_too_much_memory_works(local):
+    assert "mem= in the machines file" in local.fails("herd run --mem 9000G x.log true")
+    local.machines("localhost mem=9000G")
+    local("herd run --mem 9000G x.log true")
+
+
+def test_a_job_that_a_signal_ends_is_told_from_one_that_fails(local):
+    local.write("job.sh", "kill -$1 $$")
+    killed = local.fails("herd run x.log sh job.sh KILL")
+    assert "killed by signal 9" in killed and "memory" in killed
+    crashed = local.fails("herd run x.log sh job.sh USR1")
+    assert "killed by signal 10" in crashed and "memory" not in crashed
+    assert "signal" not in local.fails("herd run x.log exit 255")
+
+
+def test_a_job_that_waits_says_what_for(local, queue):
+    local.machines("localhost cores=4 gpus=0 mem=4G")
+    queue.add("first", "--gpu 1 --mem 3G --num-threads 2")
+    wants = {
+        "card": ("--gpu 1", "1 GPU, held by first"),
+        "memory": ("--mem 2G", "2G of memory, held by first"),
+        "cores": ("--num-threads 3", "3 cores, held by first"),
+        "late": ("--mem 1G", "its turn, after calls that came earlier"),
+    }
+    for name, (options, _) in wants.items():
+        queue.add(name, options)
+    assert [job["waits_for"] for job in local.status()["waiting"]] == [w for _, w in wants.values()]
+    assert "--mem 2G) for 2G of memory, held by first\n" in local("herd status").stdout
+    for name, (_, words) in wants.items():
+        assert queue.calls[name].stderr.readline() == f"herd run: warning: waiting for {words}\n"
+
+
+def test_a_script_is_warned_of_a_wait_once(local, queue):
+    local.machines("localhost cores=1")
+    queue.add("first")
+    script = local.start("bash -c 'for n in 1 2 3; do herd run log/$n true & done; wait'")
+    until(lambda: sum(job["seconds"] > 5.5 for job in local.status()["waiting"]) == 3)
+    queue.release("first")
+    assert local.finish(script) == "herd run: warning: waiting for 1 core, held by first\n"
 
 
 def pretend_cards(runner, programs):
