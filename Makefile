@@ -51,7 +51,11 @@ PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(OUT)bin/herd $(LINKS)
+all: $(OUT)bin/herd $(LINKS) $(OUT)herd.sh
+
+# herd init looks for this file beside bin/.
+build/%/herd.sh: herd.sh
+	@install -D -m 644 $< $@
 
 $(OBJ)/%.o: %.c
 	@mkdir -p $(@D)

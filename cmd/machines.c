@@ -16,7 +16,6 @@
 #include "base/text.h"
 #include "cmd/protocol.h"
 
-#define DEFAULT_FILE ".queue/machines"
 #define DEFAULT_SILENCE 8
 
 bool herd_parse_memory(const char *text, double *bytes) {
@@ -212,16 +211,19 @@ static const char *this_pc_alone(herd_ctx *cx) {
     return checked(cx, line.v, "CUDA_VISIBLE_DEVICES");
 }
 
-const char *herd_machines_load(herd_ctx *cx, const char *path) {
+const char *herd_machines_path(const char *path) {
     if (!path)
         path = getenv("HERD_MACHINES");
-    if (!path || !*path) {
-        struct stat status;
-        path = DEFAULT_FILE;
-        if (lstat(path, &status) != 0 && (errno == ENOENT || errno == ENOTDIR))
-            return this_pc_alone(cx);
-    }
-    return checked(cx, herd_read_text_file(cx, path), path);
+    if (path && *path)
+        return path;
+    struct stat status;
+    bool absent = lstat(HERD_MACHINES_FILE, &status) != 0 && (errno == ENOENT || errno == ENOTDIR);
+    return absent ? NULL : HERD_MACHINES_FILE;
+}
+
+const char *herd_machines_load(herd_ctx *cx, const char *path) {
+    path = herd_machines_path(path);
+    return path ? checked(cx, herd_read_text_file(cx, path), path) : this_pc_alone(cx);
 }
 
 static bool is_own_name(const char *host) {

@@ -4,6 +4,8 @@
 
 #include "base/ctx.h"
 
+#define HERD_MACHINES_FILE ".queue/machines"
+
 enum { HERD_MAX_MACHINES = 1024, HERD_MAX_CARDS = 64, HERD_MAX_CORES = 4096 };
 
 typedef struct {
@@ -27,8 +29,9 @@ typedef HERD_LIST(herd_host_spec) herd_host_specs;
 /* A failure starts with "line N: ". A PC listed twice counts once. */
 herd_host_specs herd_machines_parse(herd_ctx *cx, const char *text);
 
-/* The checked text of the file `path`. NULL means $HERD_MACHINES, else .queue/machines, else a list
- * of this PC alone. */
+/* `path` unless that is NULL; else $HERD_MACHINES; else .queue/machines if it exists; else NULL. */
+const char *herd_machines_path(const char *path);
+/* The checked text of the file that herd_machines_path gives, or a list of this PC alone. */
 const char *herd_machines_load(herd_ctx *cx, const char *path);
 
 /* Whether the line means this PC and this user, so that no login is needed. */

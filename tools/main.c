@@ -37,11 +37,9 @@ static void list(FILE *out, const char *heading, bool linked) {
 static void usage(FILE *out) {
     fputs("Herd trains Kaldi's nnet3 models.\n\nUsage: herd NAME [options] [arguments]\n"
           "       herd NAME --help\n\n"
-          "With a Kaldi recipe:\n"
-          "  1. End path.sh with `. FOLDER/herd.sh`, where FOLDER holds Herd's bin.\n"
-          "  2. Set train_cmd=\"herd run\" in cmd.sh, and list any other PCs in .queue/machines.\n"
-          "  3. Run `herd doctor` in the recipe's folder, and then the recipe.\n"
-          "Without one:\n"
+          "In a Kaldi recipe's folder, set it up and then run it as before:\n"
+          "  herd init [PC...] [SCRIPT...]\n"
+          "Without a recipe:\n"
           "  herd train --config FILE --egs.dir EGS --dir DIR\n",
           out);
     list(out, "Commands:", false);

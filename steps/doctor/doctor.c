@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "cmd/cluster_status.h"
+#include "steps/doctor/cmd_sh.h"
 #include "steps/doctor/judge.h"
 #include "steps/doctor/prober.h"
 
@@ -73,6 +74,8 @@ int herd_run_doctor(herd_ctx *cx, const herd_doctor_options *options) {
                                    .words = options->words};
     doctor d = {.options = options, .findings = {cx}, .prober = herd_prober_new(cx, &probing)};
     herd_findings *f = &d.findings;
+    if (!herd_error(cx))
+        herd_check_cmd_sh(f, cluster, strcmp(options->use_gpu, "no") != 0);
     HERD_EACH (pc, cluster->pcs)
         if (pc->listed && !herd_error(cx))
             check_pc(&d, pc);
