@@ -133,7 +133,7 @@ $(OUT)build/tests/fuzz/%: $(OBJ)/tests/fuzz/%.o $(OBJ)/tests/fuzz/fuzz.o $(LIBHE
 .PHONY: deb dist install uninstall
 install: all
 	@HERD_BUILD=$(abspath $(OUT).) scripts/install "$(install_root)"
-	@echo "Installed. To use it in a recipe, end path.sh with:  . $(PREFIX)/lib/herd/herd.sh"
+	@echo "Installed. To use it, run this in a recipe's folder:  $(PREFIX)/bin/herd init PC..."
 
 uninstall:
 	@scripts/install --remove "$(install_root)"
