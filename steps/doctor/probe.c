@@ -13,18 +13,13 @@
 #include "os/channel.h"
 #include "os/file.h"
 #include "os/gpu_lock.h"
+#include "os/process.h"
 #include "steps/config/files.h"
 #include "steps/doctor/trial.h"
 
 /* What a command prints, whether or not it succeeds. */
 static char *output_of(herd_ctx *cx, const char *command) {
-    herd_text text = herd_text_new(cx);
-    FILE *pipe = popen(command, "re");
-    for (char piece[256]; pipe && fgets(piece, sizeof piece, pipe);)
-        herd_text_printf(&text, "%s", piece);
-    if (pipe)
-        pclose(pipe);
-    return herd_trim(text.v);
+    return herd_trim(herd_output_of(cx, command, NULL));
 }
 
 /* Reads and closes fd, giving up after `seconds`. Returns bytes a second. */
@@ -71,8 +66,7 @@ static void look_at_path(herd_msg *result) {
     herd_ctx *cx = result->cx;
     if (!herd_exists("path.sh"))
         return;
-    const char *found =
-        output_of(cx, "bash -c '. ./path.sh >/dev/null 2>&1; command -v nnet3-train'");
+    const char *found = output_of(cx, ". ./path.sh >/dev/null 2>&1; command -v nnet3-train");
     struct stat trainer, own;
     herd_msg_put(result, "trainer", *found ? found : "none");
     herd_msg_put_number(result, "foreign",
