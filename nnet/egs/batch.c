@@ -99,7 +99,8 @@ static herd_batch_io describe_io(view *v, int position, layout *place) {
     *place = (layout){matrices, times + rows, times + 2 * rows};
     HERD_EACH (run, io->indexes.runs)
         if (run->first.x)
-            herd_fail(cx, "%s: '%s' uses the index x. " HERD_USE_KALDI, v->parts[0]->key, io->name);
+            herd_fail(cx, "%s: '%s' uses the index x. " HERD_NO_X_INDEX, v->parts[0]->key,
+                      io->name);
     if (!find_rows(&io->indexes, v->part_sequences, times, place->rows))
         herd_fail(cx,
                   "%s: '%s' does not have the same times, each once, in all %d "

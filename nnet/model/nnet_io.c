@@ -88,9 +88,9 @@ static const char *other_kind(herd_in *in) {
 static void refuse_other_kinds(herd_in *in) {
     const char *kind = other_kind(in);
     if (kind)
-        herd_fail(in->cx, "%s is %s, and not an nnet3 model", in->name, kind);
+        herd_fail(in->cx, "%s: it is %s, and not an nnet3 model", in->name, kind);
     if (!herd_in_has(in, 1) && !herd_in_offset(in))
-        herd_fail(in->cx, "%s is empty, where an nnet3 model was expected", in->name);
+        herd_fail(in->cx, "%s: it is empty, where an nnet3 model was expected", in->name);
 }
 
 herd_nnet *herd_read_nnet(herd_in *in) {
@@ -144,7 +144,7 @@ herd_am herd_read_am(herd_in *in) {
     refuse_other_kinds(in);
     herd_am am = {.transitions = herd_read_transition_model(in)};
     if (!*herd_peek_token(in) && !herd_in_has(in, 1))
-        herd_fail(in->cx, "%s is a transition model alone, without a network", in->name);
+        herd_fail(in->cx, "%s: it is a transition model alone, without a network", in->name);
     am.net = herd_read_nnet(in);
     herd_expect(in, "<LeftContext>");
     herd_read_int(in);

@@ -45,13 +45,13 @@ TRANSITIONS = (
     "nnet3-am-copy --binary=false $DATA/models/hmm.mdl text; sed '/<.TransitionModel>/q' text"
 )
 NOT_NNET3 = {
-    "m is empty": ":",
-    "m is a GMM model": f"{TRANSITIONS}; echo '<DIMENSION> 2 <NUMPDFS> 1'",
-    "m is a transition model alone": TRANSITIONS,
-    "m is an nnet1 model": "echo '<Nnet> <Softmax> 2 2 </Nnet>'",
-    "m is an nnet2 model": "echo '<Nnet> <NumComponents> 1'",
-    "m is a decision tree": "cat $DATA/models/tree",
-    "m is a config for nnet3-init": "echo input-node name=input dim=2",
+    "m: it is empty": ":",
+    "m: it is a GMM model": f"{TRANSITIONS}; echo '<DIMENSION> 2 <NUMPDFS> 1'",
+    "m: it is a transition model alone": TRANSITIONS,
+    "m: it is an nnet1 model": "echo '<Nnet> <Softmax> 2 2 </Nnet>'",
+    "m: it is an nnet2 model": "echo '<Nnet> <NumComponents> 1'",
+    "m: it is a decision tree": "cat $DATA/models/tree",
+    "m: it is a config for nnet3-init": "echo input-node name=input dim=2",
 }
 
 
@@ -73,7 +73,7 @@ def test_kaldis_own_older_models_are_recognised(herd, kaldi):
         "echo '<Softmax> <InputDim> 2 <OutputDim> 2' >proto; nnet-initialize proto nnet1.raw"
     )
     for name, kind in (("gmm.mdl", "a GMM"), ("nnet2.raw", "an nnet2"), ("nnet1.raw", "an nnet1")):
-        assert f"{name} is {kind} model" in error_of(herd, f"nnet3-info {name}")
+        assert f"{name}: it is {kind} model" in error_of(herd, f"nnet3-info {name}")
 
 
 def binary(key, *numbers):

@@ -16,6 +16,9 @@ NUMBER = r"-?\d+\.\d+"
 # The mean of Kaldi's three runs in docs/accuracy.md, and how far from it Herd may be.
 KALDI_MEANS = {"tdnn": (-1.058, 0.03), "lstm": (-1.031, 0.06), "tdnnf": (-0.0370, 0.01)}
 WORSE_THAN_ANY_OF_KALDIS_WERS = 9
+# Kaldi's quick runs have WERs of 32 to 34, 59 and 80 to 81 on their 147 words, and an untrained
+# network has 100.
+QUICK_WERS = {"tdnn": 45, "lstm": 78, "tdnnf": 92}
 
 
 def recipe(folder, quick):
@@ -50,7 +53,7 @@ def evaluate(run, network, name, quick=QUICK):
     print(f"{name}: {' '.join(output.split())}")
     scores = {key: float(value) for key, value in map(str.split, output.splitlines())}
     if not name.startswith("raw_"):
-        assert scores["wer"] < (150 if quick else WORSE_THAN_ANY_OF_KALDIS_WERS)
+        assert scores["wer"] < (QUICK_WERS[network] if quick else WORSE_THAN_ANY_OF_KALDIS_WERS)
     return scores
 
 

@@ -7,7 +7,7 @@ import time
 import pytest
 from lans import PCS, descendants_of, send, until
 
-from .runs import make_egs, next_stage, plant, train, valid_objective, workers_of
+from .runs import DEMO, make_egs, next_stage, plant, train, valid_objective, workers_of
 
 OVER_THE_LINKS = pytest.mark.parametrize("lan", ["--share sshfs"], indirect=True)
 DOCTOR = "herd doctor --use-gpu=no"
@@ -80,9 +80,20 @@ def test_a_pc_that_is_unplugged_is_done_without_and_taken_back(lan):
 
 
 @OVER_THE_LINKS
-def test_an_archive_crosses_the_network_at_most_once_for_each_pc(lan):
+def test_an_archive_crosses_the_network_about_once(lan):
+    """With five archives and two jobs, taking turns would send each archive to both PCs.
+
+    The archives are mostly context that the network never reads. So a fetch costs far more than a
+    job, and a job waits for its archive's PC even when load makes the PCs unequal.
+    """
     lan.machines("pc2 cores=1", "pc3 cores=1")  # The files are pc1's.
-    make_egs(lan, archives=6, speech="train")
+    lan(
+        "mkdir egs; nnet3-get-egs --num-pdfs=256 --num-frames=2 --left-context=1000 "
+        f"--right-context=1000 --compress=false ark:{DEMO}/valid.feats "
+        f"'ark:gunzip -c {DEMO}/valid.post.gz |' ark:- | nnet3-subset-egs --n=1000 ark:- ark:- |"
+        "nnet3-copy-egs ark:- $(seq -f ark:egs/egs.%g.ark 5);"
+        "nnet3-subset-egs --n=2 ark:egs/egs.1.ark ark:egs/valid_diagnostic.egs"
+    )
     lan.write(
         "tiny.config",
         "input-node name=input dim=16\n"
@@ -96,7 +107,7 @@ def test_an_archive_crosses_the_network_at_most_once_for_each_pc(lan):
     received = sum(int(lan.control(f"bytes {pc}").split()[0]) for pc in ("pc2", "pc3"))
     crossings = received / sum(path.stat().st_size for path in lan.files.glob("egs/egs.*.ark"))
     print(f"Each archive was read 6 times, and all traffic is {crossings:.2f} times their size.")
-    assert 1 <= crossings <= 2.4  # With the models. Load makes the PCs unequal; see deal_test.c.
+    assert 1 <= crossings <= 1.5
 
 
 @OVER_THE_LINKS
