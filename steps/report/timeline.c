@@ -51,10 +51,11 @@ herd_timeline *herd_timeline_open(herd_ctx *cx, const char *dir, bool resumed) {
     return timeline;
 }
 
-void herd_timeline_add(herd_timeline *timeline, herd_interval s) {
+void herd_timeline_add(herd_timeline *timeline, herd_interval interval) {
     if (timeline->file)
-        fprintf(timeline->file, "%s\t%d\t%s\t%.4f\t%.4f\t%.0f\n", s.worker, s.iteration,
-                herd_activity_names[s.activity], s.start, s.seconds, s.frames);
+        fprintf(timeline->file, "%s\t%d\t%s\t%.4f\t%.4f\t%.0f\n", interval.worker,
+                interval.iteration, herd_activity_names[interval.activity], interval.start,
+                interval.seconds, interval.frames);
 }
 
 void herd_timeline_flush(herd_timeline *timeline) {
