@@ -27,11 +27,9 @@ struct herd_ctx {
     bool status_set;
 };
 
-static void *or_abort(void *memory) {
-    if (!memory) {
-        fputs("herd: out of memory\n", stderr);
-        abort();
-    }
+static void *required(void *memory) {
+    if (!memory)
+        herd_out_of_memory();
     return memory;
 }
 
@@ -52,7 +50,7 @@ static void free_child(void *child) {
 }
 
 herd_ctx *herd_ctx_new(herd_ctx *parent) {
-    herd_ctx *cx = or_abort(calloc(1, sizeof *cx));
+    herd_ctx *cx = required(calloc(1, sizeof *cx));
     cx->root = parent ? parent->root : cx;
     cx->blocks = (ring){&cx->blocks, &cx->blocks};
     cx->calls = (ring){&cx->calls, &cx->calls};
@@ -85,7 +83,7 @@ void herd_ctx_free(herd_ctx *cx) {
 }
 
 void herd_defer(herd_ctx *cx, void (*release)(void *), void *arg) {
-    deferred *call = or_abort(malloc(sizeof *call));
+    deferred *call = required(malloc(sizeof *call));
     call->release = release;
     call->arg = arg;
     ring_add(&cx->calls, &call->link);
@@ -97,7 +95,7 @@ void herd_fail(herd_ctx *cx, const char *format, ...) {
     va_list args;
     va_start(args, format);
     if (vasprintf(&cx->root->error, format, args) < 0)
-        or_abort(NULL);
+        herd_out_of_memory();
     va_end(args);
 }
 
@@ -164,7 +162,7 @@ static void *or_fail(herd_ctx *cx, void *memory, size_t count, size_t size) {
 }
 
 void *herd_alloc(herd_ctx *cx, size_t count, size_t size) {
-    return or_abort(allocate(cx, count, size));
+    return required(allocate(cx, count, size));
 }
 
 void *herd_try_alloc(herd_ctx *cx, size_t count, size_t size) {
@@ -185,16 +183,16 @@ void herd_release(void *block) {
 void *herd_make_room(herd_ctx *cx, void *items, int count, int *capacity, size_t size) {
     if (count >= *capacity) {
         if (count > INT_MAX / 2)
-            or_abort(NULL);
+            herd_out_of_memory();
         *capacity = HERD_MAX(4, 2 * count);
-        items = or_abort(resize(cx, items, *capacity, size));
+        items = required(resize(cx, items, *capacity, size));
     }
     memset((char *)items + count * size, 0, size);
     return items;
 }
 
 void *herd_memdup(herd_ctx *cx, const void *bytes, size_t size) {
-    void *copy = or_abort(resize(cx, NULL, size, 1));
+    void *copy = required(resize(cx, NULL, size, 1));
     return size ? memcpy(copy, bytes, size) : copy;
 }
 
@@ -210,7 +208,7 @@ char *herd_strdup(herd_ctx *cx, const char *text) {
 char *herd_vformat(herd_ctx *cx, const char *format, va_list args) {
     char *text;
     if (vasprintf(&text, format, args) < 0)
-        or_abort(NULL);
+        herd_out_of_memory();
     char *owned = herd_strdup(cx, text);
     free(text);
     return owned;

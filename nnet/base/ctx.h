@@ -38,8 +38,12 @@ const char *herd_error(const herd_ctx *cx);
 int herd_status(const herd_ctx *cx);
 void herd_set_status(herd_ctx *cx, int status);
 
-/* Returns zeroed memory, never NULL, even after a failure. It is for sizes that the program chose
- * or has checked: the process aborts if the system refuses. */
+/* The library does not define this function: the program that links it does, and so decides what
+ * happens when an allocation that cannot fail is refused. Herd's is in tools/out_of_memory.c. */
+__attribute__((noreturn)) void herd_out_of_memory(void);
+
+/* Zeroed and never NULL, even after a failure. It is for sizes that the program chose or has
+ * checked, and calls herd_out_of_memory if the system refuses. */
 void *herd_alloc(herd_ctx *cx, size_t count, size_t size) __attribute__((returns_nonnull));
 /* Returns zeroed memory, for sizes that come from input. The result is NULL if cx has failed, or
  * fails here for want of memory. */

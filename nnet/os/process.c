@@ -67,17 +67,24 @@ static bool is_redirected(const herd_spawn_options *o, int fd) {
     return false;
 }
 
-/* Each source is first copied above every target, because one may be another's target. */
+/* Copies the descriptor to a number that no redirection names, or returns -1. */
+static int copy_aside(const herd_spawn_options *o, int fd) {
+    int copy = fcntl(fd, F_DUPFD, STDERR_FILENO + 1);
+    for (int taken; copy >= 0 && is_redirected(o, taken = copy); close(taken))
+        copy = fcntl(fd, F_DUPFD, taken + 1);
+    return copy;
+}
+
+/* Each source is first copied aside, because one may be another's target. */
 static bool set_descriptors(const herd_spawn_options *o) {
     int above = STDERR_FILENO + 1, copies[HERD_MAX_REDIRECTS] = {0};
-    for (int i = 0; i < HERD_MAX_REDIRECTS; i++)
-        above = HERD_MAX(above, o->fds[i].child + 1);
     for (int i = 0; i < HERD_MAX_REDIRECTS; i++) {
         if (!o->fds[i].used)
             continue;
+        above = HERD_MAX(above, o->fds[i].child + 1);
         bool empty = o->fds[i].parent == HERD_NO_FILE;
         int source = empty ? open("/dev/null", O_RDWR) : o->fds[i].parent;
-        if (source < 0 || (copies[i] = fcntl(source, F_DUPFD, above)) < 0)
+        if (source < 0 || (copies[i] = copy_aside(o, source)) < 0)
             return false;
         if (empty)
             close(source);

@@ -63,3 +63,19 @@ def test_lint_holds_the_rules_of_the_folders(tmp_path, path, text, complaint):
     )
     assert result.returncode == bool(complaint), result
     assert (complaint or "") in result.stdout
+
+
+def test_openblas_runs_one_thread_and_the_environment_stays_as_it_was(herd):
+    herd.env.pop("OPENBLAS_NUM_THREADS", None)
+    herd.env.pop("OMP_NUM_THREADS", None)
+    (herd.cwd / "config").write_text(
+        "input-node name=input dim=4\n"
+        "component name=a type=AffineComponent input-dim=4 output-dim=4\n"
+        "component-node name=a component=a input=input\n"
+        "output-node name=output input=a\n"
+    )
+    look = "cat >/dev/null; ls /proc/$PPID/task | wc -l; echo ${OPENBLAS_NUM_THREADS-unset}"
+    look += "; grep -q openblas /proc/$PPID/maps; echo $?"
+    edit = "reduce-rank name=a rank=2"
+    result = herd(f"nnet3-init config 0.raw; nnet3-copy --edits='{edit}' 0.raw '|{look}'")
+    assert result.stdout.split() == ["1", "unset", "0"]

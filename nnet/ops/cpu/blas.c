@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <math.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,10 +17,22 @@ static void *find(void *library, const char *name) {
     return function;
 }
 
-static void load(void) {
-    if (!getenv("OMP_NUM_THREADS"))
-        setenv("OPENBLAS_NUM_THREADS", "1", 0);
+/* As it loads, OpenBLAS starts a thread for each processor that the calling thread may use. */
+static void *open_library(void) {
+    cpu_set_t allowed, one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    bool narrowed = !getenv("OPENBLAS_NUM_THREADS") && !getenv("OMP_NUM_THREADS") &&
+                    sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
+                    sched_setaffinity(0, sizeof one, &one) == 0;
     void *library = dlopen("libopenblas.so.0", RTLD_NOW);
+    if (narrowed)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+    return library;
+}
+
+static void load(void) {
+    void *library = open_library();
     if (!library) {
         snprintf(problem, sizeof problem, "%s", dlerror());
         return;

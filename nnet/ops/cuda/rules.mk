@@ -2,7 +2,8 @@
 
 CUDA_LIBRARY := lib/libherd-cuda.so
 CUDA_HOME := $(abspath $(dir $(realpath $(shell command -v $(NVCC))))..)
-CUDA_SOURCES := $(call sources,$(CUDA_DIR),*.c) $(call sources,$(CUDA_DIR),*.cu) nnet/base/ctx.c
+CUDA_SOURCES := $(call sources,$(CUDA_DIR),*.c) $(call sources,$(CUDA_DIR),*.cu) nnet/base/ctx.c \
+	tools/out_of_memory.c
 
 # Code for a major version runs on all its cards, and the driver compiles for newer ones.
 comma := ,
