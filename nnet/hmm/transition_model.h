@@ -24,7 +24,8 @@ herd_transition_model herd_transition_model_load(herd_ctx *cx, const char *rxfil
 /* A new model with every state that the tree allows, and the topology's probabilities. */
 herd_transition_model herd_transition_model_from_tree(herd_ctx *cx, const char *tree_rxfilename,
                                                       const char *topology_rxfilename);
-/* One more than the highest pdf. */
+/* Each is one more than the highest pdf. */
+int herd_tree_pdf_count(herd_ctx *cx, const char *tree_rxfilename);
 int herd_transition_model_pdf_count(const herd_transition_model *model);
 
 #endif

@@ -75,6 +75,21 @@ static void load_tree(tree *t, const char *rxfilename) {
     herd_in_close(in);
 }
 
+static int pdf_count(const branch *b) {
+    int count = b->type == LEAF ? HERD_MIN(b->pdf, INT32_MAX - 1) + 1 : 0;
+    HERD_EACH (child, b->children) {
+        int below = pdf_count(child);
+        count = HERD_MAX(count, below);
+    }
+    return count;
+}
+
+int herd_tree_pdf_count(herd_ctx *cx, const char *tree_rxfilename) {
+    tree t = {.cx = cx};
+    load_tree(&t, tree_rxfilename);
+    return pdf_count(&t.root);
+}
+
 static bool contains(herd_ints set, int value) {
     HERD_EACH (member, set)
         if (*member == value)

@@ -26,22 +26,29 @@ static void run_stage(const herd_preparation *p, herd_state *state, int number, 
 
 void herd_prepare(herd_ctx *cx, herd_train_options *opt, herd_state *state, const char *herd) {
     const herd_preparation made = herd_preparation_new(cx, opt, herd), *p = &made;
+    int examples = herd_egs_stage(opt);
+    if (opt->own_egs && state->next <= examples)
+        herd_check_data(p);
+    if (state->next < 0) /* From here on, the folder's files are no longer an earlier run's. */
+        herd_state_advance(state, state->next);
     if (*p->ali_dir)
         describe_folder(p);
     herd_put_file(cx, IN_DIR("srand"), herd_format(cx, "%d\n", opt->seed));
 
-    int examples = opt->driver & (HERD_DNN | HERD_RNN) ? -4 : -3;
     if (opt->driver == HERD_CHAIN && *p->ali_dir) {
-        run_stage(p, state, -6, "Estimating the phone language model", herd_make_phone_lm);
-        run_stage(p, state, -5, "Making the denominator graph", herd_make_denominator);
+        run_stage(p, state, HERD_STAGE_PHONE_LM, "Estimating the phone language model",
+                  herd_make_phone_lm);
+        run_stage(p, state, HERD_STAGE_DENOMINATOR, "Making the denominator graph",
+                  herd_make_denominator);
     }
     if (opt->own_egs)
         run_stage(p, state, examples, "Making examples", herd_make_archives);
     if (!herd_error(cx))
         herd_adopt_archives(p);
+    herd_state_identify_products(state);
     if (p->init_config)
         run_stage(p, state, examples + 1, "Estimating the LDA transform", herd_estimate_lda);
     if (*opt->ali_dir && !*opt->input_model)
-        run_stage(p, state, -2, "Counting the pdfs", herd_count_pdfs);
-    run_stage(p, state, -1, "Making the first model", herd_make_first_model);
+        run_stage(p, state, HERD_STAGE_PDF_COUNTS, "Counting the pdfs", herd_count_pdfs);
+    run_stage(p, state, HERD_STAGE_FIRST_MODEL, "Making the first model", herd_make_first_model);
 }

@@ -1,12 +1,14 @@
 #include "steps/train/run.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "steps/config/egs_dir.h"
 #include "steps/config/files.h"
 #include "steps/config/paths.h"
 #include "steps/train/driver.h"
+#include "steps/train/finalize.h"
 #include "steps/train/prepare.h"
 #include "steps/train/summary.h"
 
@@ -44,12 +46,47 @@ static void train(herd_ctx *parent, const herd_schedule *s, herd_state *state, c
     herd_ctx_free(cx);
 }
 
+/* Fails unless the model that the next stage starts from, or that stands for the result, is there.
+ */
+static void check_start(herd_ctx *cx, const herd_schedule *s, const herd_state *state) {
+    const herd_train_options *opt = s->options;
+    int count = s->iterations.n;
+    const char *final = herd_model_named(cx, opt, "final");
+    if (state->next <= count && !herd_exists(herd_model_path(cx, opt, state->next)))
+        herd_fail(cx,
+                  "%s is missing, so the run cannot go on from it. Give the --stage of a model "
+                  "that exists, or --stage=-10 to train afresh",
+                  herd_model_path(cx, opt, state->next));
+    if (opt->stage > count && state->superseded)
+        herd_fail(cx,
+                  "--stage=%d is beyond the last iteration, %d, so nothing would be trained on the "
+                  "changed inputs",
+                  opt->stage, count - 1);
+    if (state->next > count + herd_has_priors(opt) && !herd_exists(final))
+        herd_fail(
+            cx,
+            "stage %d is beyond the last iteration, %d, and there is no %s. Give a lower --stage",
+            state->next, count - 1, final);
+}
+
+/* Without combination the final model is a link to the last one, which training would replace. */
+static void detach_final_model(herd_ctx *cx, const herd_train_options *opt) {
+    const char *final = herd_model_named(cx, opt, "final");
+    struct stat status;
+    if (lstat(final, &status) == 0 && S_ISLNK(status.st_mode) && herd_exists(final))
+        herd_shell(cx, "cp -- %s %s.new && mv -- %s.new %s", final, final, final, final);
+}
+
+static bool removes_egs(const herd_train_options *opt) {
+    return opt->cleanup && opt->own_egs && opt->remove_egs;
+}
+
 static void clean_up(herd_ctx *cx, const herd_schedule *s) {
     const herd_train_options *opt = s->options;
     for (int i = 0; i < s->iterations.n; i++)
         if (i % opt->preserve_interval != 0)
             unlink(herd_model_path(cx, opt, i));
-    if (opt->own_egs && opt->remove_egs)
+    if (removes_egs(opt))
         herd_shell(cx, "steps/nnet2/remove_egs.sh %s", opt->egs_dir);
 }
 
@@ -59,11 +96,14 @@ static void run(herd_ctx *cx, herd_train_options *opt, char **words, const char 
     herd_state state = herd_state_open(cx, opt);
     if (state.next == HERD_FINISHED || herd_error(cx))
         return;
+    if (state.next == opt->stage)
+        detach_final_model(cx, opt);
     herd_prepare(cx, opt, &state, herd);
     herd_capacity capacity = herd_error(cx) ? (herd_capacity){0} : herd_capacity_of(cx, opt);
     if (opt->fit_jobs && !herd_error(cx))
         fit_jobs(cx, opt, &state, capacity);
     herd_schedule s = herd_schedule_new(cx, opt);
+    check_start(cx, &s, &state);
     herd_state_advance(&state, state.next);
     if (herd_error(cx))
         return;
@@ -77,7 +117,7 @@ static void run(herd_ctx *cx, herd_train_options *opt, char **words, const char 
         return;
     }
     herd_write_summary(cx, opt);
-    herd_state_advance(&state, HERD_FINISHED);
+    herd_state_finish(&state, removes_egs(opt));
     if (opt->cleanup && !herd_error(cx))
         clean_up(cx, &s);
 }

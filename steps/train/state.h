@@ -1,25 +1,33 @@
-/* DIR/herd.run: a run's settings and how far it has come. docs/train.md has the format. */
+/* How far a run has come, and whether the same command may go on from there. docs/resuming.md has
+ * the rules.
+ *
+ * Call herd_state_open; herd_state_advance after each stage; herd_state_identify_products once
+ * the examples are made; and herd_state_finish when the final model is there. */
 #ifndef HERD_STEPS_TRAIN_STATE_H
 #define HERD_STEPS_TRAIN_STATE_H
 
-#include "steps/config/options.h"
-
-/* Stages are numbered as in Kaldi's drivers: preparation below 0, then the iterations, then the
- * combination and the priors. */
-enum { HERD_FINISHED = INT32_MAX };
+#include "steps/train/inputs.h"
 
 typedef struct {
     herd_ctx *cx;
     const herd_train_options *options;
     const char *path;
-    int next; /* The first stage that is not safely on the disk. */
-    int jobs; /* What --fit-jobs chose, or 0. */
+    int next;        /* The first stage that is not safely on the disk. */
+    int jobs;        /* What --fit-jobs chose, or 0. */
+    bool superseded; /* Models from beyond .next, the final one too, are of other inputs. */
     herd_strings settings;
+    herd_inputs inputs;
 } herd_state;
 
-/* Takes the folder's lock until cx is freed. A run that was begun with the same --stage is resumed,
- * and refused if its other settings differ. */
+/* Takes the folder's lock until cx is freed, and compares the settings and inputs with those in
+ * DIR/herd.run. The result resumes that run, starts again from --stage, or is a refusal. */
 herd_state herd_state_open(herd_ctx *cx, const herd_train_options *options);
+/* Writes DIR/herd.run. */
 void herd_state_advance(herd_state *state, int next);
+/* Identifies the inputs of training that preparation has just made. */
+void herd_state_identify_products(herd_state *state);
+/* Fails if an input of training changed meanwhile; otherwise records the final model. With
+ * `removing_egs`, it forgets the examples. */
+void herd_state_finish(herd_state *state, bool removing_egs);
 
 #endif

@@ -35,11 +35,6 @@ void herd_make_archives(const herd_preparation *p) {
     const herd_train_options *opt = p->opt;
     bool chain = opt->driver == HERD_CHAIN;
     const char *labels = chain ? opt->lat_dir : opt->raw ? opt->targets : opt->ali_dir, *own;
-    if (!*opt->feat_dir || !*labels)
-        herd_fail(cx, "without --egs.dir, --feat-dir and %s are required",
-                  chain      ? "--lat-dir"
-                  : opt->raw ? "--targets-scp"
-                             : "--ali-dir");
     if (chain)
         own = herd_format(cx,
                           "--left-tolerance %d --right-tolerance %d --frame-subsampling-factor %d "
@@ -88,8 +83,8 @@ void herd_adopt_archives(const herd_preparation *p) {
     herd_ctx *cx = p->cx;
     herd_egs_dir_inspect(cx, p->opt);
     if (p->opt->standalone) {
-        if (p->opt->driver == HERD_CHAIN && !herd_exists(p->opt->chain.graph))
-            herd_shell(cx, "cp -- %s/den.fst %s", p->opt->egs_dir, p->opt->dir);
+        if (p->opt->driver == HERD_CHAIN)
+            herd_copy_into_run(p, p->opt->egs_dir, "den.fst");
         return;
     }
     herd_egs_context c = herd_egs_context_of(p);

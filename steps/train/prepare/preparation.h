@@ -34,6 +34,9 @@ int herd_config_variable(const herd_preparation *p, const char *name);
 /* Copies folder/name, if it exists, into the run's folder. */
 void herd_copy_into_run(const herd_preparation *p, const char *folder, const char *name);
 
+/* check.c: fails unless the data, its labels and the network fit each other. */
+void herd_check_data(const herd_preparation *p);
+
 /* denominator.c */
 void herd_make_phone_lm(const herd_preparation *p);
 void herd_make_denominator(const herd_preparation *p);
