@@ -7,6 +7,7 @@
 #include "steps/config/egs_dir.h"
 #include "steps/config/files.h"
 #include "steps/config/paths.h"
+#include "steps/config/runners.h"
 #include "steps/train/driver.h"
 #include "steps/train/finalize.h"
 #include "steps/train/prepare.h"
@@ -91,6 +92,7 @@ static void clean_up(herd_ctx *cx, const herd_schedule *s) {
 }
 
 static void run(herd_ctx *cx, herd_train_options *opt, char **words, const char *herd) {
+    herd_warn_if_machines_unused(cx, opt->cmd);
     herd_check_paths(cx, opt);
     herd_make_folder(cx, herd_format(cx, "%s/log", opt->dir));
     herd_state state = herd_state_open(cx, opt);

@@ -257,3 +257,16 @@ def test_doctor_says_why_cmd_sh_cannot_be_read(local, text, cause):
     local.write("cmd.sh", text)
     verdicts, output = doctor(local)
     assert verdicts == {"reading": "FAULT"} and cause in output
+
+
+def test_train_warns_when_its_cmd_will_not_use_the_machines_file(local):
+    def warns(cmd):
+        errors = local.fails(
+            f"herd train dnn --cmd '{cmd}' --dir exp --feat-dir a --ali-dir b --lang c"
+        )
+        return "will not use the PCs of .queue/machines" in errors
+
+    assert not warns("run.pl")
+    local.machines("localhost")
+    assert warns("run.pl") and warns("queue.pl --mem 4G")
+    assert not warns("herd run --mem 4G") and not warns("retry.pl herd run")
