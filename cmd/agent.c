@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cmd/daemon.h"
 #include "cmd/protocol.h"
-#include "cmd/serve.h"
 #include "cmd/shepherd.h"
 #include "os/channel.h"
 #include "os/gpu_lock.h"

@@ -11,9 +11,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "cmd/daemon.h"
 #include "cmd/machines.h"
 #include "cmd/protocol.h"
-#include "cmd/serve.h"
 
 /* Each version has a broker of its own. The locks on the cards keep them apart. */
 #define SOCKET_NAME "broker-" HERD_RUNNER_VERSION ".socket"

@@ -12,10 +12,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cmd/daemon.h"
+#include "cmd/nfs_refresh.h"
 #include "cmd/protocol.h"
-#include "cmd/refresh.h"
 #include "cmd/request.h"
-#include "cmd/serve.h"
 #include "os/channel.h"
 #include "os/gpu_lock.h"
 #include "os/job_log.h"

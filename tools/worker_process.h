@@ -1,4 +1,4 @@
-/* What a program lets nnet/distributed do to the process of a worker. */
+/* The hooks by which nnet/distributed ends a worker's process and sets its environment. */
 #ifndef HERD_TOOLS_WORKER_PROCESS_H
 #define HERD_TOOLS_WORKER_PROCESS_H
 

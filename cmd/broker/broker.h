@@ -3,7 +3,8 @@
  *
  *     loop.c     events, idleness and `herd stop`
  *     calls.c    the callers: what they ask and what they are told
- *     pcs.c      connections to PCs, and giving a PC up
+ *     agent_connections.c
+ *                connections to PCs, and giving a PC up
  *     place.c    which job starts next, and where
  *     jobs.c     a job, from its start to its end or loss
  *     waiting.c  what a job waits for
@@ -169,7 +170,7 @@ void herd_call_warn(herd_broker *b, herd_call *call, const char *format, ...) HE
 void herd_call_warn_of(herd_broker *b, herd_call *call, herd_pc *pc, const char *problem);
 void herd_call_cancel(herd_broker *b, herd_call *call);
 
-/* pcs.c */
+/* agent_connections.c */
 herd_pc *herd_pc_find(herd_broker *b, const herd_host_spec *line);
 /* Starts a login with the caller's environment. */
 void herd_pc_connect(herd_broker *b, const herd_call *call, const herd_call_host *call_host);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cmd/affinity.h"
+#include "cmd/archive_affinity.h"
 #include "cmd/broker/broker.h"
 #include "cmd/request.h"
 

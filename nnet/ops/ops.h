@@ -1,4 +1,4 @@
-/* An op is one row of ops.def with its arguments. Both sides run the same lists of them. */
+/* An op is one row of ops.def with its arguments. The CPU and CUDA run the same lists. */
 #ifndef HERD_OPS_OPS_H
 #define HERD_OPS_OPS_H
 
@@ -15,6 +15,7 @@
 #include "ops/defs/objective.h"
 #include "ops/defs/pooling.h"
 #include "ops/defs/recurrent.h"
+#include "ops/defs/self_repair.h"
 #include "ops/defs/update.h"
 
 typedef enum {

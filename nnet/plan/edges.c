@@ -1,5 +1,5 @@
-/* Turns edges into mixes. Where frames follow one another an edge is just a pointer; where they do
- * not, it gets a map. */
+/* Turns the edges that reach a node into a mix, the unstored sum of views of ops/view.h. Where
+ * frames follow one another an edge is just a pointer; where they do not, it gets a map. */
 #include "plan/graph.h"
 
 static void add_constant(herd_program *p, herd_mix *mix, const herd_edge *w, herd_index_map list,

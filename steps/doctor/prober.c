@@ -9,7 +9,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "ops/control.h"
+#include "ops/step_control.h"
 #include "os/channel.h"
 #include "steps/config/files.h"
 #include "steps/doctor/probe.h"

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "ops/control.h"
+#include "ops/step_control.h"
 #include "steps/config/files.h"
 
 typedef struct {

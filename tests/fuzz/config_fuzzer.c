@@ -1,4 +1,4 @@
-/* A network config and, after a form loader, edit directives for it. */
+/* A network config and, after a form feed, edit directives for it. */
 #include <string.h>
 
 #include "model/config.h"

@@ -1,4 +1,4 @@
-#include "tests/ops/twin.h"
+#include "tests/ops/compare_ops.h"
 #include "tests/support/graphs.h"
 #include "train/chain/denominator.h"
 #include "train/chain/numerator.h"

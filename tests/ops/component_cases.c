@@ -1,6 +1,6 @@
 /* Ops that serve particular kinds of component. */
 #include "program/index_map.h"
-#include "tests/ops/twin.h"
+#include "tests/ops/compare_ops.h"
 
 TWIN_CASE(draw_mask) {
     int block = t->cols % 2 ? t->cols : t->cols / 2;

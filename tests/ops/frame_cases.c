@@ -1,5 +1,5 @@
 /* Ops that work on the frames of a minibatch. */
-#include "tests/ops/twin.h"
+#include "tests/ops/compare_ops.h"
 
 TWIN_CASE(gemm) {
     int rows = HERD_MIN(t->rows, 200), cols = HERD_MIN(t->cols, 300), depth = (rows + cols) / 3;

@@ -1,5 +1,5 @@
 /* Lists that herd_fuse rewrites, and near misses that it must leave alone. */
-#include "tests/ops/twin.h"
+#include "tests/ops/compare_ops.h"
 
 static herd_view product(twin *t) {
     herd_view y = herd_scratch(t->p, t->rows, t->cols);

@@ -1,6 +1,6 @@
 /* Ops on small matrices, with results that were worked out by hand. Ops that are not here are held
  * to Kaldi by tests/programs/parity. */
-#include "tests/ops/twin.h"
+#include "tests/ops/compare_ops.h"
 
 #define GIVEN(rows, cols, ...) twin_values(t, HERD_F32, rows, cols, (const float[]){__VA_ARGS__})
 #define EXPECT(rows, cols, ...) twin_expect(t, rows, cols, (const float[]){__VA_ARGS__})

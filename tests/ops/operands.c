@@ -1,4 +1,4 @@
-#include "tests/ops/twin.h"
+#include "tests/ops/compare_ops.h"
 
 static float from_bf16(uint16_t half) {
     uint32_t bits = (uint32_t)half << 16;

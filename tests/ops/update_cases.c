@@ -1,5 +1,5 @@
 /* Ops that turn derivatives into new parameters. */
-#include "tests/ops/twin.h"
+#include "tests/ops/compare_ops.h"
 
 enum { COMPONENTS = 37 };
 

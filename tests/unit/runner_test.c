@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cmd/affinity.h"
+#include "cmd/archive_affinity.h"
 #include "cmd/cluster_status.h"
 #include "cmd/machines.h"
-#include "cmd/refresh.h"
+#include "cmd/nfs_refresh.h"
 #include "cmd/request.h"
 #include "os/gpu_lock.h"
 #include "os/message.h"

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "cmd/client.h"
+#include "cmd/nfs_refresh.h"
 #include "cmd/protocol.h"
-#include "cmd/refresh.h"
 #include "cmd/request.h"
 #include "os/job_log.h"
 #include "os/netfs.h"

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "cmd/daemon.h"
 #include "cmd/protocol.h"
-#include "cmd/serve.h"
 #include "tools/programs.h"
 
 void herd_main_serve(herd_ctx *cx, char **argv) {

@@ -1,7 +1,7 @@
 #include "model/device/device_net.h"
 
-#include "model/device/binder.h"
 #include "model/device/hooks.h"
+#include "model/device/memory_layout.h"
 
 /* The widths of the flat buffers. Each component starts on a new row. */
 enum { PARAM_ROW = 1024, STATS_ROW = 256 };

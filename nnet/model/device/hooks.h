@@ -1,6 +1,6 @@
 /* The mathematics of a type of component: hooks that append ops to a program.
  *
- * Hooks run once for each shape of minibatch, not once for each step, and never see a number.
+ * Hooks run once for each shape of minibatch, not once for each step, and never see the data.
  * Rows are time-major: row = frame * sequences + sequence.
  *
  * Self-repair is part of these hooks: `prepare` marks the units to repair, and `backward` or

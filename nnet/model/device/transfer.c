@@ -1,5 +1,5 @@
 /* Copies between a network's components on the host and the flat buffers of its device net. */
-#include "model/device/binder.h"
+#include "model/device/memory_layout.h"
 #include "program/mix.h"
 
 enum { TILE = 16 };

@@ -1,8 +1,9 @@
 /* The chain denominator and the derivative.
  *
- * One kernel takes a frame of both directions of all tiles, on every processor. A slot of eight
- * threads holds a tile's lanes, so an arc is one cache line, and neighbouring visits find most of
- * their lines in the processor's own cache. The graph can have any size. */
+ * ops/defs/denominator.h defines tiles, their lanes (one for each sequence) and visits. One kernel
+ * takes a frame of both directions of all tiles, on every multiprocessor. Eight threads, a slot,
+ * hold a tile's sequences, so an arc is one cache line, and neighbouring visits find most of their
+ * lines in the L1 cache. The graph can have any size. */
 #include "ops/cuda/reduce.cuh"
 
 enum {

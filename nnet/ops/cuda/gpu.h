@@ -1,5 +1,5 @@
 /* The CUDA side's state, shared by its C files and its kernels' launches. herd_cuda_open takes the
- * card, makes the streams and opens the products, in that order. */
+ * card, makes the streams and initialises cuBLASLt, in that order. */
 #ifndef HERD_OPS_CUDA_GPU_H
 #define HERD_OPS_CUDA_GPU_H
 

@@ -2,8 +2,8 @@
 #ifndef HERD_OPS_DEFS_ATTENTION_H
 #define HERD_OPS_DEFS_ATTENTION_H
 
-#include "ops/control.h"
 #include "ops/scalar.h"
+#include "ops/step_control.h"
 
 #define HERD_LEAST_PROBABILITY 1e-20F
 

@@ -2,9 +2,9 @@
 #ifndef HERD_OPS_DEFS_CHAIN_H
 #define HERD_OPS_DEFS_CHAIN_H
 
-#include "ops/control.h"
 #include "ops/defs/denominator.h"
 #include "ops/defs/numerator.h"
+#include "ops/step_control.h"
 
 /* The doubles in `totals`: two log-probabilities, and 1 if the minibatch is to be skipped. */
 enum { HERD_CHAIN_NUMERATOR, HERD_CHAIN_DENOMINATOR, HERD_CHAIN_FAILED, HERD_CHAIN_TOTALS };

@@ -2,8 +2,8 @@
 #ifndef HERD_OPS_DEFS_CLIP_H
 #define HERD_OPS_DEFS_CLIP_H
 
-#include "ops/control.h"
 #include "ops/scalar.h"
+#include "ops/step_control.h"
 
 /* The columns of `row_stats`. An input's excess is how far it lies beyond the repair's target. */
 enum {

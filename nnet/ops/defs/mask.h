@@ -2,7 +2,7 @@
 #ifndef HERD_OPS_DEFS_MASK_H
 #define HERD_OPS_DEFS_MASK_H
 
-#include "ops/control.h"
+#include "ops/step_control.h"
 
 /* p is the proportion. */
 typedef enum {

@@ -3,8 +3,8 @@
 #ifndef HERD_OPS_DEFS_NATURAL_H
 #define HERD_OPS_DEFS_NATURAL_H
 
-#include "ops/control.h"
 #include "ops/scalar.h"
+#include "ops/step_control.h"
 
 enum { HERD_MAX_RANK = 512 };
 

@@ -2,7 +2,7 @@
 #ifndef HERD_OPS_DEFS_RECURRENT_H
 #define HERD_OPS_DEFS_RECURRENT_H
 
-#include "ops/defs/activation.h"
+#include "ops/defs/self_repair.h"
 
 /* The cell's five nonlinearities: input gate, forget gate, candidate, output gate and the squashed
  * state. In x and dx the fifth block is the previous state; three dropout masks may follow it. */

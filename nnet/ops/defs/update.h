@@ -2,8 +2,8 @@
 #ifndef HERD_OPS_DEFS_UPDATE_H
 #define HERD_OPS_DEFS_UPDATE_H
 
-#include "ops/control.h"
 #include "ops/scalar.h"
+#include "ops/step_control.h"
 
 /* The columns of the table of settings, which has a row for each component. */
 enum { HERD_SET_RATE, HERD_SET_L2, HERD_SET_MAX_CHANGE, HERD_SET_DECAYS, HERD_SETTINGS };

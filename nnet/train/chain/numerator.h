@@ -1,7 +1,7 @@
 /* Turns a minibatch's supervision into the tables that the numerator's op works on.
  *
  * Call order for each minibatch: herd_numerator_set, herd_numerator_grow, herd_emit_numerator if no
- * program has that room yet, then herd_numerator_pack. */
+ * program has tables that large yet, then herd_numerator_pack. */
 #ifndef HERD_TRAIN_CHAIN_NUMERATOR_H
 #define HERD_TRAIN_CHAIN_NUMERATOR_H
 

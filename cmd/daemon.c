@@ -1,4 +1,4 @@
-#include "cmd/serve.h"
+#include "cmd/daemon.h"
 
 #include <time.h>
 #include <unistd.h>

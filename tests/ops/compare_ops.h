@@ -1,11 +1,11 @@
-/* Holds ops against their twins. A case writes a small program, which is run as it stands on the
- * CPU, and again fused, on the CPU or a GPU. Every operand must then agree, and so must the memory
- * around it. Each case meets many sizes, layouts and precisions.
+/* Compares each op with its twin: its fused or CUDA form. A case writes a small program, which is
+ * run as it stands on the CPU, and again fused, on the CPU or a GPU. Every operand must then agree,
+ * and so must the memory around it. Each case meets many sizes, layouts and precisions.
  *
  * On the CPU an op is its own twin, so there such a case checks only fusion and the order of ops. A
  * case that uses twin_expect holds both sides to known values as well. */
-#ifndef HERD_TESTS_OPS_TWIN_H
-#define HERD_TESTS_OPS_TWIN_H
+#ifndef HERD_TESTS_OPS_COMPARE_OPS_H
+#define HERD_TESTS_OPS_COMPARE_OPS_H
 
 #include "base/random.h"
 #include "program/mix.h"

@@ -1,4 +1,4 @@
-#include "cmd/refresh.h"
+#include "cmd/nfs_refresh.h"
 
 #include <dirent.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "cmd/affinity.h"
+#include "cmd/archive_affinity.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* What device_net.c, which lays out device memory, shares with transfer.c, which fills it. */
-#ifndef HERD_MODEL_DEVICE_BINDER_H
-#define HERD_MODEL_DEVICE_BINDER_H
+#ifndef HERD_MODEL_DEVICE_MEMORY_LAYOUT_H
+#define HERD_MODEL_DEVICE_MEMORY_LAYOUT_H
 
 #include "model/device/device_net.h"
 

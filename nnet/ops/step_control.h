@@ -1,7 +1,7 @@
 /* What changes from one step to the next. It travels with the minibatch, so a recorded step can be
  * replayed unchanged. Random numbers are hashes of it, and so the same on every device. */
-#ifndef HERD_OPS_CONTROL_H
-#define HERD_OPS_CONTROL_H
+#ifndef HERD_OPS_STEP_CONTROL_H
+#define HERD_OPS_STEP_CONTROL_H
 
 #include "ops/view.h"
 

@@ -1,5 +1,5 @@
 /* usage: op-twins [--gpu] [--quick] [WORD]     runs the cases with WORD in their names */
-#include "tests/ops/twin.h"
+#include "tests/ops/compare_ops.h"
 
 #include <stdio.h>
 

@@ -2,8 +2,8 @@
  *
  * Only root can drop a network file system's caches whole, so the runner refreshes the paths that a
  * command names and the folders around them. */
-#ifndef HERD_CMD_REFRESH_H
-#define HERD_CMD_REFRESH_H
+#ifndef HERD_CMD_NFS_REFRESH_H
+#define HERD_CMD_NFS_REFRESH_H
 
 #include "base/ctx.h"
 

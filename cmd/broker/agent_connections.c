@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "cmd/broker/broker.h"
+#include "cmd/daemon.h"
 #include "cmd/protocol.h"
-#include "cmd/serve.h"
 
 /* Seconds. */
 #define LOGIN_LIMIT 45.0 /* With the first answers of nvidia-smi. */

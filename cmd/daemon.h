@@ -1,6 +1,6 @@
 /* What the runner's own processes (broker, ssh relay, agent and shepherd) have in common. */
-#ifndef HERD_CMD_SERVE_H
-#define HERD_CMD_SERVE_H
+#ifndef HERD_CMD_DAEMON_H
+#define HERD_CMD_DAEMON_H
 
 #include "os/process.h"
 

@@ -1,6 +1,6 @@
 /* Which archive of examples a command reads, so that it can go where that archive is cached. */
-#ifndef HERD_CMD_AFFINITY_H
-#define HERD_CMD_AFFINITY_H
+#ifndef HERD_CMD_ARCHIVE_AFFINITY_H
+#define HERD_CMD_ARCHIVE_AFFINITY_H
 
 #include <stdint.h>
 
