@@ -33,21 +33,25 @@ def word_errors(recipe, kaldi, options=""):
 @pytest.mark.parametrize("driver", ["dnn", "rnn"])
 def test_kaldi_decodes_a_frame_level_model_with_its_priors(recipe, kaldi, driver):
     configure(recipe, driver)
-    assert "The model is exp/final.mdl" in recipe(command(driver, epochs=3)).stdout
+    output = recipe(command(driver, "--cleanup.remove-egs false", epochs=3)).stdout
+    assert "The model is exp/final.mdl" in output
     assert valid_objective(recipe.files / "exp", "combined") > -0.8  # Guessing gives -2.5.
     assert word_errors(recipe, kaldi) < 10
-    labels = kaldi("copy-int-vector scp:targets.scp ark,t:- | cut -d' ' -f2-").stdout
-    counts = np.bincount(numbers(labels).astype(int))
+    sums = kaldi(
+        "nnet3-merge-egs --minibatch-size=1:128 ark:exp/egs/egs.1.ark ark:- |"
+        "nnet3-compute-from-egs --use-gpu=no --apply-exp=true exp/combined.mdl ark:- ark:- |"
+        "matrix-sum-rows ark:- ark:- | vector-sum --binary=false ark:- -"
+    ).stdout
     model = kaldi("nnet3-am-copy --binary=false exp/final.mdl -").stdout
     priors = numbers(model.split("<Priors>")[1])
-    assert priors == pytest.approx(counts / counts.sum(), abs=0.02)
-    assert not list(recipe.files.glob("exp/egs/egs.*.ark"))
+    assert priors == pytest.approx(numbers(sums) / numbers(sums).sum(), rel=1e-3)
 
 
 @pytest.mark.parametrize("constrained", ["true", "false"])
 def test_kaldi_decodes_a_chain_model(recipe, kaldi, constrained):
     configure(recipe, "chain")
     recipe(command("chain", f"--egs.opts '--constrained {constrained}'", epochs=3))
+    assert not list(recipe.files.glob("exp/egs/cegs.*.ark"))
     assert recipe.read("exp/frame_subsampling_factor") == "3\n"
     assert word_errors(recipe, kaldi, "--frame-subsampling-factor=3") < 10
 
