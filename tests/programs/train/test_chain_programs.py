@@ -13,7 +13,8 @@ def test_train2_gives_each_language_its_output_and_graph_as_kaldi_does(herd, kal
     config = chains.TDNNF + chains.outputs("f2", 14, "output-a")
     (kaldi.cwd / "config").write_text(config + chains.outputs("f1", 14, "output-b"))
     kaldi(
-        f"nnet3-init config - | nnet3-copy --learning-rate=0.02 - 0.raw; cp {CASE}/den.fst a.den.fst;"
+        "nnet3-init config - | nnet3-copy --learning-rate=0.02 - 0.raw;"
+        f"cp {CASE}/den.fst a.den.fst;"
         "fstprint a.den.fst | awk 'NF > 2 { $3 = $4 = $3 % 3 + 1 } 1' | fstcompile >b.den.fst;"
         f"nnet3-chain-copy-egs ark:{CASE}/short.egs ark,scp:all.egs,all.scp;"
         """awk '{ print $1 "?lang=" (NR % 2 ? "a" : "b"), $2 }' all.scp >languages.scp"""
