@@ -139,9 +139,9 @@ herd_plan *herd_plan_forward(herd_program *p, const herd_device_net *device_net,
     return plan;
 }
 
-herd_input herd_plan_input(const herd_plan *plan, int node) {
+herd_planned_input herd_plan_input(const herd_plan *plan, int node) {
     const herd_vertex *v = &plan->g.vertices[node];
-    herd_input input = {.rows = v->y};
+    herd_planned_input input = {.rows = v->y};
     HERD_EACH (port, plan->g.request.ports)
         for (int i = 0; port->node == node && i < v->times.n; i++)
             *HERD_PUSH(plan->g.cx, input.frames) =

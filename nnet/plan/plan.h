@@ -33,9 +33,9 @@ herd_plan *herd_plan_forward(herd_program *p, const herd_device_net *device_net,
 typedef struct {
     herd_view rows;
     herd_ints frames; /* Positions in the port's times. */
-} herd_input;
+} herd_planned_input;
 
-herd_input herd_plan_input(const herd_plan *plan, int node);
+herd_planned_input herd_plan_input(const herd_plan *plan, int node);
 herd_mix herd_plan_output(herd_plan *plan, int node);
 
 /* Gives an output the derivative of the objective, in a matrix of its shape. */

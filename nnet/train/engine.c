@@ -8,8 +8,8 @@ enum { MOST_PLANS = 64 };
 
 typedef struct {
     int node;
-    herd_input input; /* Set for an input node. */
-    void *planned;    /* Set for an output node: what the objective's `plan` returned. */
+    herd_planned_input input; /* Set for an input node. */
+    void *planned;            /* Set for an output node: what the objective's `plan` returned. */
 } port;
 
 /* The program for one shape of minibatch. */
@@ -257,7 +257,7 @@ bool herd_engine_begin(herd_engine *e, const herd_batch *shape) {
 }
 
 herd_mat herd_engine_input(const herd_engine *e, int io_index, herd_ints *frames) {
-    herd_input input = e->current->ports.v[io_index].input;
+    herd_planned_input input = e->current->ports.v[io_index].input;
     *frames = input.frames;
     if (!input.rows.v)
         return (herd_mat){0};

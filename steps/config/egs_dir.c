@@ -1,7 +1,7 @@
 #include "steps/config/egs_dir.h"
 
 #include "base/text.h"
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 
 enum { STAND_IN_EXAMPLES = 500, PRIOR_MINIBATCH = 128 };
 

@@ -14,7 +14,7 @@
 #include "os/file.h"
 #include "os/gpu_lock.h"
 #include "os/process.h"
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 #include "steps/doctor/trial.h"
 
 /* What a command prints, whether or not it succeeds. */

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "ops/step_control.h"
 #include "os/channel.h"
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 #include "steps/doctor/probe.h"
 
 struct herd_prober {

@@ -2,7 +2,7 @@
 
 #include "model/config.h"
 #include "steps/config/egs_dir.h"
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 
 /* The timing of a job stops early once it has covered both ENOUGH_MINIBATCHES and ENOUGH_SECONDS.
  * It never lasts longer than MOST_SECONDS. */

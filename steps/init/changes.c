@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "ops/step_control.h"
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 
 typedef struct {
     const char *path;

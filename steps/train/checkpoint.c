@@ -5,7 +5,7 @@
 #include "model/info.h"
 #include "os/work_queue.h"
 #include "steps/config/egs_dir.h"
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 #include "steps/train/task_log.h"
 #include "train/combine.h"
 

@@ -4,7 +4,7 @@
 #include "infer/posteriors.h"
 #include "io/matrix.h"
 #include "steps/config/egs_dir.h"
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 #include "steps/train/task_log.h"
 #include "train/combine.h"
 

@@ -11,8 +11,8 @@
 #include "os/gpu_lock.h"
 #include "os/process.h"
 #include "os/thread_pool.h"
-#include "steps/config/files.h"
-#include "steps/config/paths.h"
+#include "steps/config/shell_paths.h"
+#include "steps/config/shell_utils.h"
 #include "steps/train/launch_log.h"
 
 /* A slot is given up after so many calls in a row that brought no worker. */

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "steps/config/egs_dir.h"
-#include "steps/config/files.h"
-#include "steps/config/paths.h"
 #include "steps/config/runners.h"
+#include "steps/config/shell_paths.h"
+#include "steps/config/shell_utils.h"
 #include "steps/train/driver.h"
 #include "steps/train/finalize.h"
 #include "steps/train/prepare.h"

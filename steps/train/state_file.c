@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "os/file.h"
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 
 enum { FORMAT = 2 };
 #define INPUT_PREFIX "input."

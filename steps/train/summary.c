@@ -1,6 +1,6 @@
 #include "steps/train/summary.h"
 
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 #include "steps/report/logs.h"
 
 void herd_write_summary(herd_ctx *cx, const herd_train_options *opt) {

@@ -41,7 +41,7 @@ def calling(function, call):
     [
         ("nnet/io/a.c", '#include "os/file.h"\n#include "egs/eg.h"\n', ":2: nnet/io may not"),
         ("nnet/ops/cuda/a.cu", '#include "program/mix.h"\n', "nnet/program comes later"),
-        ("cmd/a.h", '#include "steps/config/files.h"\n', "steps comes later"),
+        ("cmd/a.h", '#include "steps/config/shell_utils.h"\n', "steps comes later"),
         ("steps/a.c", '#include "tools/programs.h"\n', "tools comes later"),
         ("nnet/io/a.c", '#include "../egs/eg.h"\n', "outside the order"),
         ("egs-tools/a.c", '#include "tools/programs.h"\n#include "io/in.h"\n', None),

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "cmd/cluster_status.h"
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 #include "steps/doctor/trial.h"
 #include "tools/programs.h"
 

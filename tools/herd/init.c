@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 #include "steps/doctor/doctor.h"
 #include "steps/init/changes.h"
 #include "tools/programs.h"

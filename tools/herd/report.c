@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/options.h"
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 #include "steps/report/page.h"
 #include "tools/programs.h"
 

@@ -1,7 +1,7 @@
 /* herd train: a whole run, from the data to the final model. */
 #include <stdio.h>
 
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 #include "steps/train/run.h"
 #include "tools/programs.h"
 

@@ -16,7 +16,7 @@
 #include "os/netfs.h"
 #include "os/process.h"
 #include "steps/config/egs_dir.h"
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 #include "steps/train/protocol.h"
 #include "steps/train/worker.h"
 #include "tools/programs.h"

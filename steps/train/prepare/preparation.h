@@ -2,9 +2,9 @@
 #ifndef HERD_STEPS_TRAIN_PREPARE_PREPARATION_H
 #define HERD_STEPS_TRAIN_PREPARE_PREPARATION_H
 
-#include "steps/config/files.h"
 #include "steps/config/options.h"
-#include "steps/config/paths.h"
+#include "steps/config/shell_paths.h"
+#include "steps/config/shell_utils.h"
 
 typedef struct {
     herd_ctx *cx;

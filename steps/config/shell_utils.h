@@ -1,6 +1,6 @@
-/* The chores of a script: commands, and small files. */
-#ifndef HERD_STEPS_CONFIG_FILES_H
-#define HERD_STEPS_CONFIG_FILES_H
+/* Running shell commands, and reading and writing the small files of an experiment. */
+#ifndef HERD_STEPS_CONFIG_SHELL_UTILS_H
+#define HERD_STEPS_CONFIG_SHELL_UTILS_H
 
 #include <sys/types.h>
 

@@ -1,6 +1,6 @@
 /* The paths of a run on their way through shells: those of --cmd, and those of Kaldi's scripts. */
-#ifndef HERD_STEPS_CONFIG_PATHS_H
-#define HERD_STEPS_CONFIG_PATHS_H
+#ifndef HERD_STEPS_CONFIG_SHELL_PATHS_H
+#define HERD_STEPS_CONFIG_SHELL_PATHS_H
 
 #include "steps/config/options.h"
 

@@ -1,4 +1,4 @@
-#include "steps/config/files.h"
+#include "steps/config/shell_utils.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "steps/config/paths.h"
+#include "steps/config/shell_paths.h"
 
 #include "base/text.h"
 #include "cmd/cluster_status.h"
