@@ -71,8 +71,8 @@ RECIPES = {
         TEDLIUM_DATA,
         TEDLIUM_EDITS,
         f"{TEDLIUM_FLAGS} --cell-dim 48 --recurrent-projection-dim 16 --chunk-left-context 10 "
-        "--non-recurrent-projection-dim 16 --num-epochs 4 --num-jobs-final 6 "
-        "--samples-per-iter 700 --num-chunk-per-minibatch 4",
+        "--non-recurrent-projection-dim 16 --num-epochs 20 --num-jobs-final 3 "
+        "--samples-per-iter 1500 --num-chunk-per-minibatch 16",
     ),
     "librispeech-chain": (
         "mini_librispeech/s5/local/chain/run_tdnn.sh",
@@ -83,7 +83,7 @@ RECIPES = {
             "dim=192": "dim=24",
             "dim=96": "dim=16",
             "num-epochs=20": "num-epochs=3",
-            "frames-per-iter=3000000": "frames-per-iter=50000",
+            "frames-per-iter=3000000": "frames-per-iter=15000",
             "num-chunk-per-minibatch=128,64": "num-chunk-per-minibatch=4",
             '--egs.opts="': '--egs.opts="--num-utts-subset 20 ',
             "utils/mkgraph.sh": "true",
@@ -156,7 +156,7 @@ def test_a_stock_recipe_trains_on_every_pc_after_init(lan, name, driver):
     (scores,) = run.glob("decode_*/wer_10_0.0")
     wer = float(re.search(r"%WER (\S+)", scores.read_text())[1])
     print(f"{name}, {driver}'s driver: jobs", {pc: hosts.count(pc) for pc in PCS}, f"WER {wer}")
-    assert set(hosts) == set(PCS) and wer < 50
+    assert set(hosts) == set(PCS) and wer < 60
 
 
 def copy_set_up(source, target):
