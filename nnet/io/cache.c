@@ -2,14 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "io/cache_dir.h"
+#include "os/channel.h"
 #include "os/file.h"
 
-enum { PIECE = 2 << 20 };
+/* A PIECE is fetched at a time, and a SPAN is read and checked at a time. Each BLOCK of a copy has
+ * eight bytes of checksum in the file NAME.sums. */
+enum { PIECE = 2 << 20, SPAN = 128 << 10, BLOCK = 4096 };
 
 struct herd_cached {
     herd_ctx *cx;
@@ -17,7 +21,9 @@ struct herd_cached {
     int original;
     struct stat version;
     herd_cache_file copy;
-    off_t copied; /* The copy is known to have this many bytes. */
+    int sums;
+    off_t copied; /* The copy is known to have this many bytes: whole blocks, or all. */
+    atomic_bool warned;
     char *piece;
 };
 
@@ -42,37 +48,97 @@ static herd_cached *open_cached(herd_ctx *cx, const char *path, int fd, bool adm
         return NULL;
     c->copy = herd_cache_dir_find(cx, path, &c->version, admit);
     herd_defer(cx, close_copy, c);
-    return c->copy.fd >= 0 ? c : NULL;
+    if (c->copy.fd < 0)
+        return NULL;
+    c->sums = open(herd_cache_sums_name(cx, c->copy.path), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (c->sums < 0)
+        return NULL;
+    herd_close_with(cx, c->sums);
+    return c;
 }
 
 static off_t update_copied(herd_cached *c) {
     struct stat copy;
     c->copied = fstat(c->copy.fd, &copy) == 0 ? HERD_MIN(copy.st_size, c->version.st_size) : 0;
+    if (c->copied < c->version.st_size)
+        c->copied -= c->copied % BLOCK;
     return c->copied;
 }
 
 herd_cached *herd_cache_open(herd_ctx *cx, const char *path, int fd) {
     herd_cached *c = open_cached(cx, path, fd, true);
-    if (c)
+    struct stat copy;
+    if (c && fstat(c->copy.fd, &copy) == 0)
         HERD_LOG("Reading %s through the cache, which has %.0f%% of it", path,
-                 100.0 * (double)update_copied(c) / (double)c->version.st_size);
+                 100.0 * (double)copy.st_size / (double)c->version.st_size);
+    if (c)
+        update_copied(c);
     return c;
 }
 
-/* Appends the next piece to the copy, whose lock the caller holds. Bytes go in only while the
- * original is unchanged, and in order, so a copy is always a true prefix of its version. */
+/* Every step is reversible, so a change in any one word changes the result. Four independent lanes
+ * keep the multiplier busy. */
+static uint64_t checksum(uint64_t seed, const char *bytes, size_t size) {
+    const uint64_t odd = 0x9e3779b97f4a7c15U;
+    char padded[BLOCK];
+    if (size < BLOCK)
+        bytes = memcpy(memset(padded, 0, BLOCK), bytes, size);
+    uint64_t lanes[] = {seed, 1, 2, 3}, sum = size;
+    for (const char *end = bytes + BLOCK; bytes < end;)
+#pragma GCC unroll 4
+        for (int i = 0; i < HERD_LEN(lanes); i++, bytes += sizeof *lanes) {
+            uint64_t word;
+            memcpy(&word, bytes, sizeof word);
+            lanes[i] = __builtin_bswap64((lanes[i] ^ word) * odd);
+        }
+    for (int i = 0; i < HERD_LEN(lanes); i++)
+        sum = __builtin_bswap64((sum ^ lanes[i]) * odd);
+    return sum;
+}
+
+/* Returns the size of the checksums in bytes. They depend on the archive's ctime, so an archive
+ * that is rewritten with its old size and mtime matches none of them. */
+static ssize_t sum_blocks(const herd_cached *c, const char *bytes, size_t size, off_t start,
+                          uint64_t *sums) {
+    uint64_t seed = c->version.st_ctim.tv_sec * 1000000000ULL + c->version.st_ctim.tv_nsec;
+    size_t count = 0;
+    for (size_t at = 0; at < size; at += BLOCK)
+        sums[count++] = checksum(seed + start + at, bytes + at, HERD_MIN(size - at, BLOCK));
+    return (ssize_t)(count * sizeof *sums);
+}
+
+static off_t sums_offset(off_t start) {
+    return start / BLOCK * (off_t)sizeof(uint64_t);
+}
+
+/* False if the original is no longer the version that the copy is named after. */
+static bool read_original(const herd_cached *c, char *bytes, ssize_t size, off_t start) {
+    struct stat now;
+    return pread(c->original, bytes, size, start) == size && fstat(c->original, &now) == 0 &&
+           herd_same_version(&now, &c->version);
+}
+
+/* The checksums go first, because a reader may use the bytes as soon as the copy has grown. */
+static bool write_copy(const herd_cached *c, const char *bytes, ssize_t size, off_t start) {
+    uint64_t sums[PIECE / BLOCK];
+    ssize_t sums_size = sum_blocks(c, bytes, size, start, sums);
+    errno = ENOSPC; /* A short write sets none. */
+    return pwrite(c->sums, sums, sums_size, sums_offset(start)) == sums_size &&
+           pwrite(c->copy.fd, bytes, size, start) == size;
+}
+
+/* Appends the next piece to the copy, whose lock the caller holds. */
 static bool append_piece(herd_cached *c) {
     if (!c->piece)
         c->piece = herd_alloc(c->cx, PIECE, 1);
-    ssize_t size = pread(c->original, c->piece, PIECE, c->copied);
-    struct stat now;
-    if (size <= 0 || fstat(c->original, &now) != 0 || !herd_same_version(&now, &c->version))
+    ssize_t size = HERD_MIN(PIECE, c->version.st_size - c->copied);
+    if (!read_original(c, c->piece, size, c->copied))
         return false;
-    ssize_t written = pwrite(c->copy.fd, c->piece, size, c->copied);
-    if (written > 0)
+    if (write_copy(c, c->piece, size, c->copied))
         return true;
     HERD_WARN("Not caching %s, since %s cannot be written: %m", c->path, c->copy.path);
     unlink(c->copy.path);
+    unlink(herd_cache_sums_name(c->cx, c->copy.path));
     return false;
 }
 
@@ -95,20 +161,59 @@ static bool extend_copy(herd_cached *c, off_t position) {
     return c->copy.fd >= 0;
 }
 
-ssize_t herd_cache_read(herd_cached *c, void *bytes, size_t size, off_t position) {
-    ssize_t got = 0;
-    if (position < c->version.st_size && extend_copy(c, position)) {
-        got = pread(c->copy.fd, bytes, HERD_MIN(size, (size_t)(c->copied - position)), position);
-        if (got <= 0)
-            close_copy(c);
-    }
-    if (got <= 0)
-        got = pread(c->original, bytes, size, position);
-    return got;
+/* Reads whole blocks. If they do not match their checksums, or have none as in a copy that Herd 0.1
+ * made, it reads the original instead and repairs the copy. */
+static bool read_span(herd_cached *c, char *bytes, ssize_t size, off_t start) {
+    uint64_t stored[SPAN / BLOCK], found[SPAN / BLOCK], right[SPAN / BLOCK];
+    ssize_t got = HERD_MAX(pread(c->copy.fd, bytes, size, start), 0);
+    memset(bytes + got, 0, size - got);
+    ssize_t sums_size = sum_blocks(c, bytes, size, start, found);
+    if (got == size && pread(c->sums, stored, sums_size, sums_offset(start)) == sums_size &&
+        !memcmp(stored, found, sums_size))
+        return true;
+    if (!read_original(c, bytes, size, start))
+        return false;
+    sum_blocks(c, bytes, size, start, right);
+    if (memcmp(right, found, sums_size) != 0 && !atomic_exchange(&c->warned, true))
+        HERD_WARN("The cached copy %s differs from %s, and is being repaired from it", c->copy.path,
+                  c->path);
+    write_copy(c, bytes, size, start);
+    return true;
 }
 
-int herd_cache_whole_copy(const herd_cached *c) {
-    return c->copied == c->version.st_size ? c->copy.fd : -1;
+ssize_t herd_cache_read(herd_cached *c, void *bytes, size_t size, off_t position) {
+    if (position < c->version.st_size && extend_copy(c, position)) {
+        char span[SPAN];
+        off_t skip = position % BLOCK, start = position - skip;
+        off_t wanted = (skip + (off_t)HERD_MIN(size, SPAN) + BLOCK - 1) / BLOCK * BLOCK;
+        off_t length = HERD_MIN(HERD_MIN(wanted, SPAN), c->copied - start);
+        bool direct = !skip && (size_t)length <= size;
+        if (read_span(c, direct ? bytes : span, length, start)) {
+            size = HERD_MIN(size, (size_t)(length - skip));
+            if (!direct)
+                memcpy(bytes, span + skip, size);
+            return (ssize_t)size;
+        }
+    }
+    return pread(c->original, bytes, size, position);
+}
+
+bool herd_cache_is_whole(const herd_cached *c) {
+    return c->copy.fd >= 0 && c->copied == c->version.st_size;
+}
+
+int herd_cache_verified_copy(herd_cached *c) {
+    char span[SPAN], again[SPAN];
+    for (off_t start = 0; start < c->version.st_size; start += SPAN) {
+        ssize_t size = HERD_MIN(SPAN, c->version.st_size - start);
+        if (!extend_copy(c, start + size - 1) || !read_span(c, span, size, start))
+            return -1;
+        /* A repair may have failed to reach the disk. */
+        if (c->warned &&
+            (pread(c->copy.fd, again, size, start) != size || memcmp(span, again, size) != 0))
+            return -1;
+    }
+    return c->copy.fd;
 }
 
 static bool check_or_fetch(const char *path, bool fetch, const atomic_bool *stop) {

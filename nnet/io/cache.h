@@ -22,9 +22,12 @@ typedef struct herd_cached herd_cached;
 /* Starts reading through the cache the regular file that fd has open; NULL if it is not to be
  * cached. Belongs to cx, and borrows fd. */
 herd_cached *herd_cache_open(herd_ctx *cx, const char *path, int fd);
-/* Reads as pread(2) does, from the copy where it can and otherwise from the original. */
+/* Reads as pread(2) does. Bytes from the copy are checked against their checksums, and come from
+ * the original if they do not match. Several threads may call it once the copy is whole. */
 ssize_t herd_cache_read(herd_cached *cached, void *bytes, size_t size, off_t position);
-/* The copy's descriptor, borrowed, if it is complete; otherwise -1. */
-int herd_cache_whole_copy(const herd_cached *cached);
+bool herd_cache_is_whole(const herd_cached *cached);
+/* Fetches, checks and repairs all of the copy, for a caller that will map it. Returns its
+ * descriptor, borrowed, or -1 if the original must be used. */
+int herd_cache_verified_copy(herd_cached *cached);
 
 #endif

@@ -1,5 +1,6 @@
 /* A copy is named v1-PATH-SIZE-TIME, in hexadecimal: a hash of the archive's real path, its whole
- * size, and the time of its last change. Beside it the link NAME.from points at the archive. */
+ * size, and the time of its last change. Beside it the link NAME.from points at the archive, and
+ * NAME.sums holds its checksums. */
 #include "io/cache_dir.h"
 
 #include <dirent.h>
@@ -101,6 +102,10 @@ static const char *link_name(herd_ctx *cx, const char *name) {
     return herd_format(cx, "%s.from", name);
 }
 
+const char *herd_cache_sums_name(herd_ctx *cx, const char *copy) {
+    return herd_format(cx, "%s.sums", copy);
+}
+
 /* Whether the archive is gone or changed, or nobody has read the copy for a long time. */
 static bool is_stale(const inventory *in, const char *name, copy_id l, const struct stat *copy) {
     if (time(NULL) - copy->st_mtime > IDLE_SECONDS)
@@ -127,6 +132,7 @@ static void scan_copies(inventory *in, bool remove_stale) {
         if (l.path == in->incoming.path || (remove_stale && is_stale(in, name, l, &copy))) {
             unlinkat(in->folder, name, 0);
             unlinkat(in->folder, link_name(in->cx, name), 0);
+            unlinkat(in->folder, herd_cache_sums_name(in->cx, name), 0);
         } else {
             in->reserved += (double)l.size;
             in->missing += (double)l.size - (double)copy.st_size;

@@ -17,6 +17,9 @@ typedef struct {
 herd_cache_file herd_cache_dir_find(herd_ctx *cx, const char *archive, const struct stat *version,
                                     bool admit);
 
+/* The name of the file that holds a copy's checksums. */
+const char *herd_cache_sums_name(herd_ctx *cx, const char *copy);
+
 /* Returns the path of the cache's folder, which may not exist yet. */
 const char *herd_cache_dir_path(herd_ctx *cx);
 

@@ -155,14 +155,15 @@ void herd_in_use_cache(herd_in *in) {
 int64_t herd_in_shareable(const herd_in *in) {
     const source *s = (const source *)in;
     bool can = s->regular && s->fd >= 0 &&
-               (s->cached ? herd_cache_whole_copy(s->cached) >= 0 : !herd_on_network(in->name));
+               (s->cached ? herd_cache_is_whole(s->cached) : !herd_on_network(in->name));
     return can ? s->opened.st_size - herd_in_offset(in) : 0;
 }
 
 herd_in *herd_in_share(herd_ctx *cx, const herd_in *in) {
     const source *original = (const source *)in;
     source *s = new_source(cx, in->name);
-    s->fd = original->cached ? herd_cache_whole_copy(original->cached) : original->fd;
+    s->fd = original->fd;
+    s->cached = original->cached;
     s->opened = original->opened;
     s->regular = s->shared = true;
     return &s->in;

@@ -32,9 +32,62 @@ def cache(herd, data):
 
 
 def test_the_second_reading_uses_the_copy(cache):
+    (cache.herd.cwd / "a").write_bytes(cache.egs * 200)
     assert "has 0% of it" in cache.read("a")
-    cache.copies()["a"].write_bytes(cache.egs.replace(b"a-0 ", b"z-0 "))
-    assert cache.herd("nnet3-copy-egs ark:./a ark,t:-").stdout.startswith("z-0 ")
+    written = cache.copies()["a"].with_suffix(".sums").stat().st_mtime_ns
+    assert "has 100% of it" in cache.read("a")
+    # Whatever is read from the archive is written to the cache, with its checksum.
+    assert cache.copies()["a"].with_suffix(".sums").stat().st_mtime_ns == written
+
+
+DAMAGE = {
+    "one bit": lambda good: good[:70001] + bytes([good[70001] ^ 1]) + good[70002:],
+    "the last byte": lambda good: good[:-1] + b"x",
+    "a tail of zeros": lambda good: good[:65536].ljust(len(good), b"\0"),
+    "blocks that changed places": lambda good: good[4096:8192] + good[:4096] + good[8192:],
+    "cut and damaged": lambda good: b"z" + good[1:5000],
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_copy_gives_the_archives_bytes_and_is_repaired(cache, damage):
+    good = cache.egs * 200
+    (cache.herd.cwd / "a").write_bytes(good)
+    cache.read("a")
+    cache.copies()["a"].write_bytes(DAMAGE[damage](good))
+    assert cache.read("a").count("is being repaired") == 1
+    assert cache.copies()["a"].read_bytes() == good
+    assert "repaired" not in cache.read("a")
+
+
+def test_a_shuffle_on_several_threads_checks_the_copy_too(cache):
+    good = cache.egs * 3000
+    (cache.herd.cwd / "a").write_bytes(good)
+    cache.read("a")
+    cache.copies()["a"].write_bytes(good[:100000] + good[100000:].replace(b"a-0 ", b"z-0 "))
+    shuffle = "nnet3-shuffle-egs ark:a ark:- | md5sum"
+    assert cache.herd(shuffle).stdout == cache.herd("HERD_CACHE=off " + shuffle).stdout
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_copy_from_before_checksums_is_checked_and_kept(cache, damaged):
+    cache.read("a")
+    copy = cache.copies()["a"]
+    inode = copy.stat().st_ino
+    copy.with_suffix(".sums").unlink()
+    copy.write_bytes(cache.egs.replace(b"a-0 ", b"z-0 ") if damaged else cache.egs)
+    log = cache.read("a")
+    assert "has 100% of it" in log and ("repaired" in log) == damaged
+    assert copy.stat().st_ino == inode and copy.with_suffix(".sums").stat().st_size > 0
+
+
+def test_an_archive_rewritten_with_its_old_size_and_time_is_noticed(cache):
+    archive = cache.herd.cwd / "a"
+    cache.read("a")
+    before = archive.stat()
+    archive.write_bytes(cache.egs.replace(b"a-0 ", b"z-0 "))
+    os.utime(archive, ns=(before.st_atime_ns, before.st_mtime_ns))
+    cache.read("a")
 
 
 @pytest.mark.parametrize("mode", ["auto", "off"])
@@ -48,7 +101,8 @@ def test_a_changed_archive_replaces_its_copy(cache):
     changed = cache.egs.replace(b"a-0 ", b"z-0 ")
     (cache.herd.cwd / "a").write_bytes(changed)
     assert "has 0% of it" in cache.read("a")
-    assert [file.read_bytes() for file in cache.folder.iterdir()] == [changed, changed]
+    assert cache.copies()["a"].read_bytes() == changed
+    assert len(list(cache.folder.iterdir())) == 3
 
 
 def test_a_full_cache_keeps_what_it_has(cache):
@@ -88,5 +142,5 @@ def test_processes_share_one_copy(cache):
         "for i in 1 2 3 4; do nnet3-copy-egs ark:a ark:- | cmp - a & p[i]=$!; done; "
         "for i in ${p[*]}; do wait $i; done"
     )
-    assert len(list(cache.folder.iterdir())) == 2
+    assert len(list(cache.folder.iterdir())) == 3
     assert cache.copies()["a"].read_bytes() == large
