@@ -1,5 +1,6 @@
 /* The agent: one on each PC, on the end of the broker's one connection. It starts a shepherd for
  * each job, and never touches a shared folder, so its heartbeat goes on when NFS hangs. */
+#include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <sched.h>
@@ -7,6 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -19,7 +21,7 @@
 
 #define FIRST_LEASE 60.0 /* Seconds to wait for the first lease. No job starts before it. */
 #define CARD_PERIOD 2    /* Seconds between questions to nvidia-smi. */
-enum { REPLY_FD = 3 };
+enum { REPLY_FD = 3, SPARE_DESCRIPTORS = 14 };
 
 typedef struct {
     herd_ctx *cx;
@@ -38,6 +40,7 @@ typedef struct {
     /* The shepherds share the lease, and enforce it even if the agent hangs. */
     _Atomic double *lease;
     HERD_LIST(shepherd) shepherds;
+    HERD_LIST(herd_msg *) queued; /* Orders to start, each with a context of its own. */
     bool greeted, stopping;
     double next_heartbeat;
 } agent;
@@ -52,8 +55,10 @@ static pid_t start_helper(herd_ctx *cx, herd_spawn_options options, herd_channel
     options.fds[0] = (herd_redirect)HERD_REDIRECT(REPLY_FD, ends[1]);
     options.close_others = options.new_group = true;
     pid_t pid = herd_spawn(cx, &options);
+    int cause = errno;
     close(ends[1]);
     *channel = herd_channel_new(cx, ends[0], ends[0]);
+    errno = cause;
     return pid;
 }
 
@@ -126,7 +131,12 @@ static int run_shepherd(void *arg) {
                            REPLY_FD);
 }
 
-static void start(agent *a, const herd_msg *order) {
+/* Returns false if descriptors or processes are short, and a job that ends will free some. */
+static bool start(agent *a, const herd_msg *order) {
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    if (a->shepherds.n && (rlim_t)a->shepherds.n + SPARE_DESCRIPTORS >= files.rlim_cur)
+        return false;
     shepherd s = {.cx = herd_ctx_new(NULL), .id = herd_msg_int(order, "id"), .kill_at = INFINITY};
     /* The name lacks "herd", so that `pkill herd` leaves the shepherd to end its job. */
     herd_spawn_options options = {.function = run_shepherd,
@@ -135,10 +145,26 @@ static void start(agent *a, const herd_msg *order) {
                                   .death_signal = SIGTERM};
     if ((s.pid = start_helper(s.cx, options, &s.channel))) {
         *HERD_PUSH(a->cx, a->shepherds) = s;
-        return;
+        return true;
     }
-    report(a, s.id, failure(s.cx, herd_error(s.cx)));
+    bool later = a->shepherds.n && (errno == EMFILE || errno == ENFILE || errno == EAGAIN);
+    if (!later)
+        report(a, s.id, failure(s.cx, herd_error(s.cx)));
     herd_ctx_free(s.cx);
+    return !later;
+}
+
+static void enqueue(agent *a, herd_msg *order) {
+    herd_msg_put_number(order, "arrived", herd_now());
+    herd_text bytes = herd_text_new(order->cx);
+    herd_msg_encode(order, &bytes);
+    herd_msg_decode(herd_ctx_new(a->cx), bytes.v, bytes.n, HERD_PUSH(a->cx, a->queued));
+}
+
+static void dequeue(agent *a, int index) {
+    herd_ctx_free(a->queued.v[index]->cx);
+    for (a->queued.n--; index < a->queued.n; index++)
+        a->queued.v[index] = a->queued.v[index + 1];
 }
 
 static void cancel(shepherd *s) {
@@ -146,15 +172,24 @@ static void cancel(shepherd *s) {
     s->kill_at = HERD_MIN(s->kill_at, herd_now() + (HERD_TERM_GRACE + HERD_KILL_TIME) / 2);
 }
 
-static void handle_order(agent *a, const herd_msg *order) {
+static void kill_job(agent *a, int id) {
+    HERD_EACH (s, a->shepherds)
+        if (s->id == id)
+            cancel(s);
+    for (int i = a->queued.n - 1; i >= 0; i--)
+        if (herd_msg_int(a->queued.v[i], "id") == id) {
+            report(a, id, failure(a->queued.v[i]->cx, "cancelled before it started"));
+            dequeue(a, i);
+        }
+}
+
+static void handle_order(agent *a, herd_msg *order) {
     if (herd_msg_is(order, "lease"))
         *a->lease = HERD_MAX(0, herd_msg_number(order, "until"));
     else if (herd_msg_is(order, "start"))
-        start(a, order);
+        enqueue(a, order);
     else if (herd_msg_is(order, "kill"))
-        HERD_EACH (s, a->shepherds)
-            if (s->id == herd_msg_int(order, "id"))
-                cancel(s);
+        kill_job(a, herd_msg_int(order, "id"));
 }
 
 static shepherd *shepherd_of(agent *a, pid_t pid) {
@@ -236,6 +271,8 @@ static void step(agent *a, herd_ctx *cx) {
             kill(s->pid, SIGKILL);
     }
     reap(a);
+    while (a->queued.n && !a->stopping && start(a, a->queued.v[0]))
+        dequeue(a, 0);
 }
 
 static int open_signal_fd(void) {

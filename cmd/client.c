@@ -27,6 +27,7 @@ herd_msg *herd_client_request(herd_ctx *cx, const char *type, const char *machin
         herd_fail(cx, "/proc/self/exe: %m");
     herd_msg_put(m, "machines", herd_machines_load(cx, machines));
     herd_msg_put(m, "herd", self);
+    herd_msg_put_number(m, "uid", geteuid());
     herd_msg_put_number(m, "group", getpgrp());
     for (char **variable = environ; *variable; variable++)
         herd_msg_put(m, "env", *variable);

@@ -14,7 +14,8 @@ herd_strings herd_paths_named(herd_ctx *cx, const char *log, const char *command
 /* The full names of the paths that are folders and of the folders that hold the others. */
 herd_strings herd_folders_of(herd_ctx *cx, herd_strings paths);
 
-/* Refreshes the paths, their folders, and the folders below those that have changed recently. */
+/* Refreshes the paths, the files that scp files among them name, their folders, and the folders
+ * below those that have changed recently. */
 void herd_refresh(herd_strings paths);
 
 #endif

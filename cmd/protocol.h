@@ -18,19 +18,21 @@
  *     finished
  * The broker to an agent:
  *     lease     until: by the agent's clock, when its jobs must be dead unless more is heard
- *     start     id, the JOB fields, job, remote, refresh, rerun-of, card*, uuid*, folder*
+ *     start     id, the JOB fields, job, remote, refresh, card*, uuid*, folder*; and to run a
+ *               job again: rerun-of, fence, repeat, first, last, and age: seconds since the lost
+ *               attempt began
  *     kill      id
  * An agent, or the ssh relay that leads to it, to the broker:
  *     hello     cores, memory, clock, and the fields of `busy`, with uuid*, name*, size* and card*
  *     beat      clock
  *     busy      busy*: cards on which something computes; age: seconds since the query began
- *     ended     id, status, problem, logged, folder*
+ *     ended     id, status, problem, logged, folder*, warning*, exposed (cmd/fence.h)
  *     held      id, card: another runner has that card, so the job has not started
  *     unfit     id, problem: this PC cannot run that call's jobs
  *     down      problem, refused: from the relay
  *
- * JOB is dir, log, command, name, threads, umask, nice and env*. CALLER is machines, herd, group
- * and env*. A star marks a field that repeats. */
+ * JOB is dir, log, command, name, threads, umask, nice, uid and env*. CALLER is machines, herd,
+ * group and env*. A star marks a field that repeats. */
 #ifndef HERD_CMD_PROTOCOL_H
 #define HERD_CMD_PROTOCOL_H
 
@@ -49,6 +51,9 @@
 /* The exit status of herd run. Kaldi's retry.pl repeats a call after the first, and not after the
  * second. */
 enum { HERD_CALL_FAILED = 1, HERD_CALL_CANCELLED = 2 };
+
+/* These words are in the problem of a job that the share refuses because of its user id. */
+#define HERD_OTHER_UID "your user id is"
 
 /* Seconds. */
 #define HERD_QUIET_WAIT 5.0

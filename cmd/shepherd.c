@@ -13,16 +13,20 @@
 #include <unistd.h>
 
 #include "cmd/daemon.h"
+#include "cmd/leftovers.h"
 #include "cmd/nfs_refresh.h"
 #include "cmd/protocol.h"
 #include "cmd/request.h"
+#include "cmd/rerun.h"
 #include "os/channel.h"
 #include "os/gpu_lock.h"
 #include "os/job_log.h"
 #include "os/netfs.h"
 
-/* Seconds that a job's background processes, such as `>(gzip >out)`, get after its shell ends. */
-#define STRAGGLER_GRACE 5.0
+/* Seconds that a job's background processes get after its shell ends, and that they get if they are
+ * finishing what the job sent them, as `>(gzip >out)` does. */
+#define LEFTOVER_GRACE 5.0
+#define FINISHING_GRACE 3600.0
 /* Linux takes no longer argument than 128 KiB. */
 enum { MAX_SCRIPT_ARGUMENT = 100000 };
 
@@ -37,6 +41,10 @@ typedef struct {
     pid_t shell;
     int status; /* The shell's, or -1 while it runs. */
     bool cancelled;
+    herd_leftovers leftovers;
+    const char *problem; /* Why the job has failed though its shell has not, or "". */
+    herd_strings warnings;
+    bool exposed; /* See herd_fence_result. */
 } job;
 
 /* Variables that describe a PC or a login, and so are not sent to other PCs. */
@@ -168,13 +176,20 @@ static void end_job(job *j) {
     }
 }
 
+static bool leftovers_are_overdue(job *j, double waited) {
+    if (waited < LEFTOVER_GRACE)
+        return false;
+    j->leftovers = herd_leftovers_find(j->cx, j->shell, j->log.fd);
+    return !j->leftovers.finishing || waited > FINISHING_GRACE;
+}
+
 /* Returns once no process of the job is left. True if some had to be killed. */
 static bool watch(job *j) {
     double shell_seen = herd_now();
     while (any_left(j)) {
         if (j->status < 0)
             shell_seen = herd_now();
-        if (j->cancelled || lease_ended(j) || herd_now() > shell_seen + STRAGGLER_GRACE) {
+        if (j->cancelled || lease_ended(j) || leftovers_are_overdue(j, herd_now() - shell_seen)) {
             end_job(j);
             return true;
         }
@@ -183,41 +198,68 @@ static bool watch(job *j) {
     return false;
 }
 
+static void warn(job *j, const char *text) {
+    herd_job_log_note(&j->log, "Warning: %s", text);
+    *HERD_PUSH(j->cx, j->warnings) = herd_format(j->cx, "%s: %s", j->log_path, text);
+}
+
+static void report_killing(job *j) {
+    herd_job_log_note(&j->log, j->cancelled ? "Cancelled"
+                                            : "Killed what the job had left in the background");
+    if (j->status != 0)
+        return;
+    if (j->cancelled) {
+        j->status = HERD_BY_SIGNAL + SIGTERM;
+    } else if (j->leftovers.writing || j->leftovers.finishing) {
+        j->status = 1;
+        j->problem = herd_format(j->cx,
+                                 "the job left %s in the background, which was killed before it "
+                                 "had finished writing; end the job with `wait`, or kill it there",
+                                 j->leftovers.names);
+        herd_job_log_note(&j->log, "Failed: %s", j->problem);
+    } else if (*j->leftovers.names) {
+        warn(j, herd_format(j->cx, "killed %s, which the job had left in the background",
+                            j->leftovers.names));
+    }
+}
+
 static void exit_if_lease_ended(const job *j) {
     if (lease_ended(j))
         _exit(1);
 }
 
-static void open_log(job *j) {
-    const char *lost_pc = herd_msg_text(j->start, "rerun-of");
-    struct stat old;
-    /* When the lost PC returns, it may still send bytes that it had buffered for the old file. */
-    if (*lost_pc && lstat(j->log_path, &old) == 0 && S_ISREG(old.st_mode))
-        unlink(j->log_path);
-    j->log = herd_job_log_open(j->cx, j->log_path, j->command);
-    if (*lost_pc)
-        herd_job_log_note(&j->log, "Run again because %s was lost", lost_pc);
-    if (*j->cards)
-        herd_job_log_note(&j->log, "GPUs: %s", j->cards);
+/* NFS knows a user by number, so the same name with another number is a stranger to it. */
+static void explain_refusal(job *j) {
+    const char *caller = herd_msg_text(j->start, "uid");
+    if (*caller && strtoul(caller, NULL, 10) != geteuid())
+        j->problem = herd_format(j->cx, "%s; " HERD_OTHER_UID " %u there and %s on the calling PC",
+                                 herd_error(j->cx), geteuid(), caller);
 }
 
-static void run(job *j) {
+static void run(job *j, herd_strings paths) {
     exit_if_lease_ended(j);
-    open_log(j);
+    herd_rerun *rerun = herd_rerun_new(j->cx, j->start, j->log_path);
+    j->log = herd_job_log_open(j->cx, j->log_path, j->command);
+    if (j->log.refused)
+        explain_refusal(j);
+    if (*j->cards)
+        herd_job_log_note(&j->log, "GPUs: %s", j->cards);
+    if (rerun && !herd_error(j->cx))
+        herd_rerun_begin(rerun, &j->log, paths);
     exit_if_lease_ended(j);
-    if (herd_error(j->cx))
-        return;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (!(j->shell = start_shell(j)))
         return;
     bool killed = watch(j);
     exit_if_lease_ended(j);
     if (killed)
-        herd_job_log_note(&j->log, j->cancelled ? "Cancelled"
-                                                : "Killed what the job had left in the background");
-    if (killed && j->cancelled && j->status == 0)
-        j->status = HERD_BY_SIGNAL + SIGTERM;
+        report_killing(j);
+    const char *warning = rerun ? herd_rerun_end(rerun, &j->exposed) : NULL;
+    if (warning)
+        warn(j, warning);
     herd_job_log_close(&j->log, herd_msg_int(j->start, "threads"), j->status);
+    if (rerun)
+        herd_rerun_protect_log(rerun);
 }
 
 static herd_msg *reply_with(herd_ctx *cx, const char *type, const char *key, const char *value) {
@@ -236,8 +278,12 @@ static herd_msg *run_in_folder(job *j) {
             *HERD_PUSH(cx, all) = *path;
         herd_refresh(all);
     }
-    run(j);
-    herd_msg *reply = reply_with(cx, "ended", "problem", herd_error(cx) ? herd_error(cx) : "");
+    run(j, paths);
+    herd_msg *reply = reply_with(cx, "ended", "problem",
+                                 *j->problem || !herd_error(cx) ? j->problem : herd_error(cx));
+    HERD_EACH (warning, j->warnings)
+        herd_msg_put(reply, "warning", *warning);
+    herd_msg_put_number(reply, "exposed", j->exposed);
     herd_msg_put_number(reply, "status", herd_error(cx) ? 1 : j->status);
     if (refresh) {
         herd_msg_put_number(reply, "logged", access(j->log_path, F_OK) == 0);
@@ -255,6 +301,7 @@ herd_msg *herd_shepherd_run(herd_ctx *cx, const herd_msg *start, const _Atomic d
              .start = start,
              .lease = lease,
              .status = -1,
+             .problem = "",
              .command = herd_for_job(cx, herd_msg_text(start, "command"), name, number),
              .log_path = herd_for_job(cx, herd_msg_text(start, "log"), name, number)};
     herd_ctx *locks = herd_ctx_new(cx);

@@ -79,7 +79,9 @@ typedef struct {
 /* A job that has not started. */
 typedef struct {
     int number, losses;
-    const char *lost_on;
+    const herd_pc *lost_on;
+    double lost_start, lost_at; /* When that attempt began, and when it was given up. */
+    bool repeat;                /* It has run again once, but that PC came back meanwhile. */
 } herd_pending_job;
 
 struct herd_call {
@@ -111,6 +113,8 @@ struct herd_broker_job {
     herd_load load;
     double started;
     double dead_at; /* When its lease on a lost PC ends; 0 while the PC is up. */
+    /* When it succeeded, if that stands only if its lost PC is still away; otherwise 0. */
+    double provisional_at;
     long refreshes; /* The newest herd_change whose folder it refreshes before it runs. */
 };
 

@@ -27,9 +27,21 @@ static void note_change(herd_broker *b, const char *folder) {
     *place = (herd_change){herd_strdup(b->cx, folder), ++b->last_change, b->now};
 }
 
+static void describe_loss(const herd_broker *b, const herd_broker_job *job, herd_msg *order) {
+    const herd_pending_job *pending = &job->pending;
+    herd_msg_put(order, "rerun-of", pending->lost_on->name);
+    /* One PC's kernel keeps its own writes in order. */
+    herd_msg_put_number(order, "fence",
+                        pending->losses > 1 || pending->lost_on != job->call_host->pc);
+    herd_msg_put_number(order, "repeat", pending->repeat);
+    herd_msg_put_number(order, "age", b->now - pending->lost_start);
+    herd_msg_pass_on(order, job->call->request, "first");
+    herd_msg_pass_on(order, job->call->request, "last");
+}
+
 static herd_msg *start_order(herd_broker *b, const herd_broker_job *job) {
-    static const char *const from_caller[] = {"dir",     "log",   "command", "name",
-                                              "threads", "umask", "nice",    "env"};
+    static const char *const from_caller[] = {"dir",   "log",  "command", "name", "threads",
+                                              "umask", "nice", "uid",     "env"};
     const herd_pc *pc = job->call_host->pc;
     herd_msg *m = herd_msg_new(b->turn, "start");
     herd_msg_put_number(m, "id", job->id);
@@ -37,7 +49,7 @@ static herd_msg *start_order(herd_broker *b, const herd_broker_job *job) {
     herd_msg_put_number(m, "remote", !pc->local);
     herd_msg_put_number(m, "refresh", job->call->has_remote_pc);
     if (job->pending.lost_on)
-        herd_msg_put(m, "rerun-of", job->pending.lost_on);
+        describe_loss(b, job, m);
     for (int i = 0; i < HERD_LEN(from_caller); i++)
         herd_msg_pass_on(m, job->call->request, from_caller[i]);
     HERD_EACH (change, b->changes)
@@ -112,13 +124,21 @@ static herd_msg *outcome(herd_broker *b, const herd_broker_job *job, int status,
     return m;
 }
 
-static void handle_ended(herd_broker *b, const herd_broker_job *job, const herd_msg *event) {
+static void handle_ended(herd_broker *b, herd_broker_job *job, const herd_msg *event) {
     herd_pc *pc = job->call_host->pc;
     if (job->call->has_remote_pc)
         pc->refreshed = HERD_MAX(pc->refreshed, job->refreshes);
     herd_strings folders = herd_msg_all(b->turn, event, "folder");
     HERD_EACH (folder, folders)
         note_change(b, *folder);
+    herd_strings warnings = herd_msg_all(b->turn, event, "warning");
+    HERD_EACH (warning, warnings)
+        herd_call_warn(b, job->call, "%s", *warning);
+    const herd_pc *lost = job->pending.lost_on;
+    if (lost && !lost->local && herd_msg_int(event, "exposed") && !herd_msg_int(event, "status")) {
+        job->provisional_at = b->now;
+        return;
+    }
     herd_msg *m = outcome(b, job, herd_msg_int(event, "status"), herd_msg_text(event, "problem"));
     herd_msg_pass_on(m, event, "logged");
     herd_channel_send(job->call->channel, m);
@@ -144,7 +164,7 @@ static void handle_held(herd_broker *b, const herd_broker_job *job, const herd_m
 void herd_job_handle_event(herd_broker *b, const herd_pc *pc, const herd_msg *event) {
     int id = herd_msg_int(event, "id");
     for (int i = 0; i < b->jobs.n; i++) {
-        const herd_broker_job *job = b->jobs.v[i];
+        herd_broker_job *job = b->jobs.v[i];
         if (job->id != id || job->call_host->pc != pc)
             continue;
         if (herd_msg_is(event, "held"))
@@ -153,32 +173,68 @@ void herd_job_handle_event(herd_broker *b, const herd_pc *pc, const herd_msg *ev
             handle_unfit(b, job, event);
         else
             handle_ended(b, job, event);
-        remove_job(b, i);
+        if (!job->provisional_at)
+            remove_job(b, i);
         return;
     }
+}
+
+static const char *log_of(herd_broker *b, const herd_broker_job *job) {
+    const herd_msg *request = job->call->request;
+    return herd_for_job(b->turn, herd_msg_text(request, "log"), herd_msg_text(request, "name"),
+                        job->pending.number);
 }
 
 static void recover(herd_broker *b, herd_broker_job *job) {
     herd_call *call = job->call;
-    job->pending.lost_on = job->call_host->pc->name;
-    if (call->rerun && ++job->pending.losses < MAX_LOSSES) {
-        const char *log = herd_for_job(b->turn, herd_msg_text(call->request, "log"),
-                                       herd_msg_text(call->request, "name"), job->pending.number);
+    const herd_pc *pc = job->call_host->pc;
+    job->pending = (herd_pending_job){.number = job->pending.number,
+                                      .losses = job->pending.losses + 1,
+                                      .lost_on = pc,
+                                      .lost_start = job->started,
+                                      .lost_at = b->now};
+    if (call->rerun && job->pending.losses < MAX_LOSSES) {
         if (!call->cancelled)
-            herd_call_warn(b, call, "%s was lost; running %s again", job->pending.lost_on, log);
+            herd_call_warn(b, call, "%s was lost; running %s again", pc->name, log_of(b, job));
         queue_again(job);
         return;
     }
-    const char *problem = call->rerun
-                              ? herd_format(b->turn, "the job has lost its PC %d times", MAX_LOSSES)
-                              : "the PC was lost";
+    const char *problem = herd_format(
+        b->turn, "%s; it may still write to the job's outputs, until it is restarted",
+        call->rerun ? herd_format(b->turn, "the job has lost its PC %d times", MAX_LOSSES)
+                    : "the PC was lost");
     herd_channel_send(call->channel, outcome(b, job, 1, problem));
 }
 
+/* A provisional success stands once a login that began after it has found the lost PC still away.
+ * If that PC is back, it may have truncated an output before the output was protected, so the job
+ * runs once more. Returns whether either has happened. */
+static bool settle(herd_broker *b, herd_broker_job *job) {
+    const herd_pc *lost = job->pending.lost_on;
+    if (job->call->cancelled)
+        return true;
+    if (lost->state == HERD_PC_UP || lost->refused || lost->heard_at > job->pending.lost_at) {
+        herd_call_warn(b, job->call, "%s came back while %s ran again; running it once more",
+                       lost->name, log_of(b, job));
+        job->pending.repeat = true;
+        queue_again(job);
+        return true;
+    }
+    if (lost->state != HERD_PC_DOWN || lost->tried_at < job->provisional_at)
+        return false;
+    herd_channel_send(job->call->channel, outcome(b, job, 0, ""));
+    return true;
+}
+
 void herd_jobs_recover(herd_broker *b) {
-    for (int i = b->jobs.n - 1; i >= 0; i--)
-        if (b->jobs.v[i]->dead_at && b->now > b->jobs.v[i]->dead_at) {
-            recover(b, b->jobs.v[i]);
+    for (int i = b->jobs.n - 1; i >= 0; i--) {
+        herd_broker_job *job = b->jobs.v[i];
+        if (job->provisional_at) {
+            if (settle(b, job))
+                remove_job(b, i);
+        } else if (job->dead_at && b->now > job->dead_at) {
+            recover(b, job);
             remove_job(b, i);
         }
+    }
 }

@@ -21,7 +21,8 @@ static int most_callers(void) {
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = HERD_MAX(files.rlim_cur, HERD_MIN(files.rlim_max, 16384));
     setrlimit(RLIMIT_NOFILE, &files);
-    return (int)HERD_MIN(files.rlim_cur, 16384) * 3 / 4;
+    int limit = (int)HERD_MIN(files.rlim_cur, 16384);
+    return HERD_MAX(limit - HERD_MAX(limit / 4, 16), 1);
 }
 
 static void accept_callers(herd_broker *b, int most) {

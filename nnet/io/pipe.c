@@ -9,22 +9,23 @@
 
 #include "os/process.h"
 
-enum { REPORT_FD = 63, MAX_STAGES = 64, NOT_FOUND = 127 };
+enum { HIGHEST_REPORT_FD = 63, MAX_STAGES = 64, NOT_FOUND = 127 };
 
 void herd_widen_pipe(int fd) {
     (void)fcntl(fd, F_SETPIPE_SZ, 1 << 20);
 }
 
 static int spawn_shell(herd_ctx *cx, herd_pipe *command, int theirs, int as, int report) {
+    int report_as = (int)HERD_MIN(HIGHEST_REPORT_FD, sysconf(_SC_OPEN_MAX) - 1);
     /* Not pipefail: it changes what && does, and cannot tell SIGPIPE from other failures. */
     char *script =
         herd_format(cx, "{ :; %s\nherd_stages=${PIPESTATUS[*]}; } %d>&-; echo $herd_stages >&%d",
-                    command->text, REPORT_FD, REPORT_FD);
+                    command->text, report_as, report_as);
     herd_ctx *attempt = herd_ctx_new(NULL);
     command->pid =
         herd_spawn(attempt, &(herd_spawn_options){.script = script,
                                                   .fds = {HERD_REDIRECT(as, theirs),
-                                                          HERD_REDIRECT(REPORT_FD, report)}});
+                                                          HERD_REDIRECT(report_as, report)}});
     int error = command->pid ? 0 : errno;
     herd_ctx_free(attempt);
     herd_release(script);

@@ -37,10 +37,14 @@ herd_job_log herd_job_log_open(herd_ctx *cx, const char *path, const char *comma
     if (log.fd < 0 && errno == ENOENT) {
         char folder[PATH_MAX];
         herd_folder_of(path, folder);
-        herd_ctx *attempt = herd_ctx_apart(cx); /* The message should name the log. */
+        herd_ctx *attempt = herd_ctx_apart(cx);
         herd_make_folder(attempt, folder);
+        int cause = herd_error(attempt) ? errno : 0;
         log.fd = open(path, flags, 0666);
+        if (log.fd < 0 && cause)
+            errno = cause;
     }
+    log.refused = log.fd < 0 && errno == EACCES;
     if (log.fd < 0)
         herd_fail(cx, "cannot create %s: %m", path);
     char host[HOST_NAME_MAX + 1] = "";

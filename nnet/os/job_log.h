@@ -12,6 +12,7 @@ typedef struct {
     const char *path;
     int fd;
     time_t started;
+    bool refused; /* It could not be made for want of permission. */
 } herd_job_log;
 
 /* Makes the folder, empties the file and writes the header. */

@@ -19,13 +19,13 @@ bool herd_fd_on_nfs(int fd);
 /* Refreshes one name in an open folder, and returns whether it exists. NFS also drops what it knew
  * of the entries of a folder that has changed. */
 bool herd_refresh_name(int folder, const char *name, struct statx *status);
-/* Refreshes each component of a path. */
+/* Refreshes each component of a path, and of what its links point at. */
 void herd_refresh_path(const char *path);
 /* The same, for a path whose first `done` characters have just been refreshed. */
 void herd_refresh_path_after(const char *path, size_t done);
 
-/* open(2) for reading. On a network file system a file that seems absent or stale is looked for
- * again for a few seconds, since another PC may have only just written it. */
+/* open(2) for reading, which also finds a file that another PC has only just written or replaced.
+ */
 int herd_open_to_read(const char *path);
 
 /* Copies the part of the path before its last slash, or ".". `folder` may be `path` itself. */

@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "io/out.h"
+#include "os/owned_folder.h"
 #include "os/process.h"
 
 const char *herd_take_path(herd_ctx *cx) {
@@ -28,6 +29,9 @@ const char *herd_take_path(herd_ctx *cx) {
 }
 
 pid_t herd_shell_start(herd_ctx *cx, const char *text, const char *log) {
+    const char *staging = getenv(HERD_STAGING_FOLDER);
+    if (staging && herd_staging_is_gone(staging))
+        herd_fail(cx, "this run no longer owns its folder");
     if (herd_error(cx))
         return 0;
     fflush(NULL);
@@ -79,6 +83,7 @@ void herd_put_file(herd_ctx *parent, const char *path, const char *text) {
 }
 
 void herd_symlink(herd_ctx *cx, const char *target, const char *path) {
-    if (!herd_error(cx) && ((unlink(path) != 0 && errno != ENOENT) || symlink(target, path) != 0))
+    if (!herd_error(cx) &&
+        ((!herd_remove_file(path) && errno != ENOENT) || symlink(target, path) != 0))
         herd_fail(cx, "cannot make the link %s: %m", path);
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/file.h"
 #include "steps/config/egs_dir.h"
 #include "steps/train/finalize.h"
 #include "steps/train/progress.h"
@@ -38,7 +39,7 @@ static void on_saved(void *arg, int stage) {
         needed |= *combined == old;
     herd_ctx *cx = herd_ctx_new(d->cx);
     if (!needed && !herd_error(cx))
-        unlink(herd_model_path(cx, opt, old));
+        herd_remove_file(herd_model_path(cx, opt, old));
     herd_ctx_free(cx);
 }
 

@@ -8,6 +8,7 @@
 
 #include "cmd/cluster_status.h"
 #include "cmd/protocol.h"
+#include "os/file.h"
 #include "os/gpu_lock.h"
 #include "os/process.h"
 #include "os/thread_pool.h"
@@ -104,7 +105,7 @@ static void wait_for_calls(herd_launcher *l, double seconds, bool only_joined) {
 static void stop_all(void *launcher) {
     herd_launcher *l = launcher;
     shutdown(l->rendezvous.listener, SHUT_RDWR);
-    unlink(l->rendezvous.path);
+    herd_remove_file(l->rendezvous.path);
     wait_for_calls(l, 2, true);
     HERD_EACH (s, l->slots)
         if (s->pid)

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/file.h"
 #include "steps/config/egs_dir.h"
 #include "steps/config/runners.h"
 #include "steps/config/shell_paths.h"
@@ -86,7 +87,7 @@ static void clean_up(herd_ctx *cx, const herd_schedule *s) {
     const herd_train_options *opt = s->options;
     for (int i = 0; i < s->iterations.n; i++)
         if (i % opt->preserve_interval != 0)
-            unlink(herd_model_path(cx, opt, i));
+            herd_remove_file(herd_model_path(cx, opt, i));
     if (removes_egs(opt))
         herd_shell(cx, "steps/nnet2/remove_egs.sh %s", opt->egs_dir);
 }

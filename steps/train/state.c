@@ -1,35 +1,11 @@
 #include "steps/train/state.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <unistd.h>
 
-#include "os/channel.h"
 #include "os/file.h"
+#include "steps/train/owner.h"
 #include "steps/train/state_file.h"
-
-enum { LOCK_TRIES = 30 };
-
-/* Commands and workers inherit the lock, so this function waits a little for those of a run that
- * was just killed. Where the file system has no locks, the run goes on without one. */
-static void take_lock(herd_ctx *cx, const char *dir) {
-    const char *path = herd_format(cx, "%s/herd.lock", dir);
-    int fd = open(path, O_RDWR | O_CREAT, 0666);
-    if (fd < 0) {
-        herd_fail(cx, "cannot write %s: %m", path);
-        return;
-    }
-    herd_close_with(cx, fd);
-    for (int tries = 1; flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; tries++) {
-        if (tries == LOCK_TRIES) {
-            herd_fail(cx, "another run, or a command that it started, is at work in %s", dir);
-            break;
-        }
-        usleep(100000);
-    }
-}
 
 static herd_strings settings_of(herd_ctx *cx, const herd_train_options *opt) {
     herd_strings settings = {0};
@@ -160,7 +136,7 @@ static bool resumes(herd_state *s, const herd_state_file *earlier) {
 }
 
 herd_state herd_state_open(herd_ctx *cx, const herd_train_options *opt) {
-    take_lock(cx, opt->dir);
+    herd_own_folder(cx, opt->dir);
     herd_state s = {.cx = cx,
                     .options = opt,
                     .path = herd_format(cx, "%s/herd.run", opt->dir),

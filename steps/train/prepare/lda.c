@@ -3,6 +3,7 @@
 
 #include "infer/lda_stats.h"
 #include "io/matrix.h"
+#include "os/file.h"
 #include "steps/config/egs_dir.h"
 #include "steps/train/prepare/preparation.h"
 
@@ -25,7 +26,7 @@ void herd_estimate_lda(const herd_preparation *p) {
     herd_write_mat(out, transform);
     herd_out_close(out);
     HERD_EACH (file, files)
-        unlink(*file);
+        herd_remove_file(*file);
     if (!opt->standalone)
         herd_symlink(cx, "../lda.mat", IN_DIR("configs/lda.mat"));
 }
