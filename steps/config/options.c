@@ -17,7 +17,8 @@ enum {
     RAW = HERD_RAW_DNN | HERD_RAW_RNN,
     CLASSIFYING = FRAMES | RECURRENT,
     ALL = CLASSIFYING | HERD_CHAIN,
-    FREE = 1 << 8, /* It has no part in the result, so a resumed run may change it. */
+    LATTICES = 1 << 7, /* The chain driver, but not a flat start. */
+    FREE = 1 << 8,     /* It has no part in the result, so a resumed run may change it. */
 };
 
 typedef struct {
@@ -83,7 +84,7 @@ static flags flags_of(herd_ctx *cx, herd_train_options *opt, int *left_truncate)
         FLAG(ALL, "feat-dir", feat_dir, "the data folder with the training features"),
         FLAG(ALIGNED, "ali-dir", ali_dir, "the folder with the alignments, their tree and their model"),
         FLAG(HERD_CHAIN, "tree-dir", tree_dir, "the folder with the chain tree and its alignments"),
-        FLAG(HERD_CHAIN, "lat-dir", lat_dir, "the folder with the alignment lattices"),
+        FLAG(LATTICES, "lat-dir", lat_dir, "the folder with the alignment lattices"),
         FLAG(RAW, "targets-scp", targets, "the scp file of the training targets"),
         FLAG(RAW, "use-dense-targets", dense_targets, "the targets are matrices, and not alignments"),
         FLAG(ALL, "feat.online-ivector-dir", ivector_dir, "the folder with the online i-vectors"),
@@ -103,8 +104,8 @@ static flags flags_of(herd_ctx *cx, herd_train_options *opt, int *left_truncate)
         FLAG(ALL, "trainer.samples-per-iter", samples_per_iter, "examples in a frame-level archive"),
         FLAG(HERD_CHAIN, "trainer.frames-per-iter", frames_per_iter, "frames in an archive"),
         FLAG(HERD_CHAIN, "chain.lm-opts", lm_opts, "options of chain-est-phone-lm"),
-        FLAG(HERD_CHAIN, "chain.left-tolerance", left_tolerance, "frames by which a phone may come early"),
-        FLAG(HERD_CHAIN, "chain.right-tolerance", right_tolerance, "frames by which a phone may come late"),
+        FLAG(LATTICES, "chain.left-tolerance", left_tolerance, "frames by which a phone may come early"),
+        FLAG(LATTICES, "chain.right-tolerance", right_tolerance, "frames by which a phone may come late"),
         FLAG(HERD_CHAIN, "chain.frame-subsampling-factor", subsampling, "input frames for each output"),
         FLAG(HERD_CHAIN, "chain.alignment-subsampling-factor", alignment_subsampling, "lattice frames for each output"),
         FLAG(HERD_CHAIN, "chain.l2-regularize", chain.l2, "the penalty on the squares of the outputs"),
@@ -168,11 +169,12 @@ static flags flags_of(herd_ctx *cx, herd_train_options *opt, int *left_truncate)
         {ALIGNED | FREE, HERD_IGNORED("lang", const char *)},
     };
     /* clang-format on */
+    int driver = (int)opt->driver | (opt->driver == HERD_CHAIN && !opt->flat_start ? LATTICES : 0);
     flags own = {0};
     for (const flag *f = all; f < all + HERD_LEN(all); f++) {
         if (f->row.type == HERD_OPT_STRING && f->row.value && !*(const char **)f->row.value)
             *(const char **)f->row.value = "";
-        if (f->drivers & opt->driver)
+        if (f->drivers & driver)
             *HERD_PUSH(cx, own) = *f;
     }
     return own;
@@ -234,7 +236,7 @@ static herd_driver_type driver_named(herd_ctx *cx, const char *name) {
     for (int i = 0; i < HERD_LEN(names); i++)
         if (!strcmp(name, names[i]))
             return 1 << i;
-    herd_fail(cx, "the driver is '%s', but must be dnn, rnn, raw-dnn, raw-rnn or chain", name);
+    herd_fail(cx, "the driver is '%s', but must be dnn, rnn, raw-dnn, raw-rnn, chain or e2e", name);
     return HERD_DNN;
 }
 
@@ -283,7 +285,11 @@ bool herd_train_options_parse(herd_ctx *cx, char **argv, herd_train_options *opt
     int left_truncate = HERD_NO_MARGIN;
     *opt = defaults(HERD_RAW_DNN);
     char **words = joined(cx, argv + named, flags_of(cx, opt, &left_truncate));
-    *opt = defaults(named ? driver_named(cx, argv[0]) : infer_driver(cx, words));
+    bool flat_start = named && !strcmp(argv[0], "e2e");
+    *opt = defaults(flat_start ? HERD_CHAIN
+                    : named    ? driver_named(cx, argv[0])
+                               : infer_driver(cx, words));
+    opt->flat_start = flat_start;
     if (!named) {
         opt->raw = opt->standalone = true;
         opt->cmd = "herd run";
@@ -294,8 +300,8 @@ bool herd_train_options_parse(herd_ctx *cx, char **argv, herd_train_options *opt
     HERD_LIST(herd_opt) rows = {0};
     *HERD_PUSH(cx, rows) = (herd_opt)HERD_ABOUT(
         "Trains a network on all the GPUs that --cmd can reach.\n\n"
-        "  herd train dnn|rnn|raw-dnn|raw-rnn|chain FLAGS    in place of Kaldi's driver\n"
-        "  herd train --config FILE --egs.dir EGS --dir DIR  without Kaldi\n\n"
+        "  herd train dnn|rnn|raw-dnn|raw-rnn|chain|e2e FLAGS  in place of Kaldi's driver\n"
+        "  herd train --config FILE --egs.dir EGS --dir DIR    without Kaldi\n\n"
         "`herd train NAME --help` gives that driver's flags and defaults.");
     HERD_EACH (f, own)
         *HERD_PUSH(cx, rows) = f->row;

@@ -1,4 +1,4 @@
-/* The settings of a whole training run: the flags of Kaldi's five drivers, and Herd's own. */
+/* The settings of a whole training run: the flags of Kaldi's six drivers, and Herd's own. */
 #ifndef HERD_STEPS_CONFIG_OPTIONS_H
 #define HERD_STEPS_CONFIG_OPTIONS_H
 
@@ -23,6 +23,7 @@ enum { HERD_MAX_WORKERS = 256, HERD_MAX_TRAINING_JOBS = 4096, HERD_MAX_ITERATION
 typedef struct {
     herd_driver_type driver;
     bool raw;        /* Models are N.raw, and not N.mdl. */
+    bool flat_start; /* The chain driver on whole utterances, with no lattices: `e2e`. */
     bool standalone; /* No driver was named, so nothing of Kaldi's is called. */
     const char *dir, *config, *init_config, *input_model;
 

@@ -44,6 +44,7 @@ void herd_check_paths(herd_ctx *cx, const herd_train_options *opt) {
         {"--feat-dir", opt->feat_dir},
         {"--ali-dir", opt->ali_dir},
         {"--lat-dir", opt->lat_dir},
+        {"--tree-dir", opt->flat_start ? opt->tree_dir : ""},
         {"--targets-scp", opt->targets},
         {"--feat.online-ivector-dir", opt->ivector_dir},
     };

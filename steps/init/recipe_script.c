@@ -9,14 +9,15 @@
 #define CALLS_DRIVER \
     "((^|[;&|({])[ \t]*((if|then|else|do|time|!)[ \t]+)*)" \
     "([^ \t]*python[0-9.]*[ \t]+(-u[ \t]+)?)?([^ \t\"';&|(=]*/)?" \
-    "steps/nnet3/(chain/train|train_(raw_)?[dr]nn)\\.py($|[ \t\\])"
+    "steps/nnet3/(chain/train|chain/e2e/train_e2e|train_(raw_)?[dr]nn)\\.py($|[ \t\\])"
 enum { LEAD = 1, DRIVER = 8, END = 10 };
 
 static const char *command_for(const char *driver) {
     static const char *const commands[][2] = {{"train_dnn", "dnn"},
                                               {"train_rnn", "rnn"},
                                               {"train_raw_dnn", "raw-dnn"},
-                                              {"train_raw_rnn", "raw-rnn"}};
+                                              {"train_raw_rnn", "raw-rnn"},
+                                              {"chain/e2e/train_e2e", "e2e"}};
     for (int i = 0; i < HERD_LEN(commands); i++)
         if (!strcmp(driver, commands[i][0]))
             return commands[i][1];
@@ -35,7 +36,8 @@ herd_strings herd_edit_recipe_script(herd_ctx *cx, herd_strings lines) {
     }
     if (!calls)
         herd_fail(cx, "it calls none of the drivers that herd train replaces, which are "
-                      "steps/nnet3/chain/train.py and steps/nnet3/train_*.py. Name the script that "
+                      "chain/train.py, chain/e2e/train_e2e.py and train_*.py in steps/nnet3. Name "
+                      "the script that "
                       "calls one, or leave it out: it will run on Herd's programs as it is");
     return edited;
 }

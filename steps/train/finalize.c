@@ -20,7 +20,8 @@ static const char *last_name(herd_ctx *cx, const herd_schedule *s) {
 static void combine(herd_ctx *cx, const herd_schedule *s, herd_dev *dev) {
     const herd_train_options *opt = s->options;
     herd_task_log(cx, opt, "combine", "combine", herd_format(cx, "%d models", s->to_combine.n));
-    int largest = herd_minibatch_size(herd_parse_sizes(cx, opt->minibatch), 1, INT32_MAX);
+    const char *sizes = opt->flat_start ? "64" : opt->minibatch; /* As in train_e2e.py. */
+    int largest = herd_minibatch_size(herd_parse_sizes(cx, sizes), 1, INT32_MAX);
     herd_filter *egs = herd_diagnostic_egs(cx, opt, "combine", largest);
     herd_combination c = {
         .examples = egs->name, .max_evaluations = opt->evaluations, .dropout_test_mode = true};

@@ -52,6 +52,12 @@ static void list_data(lister *l) {
     }
     if (*opt->targets)
         add_scp(l, "targets", "the targets", opt->targets, NULL, false);
+    if (opt->flat_start) {
+        add(l, stage, "allowed-lengths", "the allowed lengths", opt->feat_dir,
+            "allowed_lengths.txt");
+        add_archives(l, stage, "graphs", "the training graphs", opt->tree_dir, "fst.+([0-9]).scp")
+            ->type = HERD_INPUT_LISTS;
+    }
     if (*opt->lat_dir) {
         add_archives(l, stage, "lattices", "the lattices", opt->lat_dir, "lat.+([0-9]).gz");
         add(l, stage, "lattice-model", "the model of the lattices", opt->lat_dir, "final.mdl");
@@ -60,13 +66,17 @@ static void list_data(lister *l) {
 
 static void list_alignments(lister *l, const char *folder) {
     const herd_train_options *opt = l->opt;
-    int stage = opt->driver == HERD_CHAIN ? HERD_STAGE_PHONE_LM
-                : opt->own_egs            ? herd_egs_stage(opt)
-                : *opt->input_model       ? HERD_STAGE_FIRST_MODEL
-                                          : HERD_STAGE_PDF_COUNTS;
+    int stage = opt->flat_start             ? HERD_STAGE_DENOMINATOR
+                : opt->driver == HERD_CHAIN ? HERD_STAGE_PHONE_LM
+                : opt->own_egs              ? herd_egs_stage(opt)
+                : *opt->input_model         ? HERD_STAGE_FIRST_MODEL
+                                            : HERD_STAGE_PDF_COUNTS;
     add(l, stage, "tree", "the tree", folder, "tree");
     add(l, stage, "transition-model", "the transition model", folder, "final.mdl");
-    add_archives(l, stage, "alignments", "the alignments", folder, "ali.+([0-9]).gz");
+    if (opt->flat_start)
+        add(l, stage, "phone-lm", "the phone language model", folder, "phone_lm.fst");
+    else
+        add_archives(l, stage, "alignments", "the alignments", folder, "ali.+([0-9]).gz");
 }
 
 static void list_network(lister *l) {
@@ -81,7 +91,7 @@ static void list_network(lister *l) {
         *opt->config ? opt->config : herd_format(l->cx, "%s/final.config", configs);
     add(l, stage, "config", "the network", config, NULL)->type = HERD_INPUT_CONFIG;
     add(l, stage, "config-files", "the network", config, NULL)->type = HERD_INPUT_CONFIG_FILES;
-    if (opt->standalone && !*opt->init_config)
+    if (opt->flat_start || (opt->standalone && !*opt->init_config))
         return;
     herd_input *init =
         add(l, herd_egs_stage(opt) + 1, "init-config", "the input of the LDA",
@@ -143,7 +153,7 @@ static bool is_made_by_run(herd_ctx *cx, const herd_train_options *opt, const ch
     const char *name = basename(path);
     if (!strcmp(name, "presoftmax_prior_scale.vec"))
         return *opt->ali_dir;
-    return !strcmp(name, "lda.mat") &&
+    return !strcmp(name, "lda.mat") && !opt->flat_start &&
            (opt->standalone ? *opt->init_config != '\0'
                             : herd_exists(herd_format(cx, "%s/configs/init.config", opt->dir)));
 }
@@ -178,6 +188,11 @@ static herd_strings files_of(herd_ctx *cx, const herd_train_options *opt, const 
         return herd_files_of_scps(cx, (herd_strings){&path, 1, 1});
     if (input->type == HERD_INPUT_ARCHIVES)
         return herd_files_matching(cx, path, input->pattern);
+    if (input->type == HERD_INPUT_LISTS) {
+        herd_strings lists = herd_files_matching(cx, path, input->pattern);
+        append(cx, &lists, herd_files_of_scps(cx, lists));
+        return lists;
+    }
     const char *word = herd_egs_word(opt);
     if (herd_exists(herd_format(cx, "%s/valid_diagnostic.%s", path, word)))
         return herd_files_matching(cx, path, herd_format(cx, "%s.+([0-9]).ark", word));
@@ -211,6 +226,7 @@ const char *herd_describe_input(herd_ctx *cx, const herd_input *input) {
     case HERD_INPUT_SCP_ARCHIVES:
         return herd_format(cx, "%s (an archive that %s names)", input->what, input->path);
     case HERD_INPUT_ARCHIVES:
+    case HERD_INPUT_LISTS:
     case HERD_INPUT_EGS:
         return herd_format(cx, "%s (an archive in %s)", input->what, input->path);
     default:

@@ -29,7 +29,8 @@ typedef enum {
     HERD_INPUT_CONFIG_FILES, /* The matrices and vectors that a config names. */
     HERD_INPUT_SCP_ARCHIVES, /* The files that an scp file names. */
     HERD_INPUT_ARCHIVES,     /* The files of a folder that match .pattern. */
-    HERD_INPUT_EGS,          /* The same, with the archives behind multitask examples. */
+    HERD_INPUT_LISTS,        /* The same, which are scp files, and the files that they name. */
+    HERD_INPUT_EGS,          /* The archives of examples, or for multitask ones their lists too. */
 } herd_input_type;
 
 typedef struct {

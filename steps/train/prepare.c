@@ -36,8 +36,9 @@ void herd_prepare(herd_ctx *cx, herd_train_options *opt, herd_state *state, cons
     herd_put_file(cx, IN_DIR("srand"), herd_format(cx, "%d\n", opt->seed));
 
     if (opt->driver == HERD_CHAIN && *p->ali_dir) {
-        run_stage(p, state, HERD_STAGE_PHONE_LM, "Estimating the phone language model",
-                  herd_make_phone_lm);
+        if (!opt->flat_start)
+            run_stage(p, state, HERD_STAGE_PHONE_LM, "Estimating the phone language model",
+                      herd_make_phone_lm);
         run_stage(p, state, HERD_STAGE_DENOMINATOR, "Making the denominator graph",
                   herd_make_denominator);
     }

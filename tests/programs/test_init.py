@@ -35,6 +35,7 @@ SCRIPT = """#!/bin/bash
 if ! python3 ./steps/nnet3/train_raw_rnn.py\\
   --dir=a; then steps/nnet3/train_raw_dnn.py --dir=b; fi
 steps/nnet3/train_dnn.py --dir=c && steps/nnet3/train_rnn.py --dir=d
+steps/nnet3/chain/e2e/train_e2e.py --dir=e
 """
 NEW_SCRIPT = """#!/bin/bash
 # See steps/nnet3/train_dnn.py for the flags.
@@ -44,6 +45,7 @@ NEW_SCRIPT = """#!/bin/bash
 if ! herd train raw-rnn\\
   --dir=a; then herd train raw-dnn --dir=b; fi
 herd train dnn --dir=c && herd train rnn --dir=d
+herd train e2e --dir=e
 """
 
 

@@ -204,7 +204,9 @@ def test_init_gives_working_files_in_every_recipe_folder(local):
 
 
 def test_init_copies_every_script_that_calls_a_driver(local):
-    driver = re.compile(r"(?m)^[^#\n]*steps/nnet3/(chain/train|train_(raw_)?[dr]nn)\.py")
+    driver = re.compile(
+        r"(?m)^[^#\n]*steps/nnet3/(chain/(e2e/)?train(_e2e)?|train_(raw_)?[dr]nn)\.py"
+    )
     scripts = [p for p in Path(KALDI_ROOT).glob("egs/*/*/**/*.sh") if not p.is_symlink()]
     texts = {text for p in scripts if driver.search(text := p.read_text(errors="replace"))}
     local.write("path.sh", "")

@@ -30,38 +30,54 @@ static const char *width_of_examples(const herd_preparation *p) {
                                       : p->opt->chunk_width;
 }
 
+/* The script that makes the driver's examples, and what only that script is given. */
+typedef struct {
+    const char *name, *options, *labels;
+} egs_script;
+
+static egs_script script_for(const herd_preparation *p) {
+    herd_ctx *cx = p->cx;
+    const herd_train_options *opt = p->opt;
+    const char *width =
+        herd_format(cx, "--frames-per-eg %s", herd_shell_quote(cx, width_of_examples(p)));
+    const char *rate = herd_format(cx, "--frame-subsampling-factor %d --frames-per-iter %d",
+                                   opt->subsampling, opt->frames_per_iter);
+    if (opt->flat_start)
+        return (egs_script){"chain/e2e/get_egs_e2e.sh", rate, opt->tree_dir};
+    if (opt->driver == HERD_CHAIN)
+        return (egs_script){
+            "chain/get_egs.sh",
+            herd_format(
+                cx,
+                "%s %s --left-tolerance %d --right-tolerance %d --alignment-subsampling-factor %d",
+                width, rate, opt->left_tolerance, opt->right_tolerance, opt->alignment_subsampling),
+            opt->lat_dir};
+    const char *sizes = herd_format(cx, "%s --samples-per-iter %d", width, opt->samples_per_iter);
+    if (!opt->raw)
+        return (egs_script){"get_egs.sh", sizes, opt->ali_dir};
+    const char *type = opt->dense_targets ? "dense"
+                                          : herd_format(cx, "sparse --num-targets %d",
+                                                        herd_config_variable(p, "num_targets"));
+    return (egs_script){"get_egs_targets.sh", herd_format(cx, "%s --target-type %s", sizes, type),
+                        opt->targets};
+}
+
 void herd_make_archives(const herd_preparation *p) {
     herd_ctx *cx = p->cx;
     const herd_train_options *opt = p->opt;
-    bool chain = opt->driver == HERD_CHAIN;
-    const char *labels = chain ? opt->lat_dir : opt->raw ? opt->targets : opt->ali_dir, *own;
-    if (chain)
-        own = herd_format(cx,
-                          "--left-tolerance %d --right-tolerance %d --frame-subsampling-factor %d "
-                          "--alignment-subsampling-factor %d --frames-per-iter %d",
-                          opt->left_tolerance, opt->right_tolerance, opt->subsampling,
-                          opt->alignment_subsampling, opt->frames_per_iter);
-    else
-        own = herd_format(cx, "--samples-per-iter %d", opt->samples_per_iter);
-    if (opt->raw && opt->dense_targets)
-        own = herd_format(cx, "%s --target-type dense", own);
-    else if (opt->raw)
-        own = herd_format(cx, "%s --target-type sparse --num-targets %d", own,
-                          herd_config_variable(p, "num_targets"));
+    egs_script script = script_for(p);
     herd_egs_context c = herd_egs_context_of(p);
     herd_shell(cx, "utils/split_data.sh %s %d", opt->feat_dir,
                opt->egs_jobs > 0 ? opt->egs_jobs : p->ali_parts);
     herd_shell(cx,
                "steps/nnet3/%t %t --cmd %s --cmvn-opts %s --online-ivector-dir %s "
                "--left-context %d --right-context %d --left-context-initial %d "
-               "--right-context-final %d --stage %d --frames-per-eg %s --srand %d %t %s %t %s %s",
-               chain      ? "chain/get_egs.sh"
-               : opt->raw ? "get_egs_targets.sh"
-                          : "get_egs.sh",
-               opt->egs_opts, *opt->egs_cmd ? opt->egs_cmd : opt->cmd, opt->cmvn_opts,
+               "--right-context-final %d --stage %d --srand %d %t %s %t %s %s",
+               script.name, opt->egs_opts, *opt->egs_cmd ? opt->egs_cmd : opt->cmd, opt->cmvn_opts,
                opt->ivector_dir, c.left, c.right, c.left_initial, c.right_final, opt->egs_stage,
-               width_of_examples(p), opt->seed, own, opt->feat_dir,
-               chain ? herd_shell_quote(cx, opt->dir) : "", labels, opt->egs_dir);
+               opt->seed, script.options, opt->feat_dir,
+               opt->driver == HERD_CHAIN ? herd_shell_quote(cx, opt->dir) : "", script.labels,
+               opt->egs_dir);
 }
 
 static void expect_info(const herd_preparation *p, const char *name, const char *wanted,
@@ -88,7 +104,8 @@ void herd_adopt_archives(const herd_preparation *p) {
         return;
     }
     herd_egs_context c = herd_egs_context_of(p);
-    expect_info(p, "frames_per_eg", width_of_examples(p), false);
+    if (!p->opt->flat_start)
+        expect_info(p, "frames_per_eg", width_of_examples(p), false);
     expect_info(p, "left_context", herd_format(cx, "%d", c.left), true);
     expect_info(p, "right_context", herd_format(cx, "%d", c.right), true);
     expect_info(p, "left_context_initial", herd_format(cx, "%d", c.left_initial), false);

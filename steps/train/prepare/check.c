@@ -145,9 +145,10 @@ static void check_targets(const checker *c) {
                   table.path);
 }
 
-static void expect_parts(herd_ctx *cx, const char *folder, const char *stem, int count) {
+static void expect_parts(herd_ctx *cx, const char *folder, const char *stem, const char *suffix,
+                         int count) {
     for (int part = 1; part <= count && !herd_error(cx); part++) {
-        const char *path = herd_format(cx, "%s/%s.%d.gz", folder, stem, part);
+        const char *path = herd_format(cx, "%s/%s.%d.%s", folder, stem, part, suffix);
         if (!herd_exists(path))
             herd_fail(cx, "%s is missing, though %s/num_jobs is %d", path, folder, count);
     }
@@ -155,7 +156,7 @@ static void expect_parts(herd_ctx *cx, const char *folder, const char *stem, int
 
 static void check_alignments(const checker *c, const herd_transition_model *model) {
     const herd_preparation *p = c->p;
-    expect_parts(c->cx, p->ali_dir, "ali", p->ali_parts);
+    expect_parts(c->cx, p->ali_dir, "ali", "gz", p->ali_parts);
     herd_table_reader *table =
         herd_table_open(c->cx, herd_alignments_rspecifier(p), &herd_ints_values);
     bool chain = p->opt->driver == HERD_CHAIN; /* Its alignments serve only the phone model. */
@@ -196,7 +197,7 @@ static herd_transition_model check_tree(const checker *c) {
 
 static void check_lattices(const checker *c, const herd_transition_model *tree_model) {
     const char *folder = c->p->opt->lat_dir, *path = herd_format(c->cx, "%s/final.mdl", folder);
-    expect_parts(c->cx, folder, "lat", herd_read_num_jobs(c->cx, folder));
+    expect_parts(c->cx, folder, "lat", "gz", herd_read_num_jobs(c->cx, folder));
     herd_transition_model model = herd_transition_model_load(c->cx, path);
     HERD_EACH (state, model.states)
         if (!herd_topology_hmm(&tree_model->topology, state->phone))
@@ -205,14 +206,25 @@ static void check_lattices(const checker *c, const herd_transition_model *tree_m
                       path, state->phone, c->p->ali_dir);
 }
 
+static void check_flat_start(const checker *c) {
+    const herd_preparation *p = c->p;
+    const char *needed[] = {IN_ALI_DIR("phone_lm.fst"),
+                            herd_format(c->cx, "%s/allowed_lengths.txt", p->opt->feat_dir)};
+    check_tree(c);
+    expect_parts(c->cx, p->ali_dir, "fst", "scp", p->ali_parts);
+    for (int i = 0; i < HERD_LEN(needed); i++)
+        if (!herd_exists(needed[i]))
+            herd_fail(c->cx, "%s is missing, and a flat start needs it", needed[i]);
+}
+
 void herd_check_data(const herd_preparation *p) {
     const herd_train_options *opt = p->opt;
     bool chain = opt->driver == HERD_CHAIN;
-    if (!*opt->feat_dir || !*(chain ? opt->lat_dir : opt->raw ? opt->targets : opt->ali_dir))
-        herd_fail(p->cx, "without --egs.dir, --feat-dir and %s are required",
-                  chain      ? "--lat-dir"
-                  : opt->raw ? "--targets-scp"
-                             : "--ali-dir");
+    if (!*opt->feat_dir)
+        herd_fail(p->cx, "without --egs.dir, --feat-dir is required");
+    if (!opt->flat_start && !*(chain ? opt->lat_dir : opt->raw ? opt->targets : opt->ali_dir))
+        herd_fail(p->cx, "without --egs.dir, %s is required",
+                  chain ? "--lat-dir" : "--targets-scp");
     checker c = {.cx = herd_ctx_new(p->cx), .p = p};
     c.network = *opt->input_model ? herd_dims_of_model(c.cx, opt->input_model)
                                   : herd_dims_of_config(c.cx, p->init_config, p->final_config);
@@ -222,6 +234,8 @@ void herd_check_data(const herd_preparation *p) {
     check_ivectors(&c);
     if (opt->raw) {
         check_targets(&c);
+    } else if (opt->flat_start) {
+        check_flat_start(&c);
     } else {
         herd_transition_model model = check_tree(&c);
         check_alignments(&c, &model);

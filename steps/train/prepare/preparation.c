@@ -16,7 +16,8 @@ herd_preparation herd_preparation_new(herd_ctx *cx, herd_train_options *opt, con
     p->ali_parts = *p->ali_dir ? herd_read_num_jobs(cx, p->ali_dir) : 1;
     p->final_config = opt->standalone ? opt->config : IN_DIR("configs/final.config");
     p->init_config = opt->standalone ? opt->init_config : IN_DIR("configs/init.config");
-    if (*opt->input_model || !*p->init_config || (!opt->standalone && !herd_exists(p->init_config)))
+    if (*opt->input_model || opt->flat_start || !*p->init_config ||
+        (!opt->standalone && !herd_exists(p->init_config)))
         p->init_config = NULL;
     return made;
 }
