@@ -154,7 +154,7 @@ static flags flags_of(herd_ctx *cx, herd_train_options *opt, int *left_truncate)
         FLAG(ALL | FREE, "use-gpu", device_options.use_gpu, "whether to train on GPUs: yes, true, no, false, optional or wait"),
         FLAG(ALL | FREE, "precision", device_options.precision, "the precision of a GPU's matrix products: fp32, tf32 or bf16"),
         FLAG(ALL | FREE, "workers", workers, "workers to start; 0 for as many as there are GPUs and jobs"),
-        FLAG(ALL, "fit-jobs", fit_jobs, "make the final number of jobs that of the workers"),
+        FLAG(ALL, "fit-jobs", fit_jobs, "round each iteration's jobs up to a multiple of the workers"),
         FLAG(ALL | FREE, "averaging", averaging, HERD_TRANSPORT_HELP),
         FLAG(ALL | FREE, "address", address, "this PC's IPv4 address for the workers; by default any"),
         FLAG(ALL | FREE, "patience", patience, "seconds of silence after which a worker is lost"),

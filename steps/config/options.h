@@ -62,6 +62,8 @@ typedef struct {
     int archives;
     bool multitask;
 
+    int fitted_workers; /* What --fit-jobs fits the schedule to, or 0. */
+
     herd_strings fixed; /* The other settings, as --name=value. */
 } herd_train_options;
 

@@ -15,10 +15,39 @@ static int jobs_at(const herd_train_options *opt, int iteration, int count) {
     return (int)(0.5 + ideal / step) * step;
 }
 
+static herd_ints recipe_jobs(herd_ctx *cx, const herd_train_options *opt, int count) {
+    herd_ints jobs = {0};
+    while (jobs.n < count) {
+        int next = jobs_at(opt, jobs.n, count);
+        *HERD_PUSH(cx, jobs) = next;
+    }
+    return jobs;
+}
+
+/* Regroups the recipe's jobs for --fit-jobs. An iteration has as many as the recipe has at that
+ * point of the data, rounded up to a multiple of the workers. An untrained model does not bear a
+ * high rate, so the first iterations double the recipe's first number until they get there. */
+static herd_ints fitted_jobs(herd_ctx *cx, herd_ints recipe, int workers, int most) {
+    herd_ints jobs = {0};
+    int64_t total = 0, done = 0, passed = recipe.v[0];
+    HERD_EACH (count, recipe)
+        total += *count;
+    for (int at = 0, limit = recipe.v[0]; done < total; limit = HERD_MIN(2 * limit, most)) {
+        while (passed <= done)
+            passed += recipe.v[++at];
+        int count = herd_round_up(recipe.v[at], workers);
+        if (limit < workers)
+            count = HERD_MAX(limit, recipe.v[at]);
+        done += *HERD_PUSH(cx, jobs) = (int)HERD_MIN(HERD_MIN(count, most), total - done);
+    }
+    return jobs;
+}
+
 static herd_ints choose_models(herd_ctx *cx, const herd_schedule *s) {
     const herd_train_options *opt = s->options;
     int count = s->iterations.n, stride = 1;
-    double half_epoch = (double)opt->archives * s->views / opt->last_jobs / 2;
+    int last_jobs = herd_round_up(opt->last_jobs, HERD_MAX(opt->fitted_workers, 1));
+    double half_epoch = (double)opt->archives * s->views / last_jobs / 2;
     int span = HERD_MIN((int)half_epoch + 1, count / 2);
     if (span > opt->models_to_combine)
         stride = span / opt->models_to_combine;
@@ -92,11 +121,16 @@ herd_schedule herd_schedule_new(herd_ctx *cx, const herd_train_options *opt) {
     if (herd_error(cx))
         return s;
     s.planned = (int64_t)planned;
-    for (int64_t done = 0; s.iterations.n < count;) {
-        int jobs = jobs_at(opt, s.iterations.n, (int)count);
+    herd_ints counts = recipe_jobs(cx, opt, (int)count);
+    int most = (int)fmin(fmax((double)opt->archives * s.views, opt->first_jobs), INT32_MAX / 2);
+    if (opt->fitted_workers)
+        counts = fitted_jobs(cx, counts, opt->fitted_workers, most);
+    for (int64_t done = 0; s.iterations.n < counts.n;) {
+        int jobs = counts.v[s.iterations.n];
+        s.most_jobs = HERD_MAX(s.most_jobs, jobs);
         double rate =
             opt->first_rate * exp((double)done * log(opt->last_rate / opt->first_rate) / planned);
-        rate = jobs * (s.iterations.n + 1 < count ? rate : opt->last_rate);
+        rate = jobs * (s.iterations.n + 1 < counts.n ? rate : opt->last_rate);
         *HERD_PUSH(cx, s.iterations) = (herd_iteration){jobs, done, rate};
         done += jobs;
         if (1 - opt->proportional_shrink * rate <= 0.5)
@@ -106,6 +140,13 @@ herd_schedule herd_schedule_new(herd_ctx *cx, const herd_train_options *opt) {
     s.to_combine = choose_models(cx, &s);
     dropouts_at(cx, &s, 0);
     return s;
+}
+
+double herd_schedule_rounds(const herd_schedule *s, int first, int end, int workers) {
+    double rounds = 0;
+    for (int i = first; i < end; i++)
+        rounds += fmax((double)s->iterations.v[i].jobs / workers, 1);
+    return rounds;
 }
 
 int herd_job_archive(const herd_schedule *s, int iteration, int job) {

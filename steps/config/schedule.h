@@ -18,11 +18,15 @@ typedef struct {
     const herd_train_options *options;
     HERD_LIST(herd_iteration) iterations;
     int views;            /* The jobs that an archive makes in an epoch. */
+    int most_jobs;        /* Of any iteration. */
     int64_t planned;      /* The run's length in jobs, for the rate and dropout schedules. */
     herd_ints to_combine; /* Iterations whose models are combined, newest first. */
 } herd_schedule;
 
 herd_schedule herd_schedule_new(herd_ctx *cx, const herd_train_options *options);
+
+/* The least time, counted in jobs, in which equal workers can do the iterations before `end`. */
+double herd_schedule_rounds(const herd_schedule *s, int first, int end, int workers);
 
 int herd_job_archive(const herd_schedule *s, int iteration, int job);
 /* The last filter of a job's minibatches, made in cx. */

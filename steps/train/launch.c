@@ -80,6 +80,7 @@ static void describe_run(herd_msg *m, const herd_train_options *opt, char **word
     herd_msg_put_number(m, "frames", opt->frames_per_eg);
     herd_msg_put_number(m, "first-jobs", opt->first_jobs);
     herd_msg_put_number(m, "last-jobs", opt->last_jobs);
+    herd_msg_put_number(m, "fitted-workers", opt->fitted_workers);
     for (; *words; words++)
         herd_msg_put(m, "word", *words);
 }

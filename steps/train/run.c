@@ -11,35 +11,25 @@
 #include "steps/config/shell_utils.h"
 #include "steps/train/driver.h"
 #include "steps/train/finalize.h"
+#include "steps/train/fit_jobs.h"
 #include "steps/train/prepare.h"
 #include "steps/train/summary.h"
-
-static void fit_jobs(herd_ctx *cx, herd_train_options *opt, herd_state *state,
-                     herd_capacity capacity) {
-    if (!state->jobs)
-        state->jobs = HERD_MIN(opt->workers ? opt->workers : capacity.most, HERD_MAX_WORKERS);
-    if (!state->jobs)
-        herd_fail(cx, "--fit-jobs needs --workers, since '%s' does not tell its size", opt->cmd);
-    opt->last_jobs = state->jobs = HERD_MIN(state->jobs, opt->archives * herd_archive_views(opt));
-    opt->first_jobs = HERD_MIN(opt->first_jobs, opt->last_jobs);
-}
 
 /* Under Herd's runner a worker is asked for even where no GPU is free: its call waits in the queue,
  * and so starts on any PC that returns. */
 static void train(herd_ctx *parent, const herd_schedule *s, herd_state *state, char **words,
                   const char *herd, herd_capacity capacity) {
     const herd_train_options *opt = s->options;
-    int jobs = HERD_MAX(opt->first_jobs, opt->last_jobs);
+    int jobs = opt->fitted_workers ? s->most_jobs : HERD_MAX(opt->first_jobs, opt->last_jobs);
     int count = opt->workers                        ? opt->workers
                 : capacity.runner || !capacity.most ? HERD_MIN(jobs, HERD_MAX_WORKERS)
                                                     : HERD_MIN(jobs, capacity.most);
     printf("%s %d iterations, with %d to %d jobs on %d archives\n",
            state->next > 0 ? herd_format(parent, "Going on from stage %d of", state->next)
                            : "Training for",
-           s->iterations.n, opt->first_jobs, opt->last_jobs, opt->archives);
-    if (capacity.gpus && capacity.most > jobs && !opt->fit_jobs)
-        printf("%d of the %d GPUs will stand idle; --fit-jobs would use them\n",
-               capacity.most - jobs, capacity.most);
+           s->iterations.n, opt->first_jobs, opt->fitted_workers ? jobs : opt->last_jobs,
+           opt->archives);
+    herd_print_occupancy(parent, s, capacity);
     herd_ctx *cx = herd_ctx_new(parent);
     herd_launcher *launcher = herd_launch_workers(cx, opt, words, herd, capacity, count);
     if (!herd_error(cx))
@@ -103,8 +93,8 @@ static void run(herd_ctx *cx, herd_train_options *opt, char **words, const char 
         detach_final_model(cx, opt);
     herd_prepare(cx, opt, &state, herd);
     herd_capacity capacity = herd_error(cx) ? (herd_capacity){0} : herd_capacity_of(cx, opt);
-    if (opt->fit_jobs && !herd_error(cx))
-        fit_jobs(cx, opt, &state, capacity);
+    if (!herd_error(cx))
+        herd_fit_jobs(cx, opt, &state.fit, capacity);
     herd_schedule s = herd_schedule_new(cx, opt);
     check_start(cx, &s, &state);
     herd_state_advance(&state, state.next);
@@ -131,6 +121,7 @@ void herd_train_run(herd_ctx *cx, char **words, const char *herd) {
         return;
     if (opt.dry_run) {
         herd_egs_dir_inspect(cx, &opt);
+        herd_fit_jobs_dry(cx, &opt);
         herd_schedule s = herd_schedule_new(cx, &opt);
         herd_schedule_print(cx, &s);
         return;

@@ -5,7 +5,6 @@
 
 #include "os/file.h"
 #include "steps/train/owner.h"
-#include "steps/train/state_file.h"
 
 static herd_strings settings_of(herd_ctx *cx, const herd_train_options *opt) {
     herd_strings settings = {0};
@@ -144,9 +143,11 @@ herd_state herd_state_open(herd_ctx *cx, const herd_train_options *opt) {
                     .settings = settings_of(cx, opt),
                     .inputs = herd_list_inputs(cx, opt)};
     const herd_state_file earlier = herd_state_file_read(cx, s.path);
+    if (opt->stage > 0) /* The stage is a number in the earlier schedule. */
+        s.fit = earlier.fit;
     if (resumes(&s, &earlier) && !herd_error(cx)) {
         s.next = earlier.next;
-        s.jobs = earlier.jobs;
+        s.fit = earlier.fit;
         if (earlier.format == 1) {
             printf("An earlier Herd began this run without identifying its inputs, so they are "
                    "taken to be unchanged\n");
@@ -162,7 +163,7 @@ herd_state herd_state_open(herd_ctx *cx, const herd_train_options *opt) {
 void herd_state_advance(herd_state *s, int next) {
     const herd_state_file file = {.stage = s->options->stage,
                                   .next = next,
-                                  .jobs = s->jobs,
+                                  .fit = s->fit,
                                   .superseded = s->superseded,
                                   .settings = s->settings,
                                   .inputs = s->inputs};

@@ -6,14 +6,14 @@
 #ifndef HERD_STEPS_TRAIN_STATE_H
 #define HERD_STEPS_TRAIN_STATE_H
 
-#include "steps/train/inputs.h"
+#include "steps/train/state_file.h"
 
 typedef struct {
     herd_ctx *cx;
     const herd_train_options *options;
     const char *path;
-    int next;        /* The first stage that is not safely on the disk. */
-    int jobs;        /* What --fit-jobs chose, or 0. */
+    int next; /* The first stage that is not safely on the disk. */
+    herd_fit fit;
     bool superseded; /* Models from beyond .next, the final one too, are of other inputs. */
     herd_strings settings;
     herd_inputs inputs;

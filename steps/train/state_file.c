@@ -59,7 +59,11 @@ herd_state_file herd_state_file_read(herd_ctx *cx, const char *path) {
         herd_fail(cx, "%s was written by a later version of Herd", path);
     file.stage = number(cx, path, &file, "stage");
     file.next = number(cx, path, &file, "next");
-    file.jobs = number(cx, path, &file, "fitted-jobs");
+    file.fit.last_jobs = number(cx, path, &file, "fitted-jobs");
+    if (herd_state_file_setting(&file, "fitted-workers"))
+        file.fit.workers = number(cx, path, &file, "fitted-workers");
+    if (HERD_MIN(file.fit.last_jobs, file.fit.workers) < 0 || file.fit.workers > HERD_MAX_WORKERS)
+        herd_fail(cx, "%s is damaged: its fitted jobs or workers are out of range. " REMEDY, path);
     file.superseded = file.format > 1 && number(cx, path, &file, "superseded");
     HERD_EACH (line, file.settings)
         if (!strncmp(*line, INPUT_PREFIX, strlen(INPUT_PREFIX)))
@@ -75,7 +79,9 @@ void herd_state_file_write(herd_ctx *parent, const char *path, const herd_state_
     herd_ctx *cx = herd_ctx_new(parent);
     herd_text text = herd_text_new(cx);
     herd_text_printf(&text, "format=%d\nnext=%d\nstage=%d\nfitted-jobs=%d\nsuperseded=%d\n", FORMAT,
-                     file->next, file->stage, file->jobs, file->superseded);
+                     file->next, file->stage, file->fit.last_jobs, file->superseded);
+    if (file->fit.workers)
+        herd_text_printf(&text, "fitted-workers=%d\n", file->fit.workers);
     HERD_EACH (input, file->inputs)
         if (input->print.size >= 0 || input->optional)
             herd_text_printf(&text, INPUT_PREFIX "%s=%" PRId64 " %" PRIx64 " %" PRIx64 "\n",

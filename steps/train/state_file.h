@@ -4,10 +4,17 @@
 
 #include "steps/train/inputs.h"
 
+/* What --fit-jobs chose. At most one member is not 0. */
 typedef struct {
-    int format;     /* 0 if there is no file. */
-    int stage;      /* The --stage that the run began with. */
-    int next, jobs; /* As in herd_state, and so is the next. */
+    int workers;
+    int last_jobs; /* Of a run that Herd 0.1.0 began, whose rule was to replace that number. */
+} herd_fit;
+
+typedef struct {
+    int format; /* 0 if there is no file. */
+    int stage;  /* The --stage that the run began with. */
+    int next;   /* As in herd_state, and so are the next two. */
+    herd_fit fit;
     bool superseded;
     herd_strings settings; /* Each is name=value. */
     herd_inputs inputs;    /* Only .key and .print are stored. */

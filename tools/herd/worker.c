@@ -46,6 +46,7 @@ static bool read_rendezvous(herd_ctx *cx, worker_slot *p) {
     opt->frames_per_eg = herd_msg_int(run, "frames");
     opt->first_jobs = herd_msg_int(run, "first-jobs");
     opt->last_jobs = herd_msg_int(run, "last-jobs");
+    opt->fitted_workers = herd_msg_int(run, "fitted-workers");
     p->schedule = herd_schedule_new(cx, opt);
     return !herd_error(cx);
 }

@@ -144,11 +144,6 @@ def test_a_mistake_is_named(pc, change, more, cause):
     assert cause in pc.fails(f"{change}; {train(more=more)}")
 
 
-def test_jobs_can_be_fitted_to_the_workers(pc):
-    pc(train(jobs=(1, 2), epochs=3, more="--fit-jobs --workers 4"))
-    assert max(int(log.name.split(".")[2]) for log in pc.files.glob("exp/log/train.*")) == 4
-
-
 def test_a_recurrent_network_trains_on_whole_chunks(pc):
     make_egs(pc, frames=20)
     pc(train(network="lstm", jobs=(1, 2), epochs=3, more=f"{TUNING}minibatch-size 8"))
