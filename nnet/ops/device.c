@@ -63,5 +63,5 @@ herd_dev *herd_gpu_open(herd_ctx *cx, int card, herd_precision precision) {
 
 herd_dev *herd_dev_sibling(herd_ctx *cx, const herd_dev *dev) {
     return dev->card == HERD_NO_CARD ? herd_cpu_open(cx)
-                                     : herd_gpu_open(cx, dev->card, dev->precision);
+                                     : herd_gpu_open(cx, dev->card, dev->training_precision);
 }

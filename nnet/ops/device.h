@@ -14,7 +14,13 @@ typedef enum {
     HERD_PRECISION_FP32,
     HERD_PRECISION_TF32,
     HERD_PRECISION_BF16,
+    HERD_PRECISION_FP16,
 } herd_precision;
+
+static inline const char *herd_precision_name(herd_precision precision) {
+    const char *const names[] = {"", "FP32", "TF32", "BF16", "FP16"};
+    return names[precision];
+}
 
 /* How many steps may be under way at once. */
 enum { HERD_SLOTS = 4 };
@@ -29,9 +35,12 @@ struct herd_dev {
     herd_ctx *cx;
     const char *name;
     int card; /* HERD_NO_CARD on the CPU. */
-    herd_precision precision;
+    /* What ops compute in now. Only training can recover from an overflow, so a device that is
+     * opened for FP16 starts in TF32 or FP32, and a trainer switches it for as long as it lives. */
+    herd_precision precision, training_precision;
     bool concurrent; /* Independent ops of a recorded step run side by side. */
     size_t bytes;    /* Allocated so far. */
+    size_t limit;    /* Unless 0, steps are planned so that `bytes` stays within this. */
     void *stream;    /* A GPU's CUDA stream, for libraries that queue work on it. */
 
     /* Zeroed device memory, or with `host` the kind of host memory that send and receive need. */
@@ -71,7 +80,9 @@ bool herd_cuda_built(void);
 
 /* The type of activations. */
 static inline herd_type herd_dev_type(const herd_dev *dev) {
-    return dev->precision == HERD_PRECISION_BF16 ? HERD_BF16 : HERD_F32;
+    return dev->precision == HERD_PRECISION_BF16   ? HERD_BF16
+           : dev->precision == HERD_PRECISION_FP16 ? HERD_F16
+                                                   : HERD_F32;
 }
 
 /* Zeroed device memory that lives as long as cx, which must not outlive the device. */

@@ -9,6 +9,7 @@
 #include "ops/defs/columns.h"
 #include "ops/defs/gru.h"
 #include "ops/defs/linear.h"
+#include "ops/defs/loss_scale.h"
 #include "ops/defs/mask.h"
 #include "ops/defs/natural.h"
 #include "ops/defs/normalize.h"
@@ -39,8 +40,8 @@ typedef struct {
 
 extern const herd_op_info herd_op_table[HERD_OP_COUNT];
 
-/* Calls visit for each operand that is present, the terms and maps of mixes included. It may change
- * the view's address. */
+/* Calls visit for each operand that is present, the terms and maps of mixes included, and last for
+ * any loss scale that they have. It may change the view. */
 typedef void herd_visitor(void *arg, herd_view *view, bool writes);
 void herd_op_visit(const herd_op *op, herd_visitor *visit, void *arg);
 

@@ -12,7 +12,16 @@
 #define HERD_INLINE static inline __attribute__((always_inline, unused))
 #endif
 
-typedef enum { HERD_F32, HERD_I32, HERD_BF16, HERD_F64 } herd_type;
+typedef enum { HERD_F32, HERD_I32, HERD_F64, HERD_BF16, HERD_F16 } herd_type;
+
+/* FP16's range is too narrow for derivatives as they come, so they are stored multiplied by a power
+ * of two. Loads, stores and matrix products apply it, and so an op sees only true values. This lies
+ * on the device, and program/loss_scale.h changes it between steps. */
+typedef struct {
+    float scale, inverse;
+    float target; /* What the largest stored value should be. */
+    float peak;   /* Each store raises this to the size of what it stored, if that is finite. */
+} herd_loss_scale;
 
 /* Buffers are padded to a multiple of this, because tensor cores are 2 to 3 times slower on other
  * sizes. Padding is always zero: a matrix product may run over it, and nothing else touches it. */
@@ -23,6 +32,7 @@ typedef struct {
     void *v;
     int rows, cols, stride;
     uint8_t type, pad_rows, pad_cols;
+    herd_loss_scale *loss_scale; /* Only for derivatives in FP16. */
 } herd_view;
 
 HERD_INLINE int herd_round_up(int n, int multiple) {
@@ -30,7 +40,7 @@ HERD_INLINE int herd_round_up(int n, int multiple) {
 }
 
 HERD_INLINE int herd_type_size(int type) {
-    return type == HERD_BF16 ? 2 : type == HERD_F64 ? 8 : 4;
+    return type >= HERD_BF16 ? 2 : type == HERD_F64 ? 8 : 4;
 }
 
 HERD_INLINE void *herd_element(herd_view m, int row, int col) {

@@ -15,8 +15,9 @@ struct herd_preconditioner {
     herd_precondition_settings settings;
     int dim, calls;
     bool starting, collecting, refreshing; /* The conditions of its ops. */
+    herd_view all;                         /* All of the memory below, as one row. */
     herd_view stack;                       /* [W; J], each padded. */
-    herd_view w, j, w_bf16, spectrum;
+    herd_view w, j, w_shadow, spectrum;
     herd_view gram, mixer, next, next_gram, correction;
 };
 
@@ -51,8 +52,8 @@ static size_t lay_out(herd_preconditioner *pre, char *base) {
     pre->next = allocate(&c, HERD_F32, rank, pre->dim);
     pre->next_gram = allocate(&c, HERD_F32, rank, rank);
     pre->correction = allocate(&c, HERD_F32, rank, rank);
-    if (herd_dev_type(pre->dev) == HERD_BF16)
-        pre->w_bf16 = allocate(&c, HERD_BF16, rank, pre->dim);
+    if (herd_dev_type(pre->dev) != HERD_F32)
+        pre->w_shadow = allocate(&c, herd_dev_type(pre->dev), rank, pre->dim);
     return c.used;
 }
 
@@ -74,7 +75,8 @@ herd_preconditioner *herd_preconditioner_new(herd_ctx *cx, herd_dev *dev, int di
     char *memory = herd_dev_alloc(cx, dev, lay_out(pre, (char *)pre));
     if (!memory)
         return NULL;
-    lay_out(pre, memory);
+    int floats = (int)(lay_out(pre, memory) / sizeof(float));
+    pre->all = (herd_view){.v = memory, .rows = 1, .cols = floats, .stride = floats};
     herd_preconditioner_reset(pre);
     return pre;
 }
@@ -99,6 +101,8 @@ void herd_preconditioner_reset(herd_preconditioner *pre) {
         herd_floats(spectrum, HERD_SPECTRUM_E)[r] = (float)e;
     }
     herd_floats(spectrum, HERD_SPECTRUM_TOTALS)[HERD_TOTAL_RHO] = (float)HERD_FISHER_FLOOR;
+    herd_gather_op clear = {pre->all, herd_mix_zero(1, pre->all.cols)};
+    pre->dev->run(pre->dev, &(herd_op){.id = HERD_OP_gather, .args = &clear});
     upload(pre, pre->w, w.v);
     upload(pre, pre->spectrum, spectrum.v);
     pre->calls = 0;
@@ -119,8 +123,8 @@ static void exact_product(herd_program *p, herd_view c, herd_view a, herd_view b
 }
 
 static void update_shadow(herd_program *p, const herd_preconditioner *pre) {
-    if (pre->w_bf16.v)
-        HERD_EMIT(p, gather, .y = pre->w_bf16, .x = herd_mix_of(pre->w));
+    if (pre->w_shadow.v)
+        HERD_EMIT(p, gather, .y = pre->w_shadow, .x = herd_mix_of(pre->w));
 }
 
 static void refresh(herd_program *p, const herd_preconditioner *pre) {
@@ -140,7 +144,7 @@ herd_view herd_precondition(herd_program *p, herd_preconditioner *pre, herd_view
                             herd_view *factor) {
     if (!pre)
         return x;
-    herd_view w = x.type == HERD_BF16 ? pre->w_bf16 : pre->w;
+    herd_view w = x.type == HERD_F32 ? pre->w : pre->w_shadow;
     herd_view h = herd_scratch_of(p, x.type, x.rows, w.rows);
     herd_view shrunk = herd_scratch_of(p, x.type, x.rows, x.cols);
     herd_view after = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, 1, 1);

@@ -20,7 +20,8 @@ typedef struct herd_preconditioner herd_preconditioner;
 /* For rows of `dim` columns. NULL, which passes rows through unchanged, if dim is 1. */
 herd_preconditioner *herd_preconditioner_new(herd_ctx *cx, herd_dev *dev, int dim,
                                              herd_precondition_settings settings);
-/* Forgets everything, as at the start of a job. */
+/* Forgets everything, as at the start of a job. That includes the NaNs which an overflow may have
+ * left anywhere in its memory, padding too. */
 void herd_preconditioner_reset(herd_preconditioner *pre);
 
 /* Emits one call, at most once in a program. x is aligned, and *factor is one float. Returns the

@@ -79,8 +79,10 @@ static double difference(const double *expected, const double *found, int count,
 }
 
 static const char *disagreement(twin *reference, twin *subject) {
-    static const double tolerances[] = {
-        [HERD_PRECISION_FP32] = 5e-5, [HERD_PRECISION_TF32] = 5e-3, [HERD_PRECISION_BF16] = 2e-2};
+    static const double tolerances[] = {[HERD_PRECISION_FP32] = 5e-5,
+                                        [HERD_PRECISION_TF32] = 5e-3,
+                                        [HERD_PRECISION_BF16] = 2e-2,
+                                        [HERD_PRECISION_FP16] = 5e-3};
     if (subject->fused && subject->p->ops.n != subject->fused)
         return herd_format(subject->cx, "fusing left %d ops, not %d", subject->p->ops.n,
                            subject->fused);
@@ -120,7 +122,7 @@ static int failures_of(herd_ctx *cx, const twin_case *c, int size_count, side cp
                       .rows = sizes[k / TWIN_LAYOUTS].rows,
                       .cols = sizes[k / TWIN_LAYOUTS].cols,
                       .layout = k % TWIN_LAYOUTS,
-                      .coarse = other.dev->precision == HERD_PRECISION_BF16,
+                      .coarse = herd_dev_type(other.dev) != HERD_F32,
                       .rng = herd_rng_new(k),
                       .control = {k, HERD_DRAW_RANDOM, 0.5F, 1, 2, 0.5F, 0.25F, 0.8F, true},
                       .steps = 2, /* The second is recorded. */
@@ -132,12 +134,12 @@ static int failures_of(herd_ctx *cx, const twin_case *c, int size_count, side cp
 }
 
 static int try_cases(bool gpu, herd_precision precision, int size_count, const char *word) {
-    static const char *const precisions[] = {"", "FP32", "TF32", "BF16"};
     herd_ctx *cx = herd_ctx_new(NULL);
     herd_dev *cpu = herd_cpu_open(cx),
              *dev = gpu && cpu ? herd_gpu_open(cx, HERD_ANY_CARD, precision) : cpu;
     int failures = 0, tried = 0;
     if (dev) {
+        dev->precision = dev->training_precision;
         side plain = {cpu, herd_executor_new(cx, cpu, HERD_RUN_IN_ORDER), false};
         side other = {dev, herd_executor_new(cx, dev, gpu ? HERD_RUN_RECORDED : HERD_RUN_SHUFFLED),
                       true};
@@ -147,7 +149,7 @@ static int try_cases(bool gpu, herd_precision precision, int size_count, const c
                 tried++;
             }
         printf("op twins on the %s in %s: %d cases, %d failures\n", dev->name,
-               precisions[precision], tried, failures);
+               herd_precision_name(precision), tried, failures);
     } else if (precision != HERD_PRECISION_FP32) {
         printf("skipped: %s\n", herd_error(cx));
     } else {
@@ -173,6 +175,7 @@ int main(int argc, char **argv) {
     if (gpu) {
         failures += try_cases(gpu, HERD_PRECISION_TF32, size_count, word);
         failures += try_cases(gpu, HERD_PRECISION_BF16, size_count, word);
+        failures += try_cases(gpu, HERD_PRECISION_FP16, size_count, word);
     }
     if (!gpu)
         puts(

@@ -11,6 +11,8 @@
 #include "program/mix.h"
 #include "program/natural_gradient.h"
 
+#define TWIN_LOSS_SCALE 8.0F
+
 typedef enum {
     TWIN_PADDED,  /* As the planner's buffers are. */
     TWIN_STRIDED, /* Unaligned, in the midst of NaNs. */
@@ -28,14 +30,16 @@ typedef struct {
     herd_program *p;
     int rows, cols; /* The size to try. Either may be 0 or 1. */
     twin_layout layout;
-    bool coarse; /* Activations hold only what BF16 can, as one side stores them so. */
+    bool coarse; /* Activations hold only what 16 bits can, as one side stores them so. */
     herd_rng rng;
+    herd_loss_scale *loss_scale;
     HERD_LIST(twin_operand) operands;
 
     /* A case may change these. */
     herd_control control; /* The seed changes with each step. */
     int steps;
-    float slack;              /* Multiplies the tolerance. */
+    bool scaled; /* New FP16 operands are stored with a loss scale, as derivatives are. */
+    float slack; /* Multiplies the tolerance. */
     herd_preconditioner *pre; /* Advanced before each step. */
     int fused;                /* If not 0, the number of ops that fusing must leave. */
 } twin;

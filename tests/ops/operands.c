@@ -1,5 +1,7 @@
 #include "tests/ops/compare_ops.h"
 
+#include "tests/support/half.h"
+
 static float from_bf16(uint16_t half) {
     uint32_t bits = (uint32_t)half << 16;
     float value;
@@ -13,17 +15,20 @@ static uint16_t to_bf16(float value) {
     return (uint16_t)(bits >> 16);
 }
 
-/* Not from_bf16(to_bf16(value)), which GCC 12 wrongly reduces to `value` in a conditional. */
+/* A value near this one that both 16-bit types hold. It is not from_bf16(to_bf16(value)), which GCC
+ * 12 wrongly reduces to `value` in a conditional. */
 static float coarsened(float value) {
     int exponent;
     float fraction = frexpf(value, &exponent);
-    return ldexpf(truncf(fraction * 256), exponent - 8);
+    return exponent < -13 ? 0 * value : ldexpf(truncf(fraction * 256), exponent - 8);
 }
 
 static void put(herd_view m, int r, int c, float value) {
     void *at = herd_element(m, r, c);
     if (m.type == HERD_BF16)
         *(uint16_t *)at = to_bf16(value);
+    else if (m.type == HERD_F16)
+        *(uint16_t *)at = herd_to_half(m.loss_scale ? TWIN_LOSS_SCALE * value : value);
     else if (m.type == HERD_F64)
         *(double *)at = value;
     else
@@ -35,6 +40,8 @@ static double get(herd_view m, int r, int c) {
     const void *at = herd_element(m, r, c);
     if (m.type == HERD_I32 && *(const int *)at >= 0 && *(const int *)at < 1 << 23)
         return *(const int *)at;
+    if (m.type == HERD_F16)
+        return herd_from_half(*(const uint16_t *)at) / (m.loss_scale ? TWIN_LOSS_SCALE : 1);
     return m.type == HERD_BF16  ? from_bf16(*(const uint16_t *)at)
            : m.type == HERD_F64 ? *(const double *)at
                                 : *(const float *)at;
@@ -66,12 +73,22 @@ static herd_view upload(twin *t, twin_operand host) {
     return operand->view;
 }
 
+static herd_loss_scale *loss_scale_of(twin *t) {
+    const herd_loss_scale start = {.scale = TWIN_LOSS_SCALE, .inverse = 1 / TWIN_LOSS_SCALE};
+    if (!t->loss_scale) {
+        t->loss_scale = herd_dev_alloc(t->cx, t->p->dev, sizeof start);
+        t->p->dev->copy(t->p->dev, t->loss_scale, &start, sizeof start);
+    }
+    return t->loss_scale;
+}
+
 herd_view twin_random(twin *t, herd_type type, int rows, int cols, float low, float high) {
     bool strided = t->layout == TWIN_STRIDED;
     int height = strided ? rows + 2 : herd_round_up(rows, HERD_PAD);
     int stride = strided ? cols + 3 : herd_round_up(cols, HERD_PAD);
     herd_view whole = {NULL, height, stride, stride, type, 0, 0};
     whole.v = herd_alloc(t->cx, size_of(whole), 1);
+    whole.loss_scale = type == HERD_F16 && t->scaled ? loss_scale_of(t) : NULL;
     for (int i = 0; strided && i < height * stride; i++)
         put(whole, 0, i, NAN);
     herd_view view = herd_cols(herd_rows(whole, strided, rows), 2 * strided, cols);

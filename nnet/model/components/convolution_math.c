@@ -75,9 +75,12 @@ typedef struct {
 
 static unfolding unfolding_of(herd_program *p, const herd_convolution *s, herd_view patches) {
     int width = s->height_out * patches.stride;
-    unfolding u = {
-        .wide = {patches.v, patches.rows / s->height_out, width, width, patches.type, 0, 0},
-        .run = s->filters_in};
+    unfolding u = {.wide = {.v = patches.v,
+                            .rows = patches.rows / s->height_out,
+                            .cols = width,
+                            .stride = width,
+                            .type = patches.type},
+                   .run = s->filters_in};
     while (patches.stride % u.run || s->filters_in % u.run)
         u.run--;
     for (int h = 0; h < s->height_out; h++)

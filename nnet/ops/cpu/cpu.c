@@ -102,6 +102,7 @@ herd_dev *herd_cpu_open(herd_ctx *cx) {
                           .name = "CPU",
                           .card = HERD_NO_CARD,
                           .precision = HERD_PRECISION_FP32,
+                          .training_precision = HERD_PRECISION_FP32,
                           .alloc = alloc,
                           .release = release,
                           .room = room,

@@ -26,8 +26,7 @@ void herd_cuda_merge_cols_back(herd_gpu *gpu, const herd_merge_cols_back_op *arg
         int r = i / op.dx.cols, c = i % op.dx.cols;
         const int *map = (const int *)op.map.v;
         float x = herd_load(op.x, r, c)[0], sum = 0;
-        if (op.y.type == HERD_BF16) /* A maximum was rounded when it was stored. */
-            x = __bfloat162float(__float2bfloat16_rn(x));
+        x = herd_rounded(op.y.type, x); /* As a maximum was when it was stored. */
         for (int k = map[c]; k < map[c + 1]; k++)
             sum += herd_load(op.dy, r, map[k])[0] *
                    herd_merge_slope(op.how, x, herd_load_one(op.y, r, map[k]));

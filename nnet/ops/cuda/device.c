@@ -3,8 +3,6 @@
 
 #include "ops/cuda/gpu.h"
 
-enum { AMPERE = 80 }; /* The first cards with TF32 and BF16. */
-
 bool herd_cuda_check(herd_gpu *gpu, cudaError_t status, const char *doing) {
     if (status != cudaSuccess)
         herd_fail(gpu->dev.cx, "GPU: %s: %s", doing, cudaGetErrorString(status));
@@ -182,14 +180,21 @@ static void make_streams(herd_gpu *gpu) {
 }
 
 static void choose_precision(herd_gpu *gpu, herd_precision wanted) {
-    herd_precision best = gpu->capability >= AMPERE ? HERD_PRECISION_TF32 : HERD_PRECISION_FP32;
-    gpu->dev.precision = wanted == HERD_PRECISION_DEFAULT ? best : wanted;
-    if (gpu->capability < AMPERE && gpu->dev.precision != HERD_PRECISION_FP32)
+    bool ampere = gpu->capability >= HERD_AMPERE;
+    herd_precision wide = ampere ? HERD_PRECISION_TF32 : HERD_PRECISION_FP32;
+    if (wanted == HERD_PRECISION_DEFAULT)
+        wanted = wide;
+    gpu->dev.training_precision = wanted;
+    gpu->dev.precision = wanted == HERD_PRECISION_FP16 ? wide : wanted;
+    int needed = wanted == HERD_PRECISION_FP32   ? 0
+                 : wanted == HERD_PRECISION_FP16 ? HERD_VOLTA
+                                                 : HERD_AMPERE;
+    if (gpu->capability < needed)
         herd_fail(gpu->dev.cx,
-                  "the %s has no %s: that needs compute capability 8.0, and it has %d.%d; "
-                  "use --precision=fp32",
-                  gpu->dev.name, wanted == HERD_PRECISION_BF16 ? "BF16" : "TF32",
-                  gpu->capability / 10, gpu->capability % 10);
+                  "the %s has no tensor cores for %s: they need compute capability %d.0, and it "
+                  "has %d.%d. Without --precision, each card uses the best that it has",
+                  gpu->dev.name, herd_precision_name(wanted), needed / 10, gpu->capability / 10,
+                  gpu->capability % 10);
 }
 
 herd_dev *herd_cuda_open(herd_ctx *cx, int card, herd_precision precision) {

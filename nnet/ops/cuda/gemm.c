@@ -96,15 +96,23 @@ static int alignment_of(herd_view m) {
     return (int)(bits & -bits);
 }
 
+static bool loss_scales_cancel(const herd_gemm_op *op) {
+    return !!op->a.loss_scale + !!op->b.loss_scale == !!op->c.loss_scale;
+}
+
+static bool has_alpha_on_device(const herd_gemm_op *op) {
+    return op->factor.v || !loss_scales_cancel(op);
+}
+
 static shape shape_of(const herd_gpu *gpu, const herd_gemm_op *op, int parts) {
     shape s = {.parts = parts,
                .a_transposed = op->a_transposed,
                .b_transposed = op->b_transposed,
-               .tf32 = !op->exact && op->a.type == HERD_F32 &&
+               .tf32 = !op->exact && op->a.type == HERD_F32 && gpu->capability >= HERD_AMPERE &&
                        gpu->dev.precision != HERD_PRECISION_FP32,
                .epilogue = (op->bias.v ? CUBLASLT_EPILOGUE_BIAS : 0) |
                            (op->rectify ? CUBLASLT_EPILOGUE_RELU : 0),
-               .scalars_on_device = op->factor.v != NULL};
+               .scalars_on_device = has_alpha_on_device(op)};
     herd_view views[] = {
         [B] = op->b, [A] = op->a, [ADD] = op->add.v ? op->add : op->c, [C] = op->c};
     for (int k = 0; k < OPERANDS; k++) {
@@ -138,7 +146,9 @@ static void describe(herd_gpu *gpu, plan *p) {
     set(p, CUBLASLT_MATMUL_DESC_POINTER_MODE,
         s->scalars_on_device ? CUBLASLT_POINTER_MODE_DEVICE : CUBLASLT_POINTER_MODE_HOST);
     for (int k = 0; k < OPERANDS; k++) {
-        cudaDataType type = s->operands[k].type == HERD_BF16 ? CUDA_R_16BF : CUDA_R_32F;
+        cudaDataType type = s->operands[k].type == HERD_BF16  ? CUDA_R_16BF
+                            : s->operands[k].type == HERD_F16 ? CUDA_R_16F
+                                                              : CUDA_R_32F;
         check(gpu,
               cublasLtMatrixLayoutCreate(&p->layouts[k], type, s->operands[k].cols,
                                          s->operands[k].rows, s->operands[k].stride),
@@ -196,21 +206,19 @@ static plan *plan_for(herd_gpu *gpu, const herd_gemm_op *op, int parts) {
 
 static bool suits_library(const herd_gemm_op *op) {
     return op->a.rows > 0 && op->a.cols > 0 && op->a.type == op->b.type &&
-           (!op->add.v || op->add.type == op->c.type) &&
-           (!op->bias.v ||
-            (op->bias.type == op->c.type && (uintptr_t)op->bias.v % VECTOR_BYTES == 0));
+           (!op->add.v || (op->add.type == op->c.type && op->add.loss_scale == op->c.loss_scale)) &&
+           (!op->bias.v || (op->bias.type == op->c.type && !op->c.loss_scale &&
+                            (uintptr_t)op->bias.v % VECTOR_BYTES == 0));
 }
 
-/* scale * factor, on the device. */
-static const float *scaled_factor(herd_gpu *gpu, const herd_gemm_op *op) {
-    if (op->scale == 1)
+static const float *alpha_of(herd_gpu *gpu, const herd_gemm_op *op) {
+    if (!has_alpha_on_device(op))
+        return &op->scale;
+    if (op->scale == 1 && loss_scales_cancel(op))
         return op->factor.v;
-    herd_view product = {
-        .v = herd_cuda_workspace(gpu, sizeof(float)), .rows = 1, .cols = 1, .stride = 1};
-    herd_term term = {.src = op->factor, .rows = 1, .scale = op->scale};
-    herd_mix mix = {.rows = 1, .cols = 1, .sequences = 1, .count = 1, .terms = {term}};
-    herd_cuda_gather(gpu, &(herd_gather_op){product, mix});
-    return product.v;
+    float *alpha = herd_cuda_workspace(gpu, sizeof *alpha);
+    herd_cuda_gemm_alpha(gpu, op, alpha);
+    return alpha;
 }
 
 /* False if the library has no way to do it. */
@@ -218,8 +226,8 @@ static bool multiply(herd_gpu *gpu, const herd_gemm_op *op, int parts) {
     plan *p = suits_library(op) ? plan_for(gpu, op, parts) : NULL;
     if (!p || !p->choices)
         return false;
-    const float *alpha = op->factor.v ? scaled_factor(gpu, op) : &op->scale;
-    const float *betas = op->factor.v ? gpu->products->zero_and_one : zero_and_one;
+    const float *alpha = alpha_of(gpu, op);
+    const float *betas = has_alpha_on_device(op) ? gpu->products->zero_and_one : zero_and_one;
     size_t size = p->choice.workspaceSize;
     void *workspace = size ? herd_cuda_workspace(gpu, size) : NULL;
     set_bias(p, op->bias.v);
@@ -255,6 +263,7 @@ static bool multiply_in_parts(herd_gpu *gpu, const herd_gemm_op *op) {
                          .scale = 1,
                          .a_transposed = true,
                          .exact = op->exact};
+    part.a.loss_scale = part.b.loss_scale = NULL;
     widen((side[]){side_of(&part.a, false)}, 1);
     widen((side[]){side_of(&part.b, false)}, 1);
     int rows = part.a.cols, stride = herd_round_up(part.b.cols, HERD_PAD);

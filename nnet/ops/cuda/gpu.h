@@ -13,6 +13,9 @@ extern "C" {
 
 #include "ops/device.h"
 
+/* The compute capabilities of the first cards with FP16 tensor cores, and with TF32 and BF16. */
+enum { HERD_VOLTA = 70, HERD_AMPERE = 80 };
+
 /* Scratch memory that serves one op at a time. */
 typedef struct {
     void *memory;
@@ -82,7 +85,10 @@ void herd_cuda_open_products(herd_gpu *gpu);
 void herd_cuda_close_products(herd_gpu *gpu);
 /* A slow product for any types and alignment. */
 void herd_cuda_plain_gemm(herd_gpu *gpu, const herd_gemm_op *op);
-/* Finishes a product from its parts, which are aligned FP32 matrices, one below another. */
+/* Sets cuBLAS's alpha on the device, from the op's scale, its factor and its loss scales. */
+void herd_cuda_gemm_alpha(herd_gpu *gpu, const herd_gemm_op *op, float *alpha);
+/* Finishes a product from its parts, which are aligned FP32 matrices, one below another. They are
+ * products of the stored values, whatever their loss scales. */
 void herd_cuda_sum_parts(herd_gpu *gpu, const herd_gemm_op *op, herd_view first, int parts);
 
 /* Copies by a kernel, which unlike a copy engine follows other kernels without a pause. Either end

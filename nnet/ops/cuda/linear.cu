@@ -33,6 +33,17 @@ void herd_cuda_plain_gemm(herd_gpu *gpu, const herd_gemm_op *args) {
     });
 }
 
+/* What multiplies the product of the stored values of a and b, to give its true share of c. */
+static HERD_DEVICE float true_factor(const herd_gemm_op &op) {
+    return op.scale * factor_of(op.factor) * herd_unscaling(op.a) * herd_unscaling(op.b);
+}
+
+void herd_cuda_gemm_alpha(herd_gpu *gpu, const herd_gemm_op *args, float *alpha) {
+    herd_launch(gpu, 1, 1, [op = *args, alpha] __device__() {
+        *alpha = true_factor(op) / herd_unscaling(op.c);
+    });
+}
+
 void herd_cuda_sum_parts(herd_gpu *gpu, const herd_gemm_op *args, herd_view first, int parts) {
     enum { WAYS = 4 };
     unsigned quads = herd_blocks(args->c.cols, 4), count = args->c.rows * quads;
@@ -44,7 +55,7 @@ void herd_cuda_sum_parts(herd_gpu *gpu, const herd_gemm_op *args, herd_view firs
             herd_quad sum = {};
             for (int part = way; i < count && part < parts; part += WAYS)
                 sum = sum + *(const herd_quad *)(herd_floats(first, part * first.rows + r) + c);
-            sum = op.scale * factor_of(op.factor) * herd_warp_reduce<WAYS>(sum, herd_plus());
+            sum = true_factor(op) * herd_warp_reduce<WAYS>(sum, herd_plus());
             if (i < count && way == 0)
                 herd_store(op.c, r, c, op.add.v ? sum + herd_load(op.add, r, c) : sum);
         });

@@ -3,6 +3,7 @@
 #define HERD_OPS_CUDA_QUAD_CUH
 
 #include <cuda_bf16.h>
+#include <cuda_fp16.h>
 
 #include "ops/cuda/gpu.h"
 
@@ -72,25 +73,59 @@ HERD_DEVICE herd_quad herd_load_floats(const herd_view &m, int r, int c) {
     return HERD_QUAD(i, (unsigned)(c + i) < (unsigned)m.cols ? at[i] : 0.0F);
 }
 
-/* Likewise for F32 or BF16. */
-HERD_DEVICE herd_quad herd_load(const herd_view &m, int r, int c) {
-    if (m.type != HERD_BF16)
-        return herd_load_floats(m, r, c);
-    ptrdiff_t index = (ptrdiff_t)r * m.stride + c;
-    unsigned cols = m.cols;
-    const uint16_t *at = (const uint16_t *)m.v + index;
-    if (herd_is_vector(at, c, cols)) {
-        uint2 bits = *(const uint2 *)at;
-        return HERD_QUAD(i, __uint_as_float(i % 2 ? (i < 2 ? bits.x : bits.y) & 0xffff0000
-                                                  : (i < 2 ? bits.x : bits.y) << 16));
+/* Two neighbouring elements of a 16-bit type, from and to the word that holds them. */
+HERD_DEVICE float2 herd_unpack(int type, unsigned word) {
+    return type == HERD_F16
+               ? __half22float2(*(const __half2 *)&word)
+               : make_float2(__uint_as_float(word << 16), __uint_as_float(word & 0xffff0000));
+}
+
+HERD_DEVICE unsigned herd_pack(int type, float low, float high) {
+    if (type == HERD_F16) {
+        __half2 pair = __floats2half2_rn(low, high);
+        return *(unsigned *)&pair;
     }
-    return HERD_QUAD(i, __uint_as_float((unsigned)(c + i) < cols ? (unsigned)at[i] << 16 : 0));
+    __nv_bfloat162 pair = __floats2bfloat162_rn(low, high);
+    return *(unsigned *)&pair;
+}
+
+/* What a view's stored values are multiplied by to give the true ones. */
+HERD_DEVICE float herd_unscaling(const herd_view &m) {
+    return m.loss_scale ? m.loss_scale->inverse : 1;
+}
+
+/* The bits of a float's magnitude, which are ordered as the magnitudes are, with NaN last. */
+HERD_DEVICE unsigned herd_magnitude(float x) {
+    return __float_as_uint(x) & 0x7fffffff;
+}
+
+/* A maximum does not depend on the order of its terms, so this atomic keeps runs repeatable. */
+HERD_DEVICE void herd_raise_peak(herd_loss_scale *s, unsigned magnitude) {
+    if (magnitude > __float_as_uint(s->peak) && magnitude < herd_magnitude(INFINITY))
+        atomicMax((unsigned *)&s->peak, magnitude);
+}
+
+/* Columns c .. c + 3 of a view of F32, BF16 or F16. Those outside it, on either side, are zero. */
+HERD_DEVICE herd_quad herd_load(const herd_view &m, int r, int c) {
+    if (m.type < HERD_BF16)
+        return herd_load_floats(m, r, c);
+    const uint16_t *at = (const uint16_t *)m.v + ((ptrdiff_t)r * m.stride + c);
+    uint2 words;
+    if (herd_is_vector(at, c, m.cols)) {
+        words = *(const uint2 *)at;
+    } else {
+        auto bits = [&](int i) { return (unsigned)(c + i) < (unsigned)m.cols ? at[i] : 0U; };
+        words = make_uint2(bits(0) | bits(1) << 16, bits(2) | bits(3) << 16);
+    }
+    float2 low = herd_unpack(m.type, words.x), high = herd_unpack(m.type, words.y);
+    float factor = herd_unscaling(m);
+    return HERD_QUAD(i, factor * (i == 0 ? low.x : i == 1 ? low.y : i == 2 ? high.x : high.y));
 }
 
 /* Stores the columns that lie inside the view. */
 HERD_DEVICE void herd_store(const herd_view &m, int r, int c, herd_quad q) {
     ptrdiff_t index = (ptrdiff_t)r * m.stride + c;
-    if (m.type != HERD_BF16) {
+    if (m.type < HERD_BF16) {
         float *at = (float *)m.v + index;
         if (herd_is_vector(at, c, m.cols))
             *(herd_quad *)at = q;
@@ -100,29 +135,41 @@ HERD_DEVICE void herd_store(const herd_view &m, int r, int c, herd_quad q) {
                     at[i] = q[i];
         return;
     }
-    __nv_bfloat16 *at = (__nv_bfloat16 *)m.v + index;
-    if (herd_is_vector(at, c, m.cols)) {
-        __nv_bfloat162 low = __floats2bfloat162_rn(q[0], q[1]);
-        __nv_bfloat162 high = __floats2bfloat162_rn(q[2], q[3]);
-        *(uint2 *)at = make_uint2(*(unsigned *)&low, *(unsigned *)&high);
-    } else {
+    if (m.loss_scale) {
+        q = m.loss_scale->scale * herd_within(q, c, m.cols);
+        herd_raise_peak(m.loss_scale, max(max(herd_magnitude(q[0]), herd_magnitude(q[1])),
+                                          max(herd_magnitude(q[2]), herd_magnitude(q[3]))));
+    }
+    uint16_t *at = (uint16_t *)m.v + index;
+    uint2 words = make_uint2(herd_pack(m.type, q[0], q[1]), herd_pack(m.type, q[2], q[3]));
+    if (herd_is_vector(at, c, m.cols))
+        *(uint2 *)at = words;
+    else
         HERD_UNROLLED (i, 4)
             if ((unsigned)(c + i) < (unsigned)m.cols)
-                at[i] = __float2bfloat16_rn(q[i]);
-    }
+                at[i] = (i < 2 ? words.x : words.y) >> (i % 2 * 16);
 }
 
 /* One element of a view. */
 HERD_DEVICE float herd_load_one(const herd_view &m, int r, int c) {
     const void *at = herd_element(m, r, c);
-    return m.type == HERD_BF16 ? __bfloat162float(*(const __nv_bfloat16 *)at) : *(const float *)at;
+    if (m.type < HERD_BF16)
+        return *(const float *)at;
+    return herd_unscaling(m) * herd_unpack(m.type, *(const uint16_t *)at).x;
 }
 
 HERD_DEVICE void herd_store_one(const herd_view &m, int r, int c, float value) {
-    if (m.type == HERD_BF16)
-        *(__nv_bfloat16 *)herd_element(m, r, c) = __float2bfloat16_rn(value);
-    else
+    if (m.loss_scale)
+        herd_raise_peak(m.loss_scale, herd_magnitude(value *= m.loss_scale->scale));
+    if (m.type < HERD_BF16)
         herd_floats(m, r)[c] = value;
+    else
+        *(uint16_t *)herd_element(m, r, c) = herd_pack(m.type, value, 0);
+}
+
+/* The value as it comes back from a view of this type that has no loss scale. */
+HERD_DEVICE float herd_rounded(int type, float value) {
+    return type < HERD_BF16 ? value : herd_unpack(type, herd_pack(type, value, 0)).x;
 }
 
 /* Columns first .. first + count - 1 of a view, for loads and stores that must stop there. */

@@ -83,10 +83,13 @@ HERD_INLINE int herd_num_row(const herd_numerator_op *op, int step) {
 
 HERD_INLINE double herd_num_score(const herd_numerator_op *op, int row, herd_num_arc arc) {
     const void *at = herd_element(op->y, row, arc.pdf);
-    uint32_t bits = op->y.type == HERD_BF16 ? (uint32_t)(*(const uint16_t *)at) << 16 : 0;
-    float y;
-    memcpy(&y, &bits, sizeof y);
-    return (double)arc.log_prob + (op->y.type == HERD_BF16 ? y : *(const float *)at);
+#ifdef __CUDA_ARCH__
+    if (op->y.type == HERD_BF16)
+        return (double)arc.log_prob + __bfloat162float(*(const __nv_bfloat16 *)at);
+    if (op->y.type == HERD_F16)
+        return (double)arc.log_prob + __half2float(*(const __half *)at);
+#endif
+    return (double)arc.log_prob + *(const float *)at;
 }
 
 /* The alpha of a state after a step, or its beta before one, from one in every `ways` of its arcs.
