@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <wordexp.h>
 
 enum { MAX_TEXT_FILE = 64 << 20 };
 
@@ -142,4 +143,20 @@ const char *herd_shell_quote(herd_ctx *cx, const char *word) {
         herd_text_add(&quoted, *c == '\'' ? "'\\''" : c, *c == '\'' ? 4 : 1);
     herd_text_add(&quoted, "'", 1);
     return quoted.v;
+}
+
+herd_strings herd_shell_words(herd_ctx *cx, const char *text) {
+    herd_strings words = {0};
+    char *line = herd_strdup(cx, text);
+    for (char *end; (end = strchr(line, '\n'));)
+        *end = ' ';
+    wordexp_t expanded;
+    if (wordexp(line, &expanded, WRDE_NOCMD) != 0) {
+        herd_fail(cx, "only a shell can make words of: %s", text);
+        return words;
+    }
+    for (size_t i = 0; i < expanded.we_wordc; i++)
+        *HERD_PUSH(cx, words) = herd_strdup(cx, expanded.we_wordv[i]);
+    wordfree(&expanded);
+    return words;
 }

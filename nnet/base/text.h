@@ -33,5 +33,7 @@ herd_strings herd_clean_lines(herd_ctx *cx, const char *text);
 char *herd_read_text_file(herd_ctx *cx, const char *path);
 /* The word as a shell would need it typed. */
 const char *herd_shell_quote(herd_ctx *cx, const char *word);
+/* The words that a shell would make of the text, which must run no command. */
+herd_strings herd_shell_words(herd_ctx *cx, const char *text);
 
 #endif

@@ -18,6 +18,7 @@ typedef struct {
     /* The utterance that is being cut. */
     herd_ctx *utterance_cx;
     herd_labelled_utterance utterance;
+    herd_general_matrix target_rows, ivector_rows;
     herd_chunks chunks;
     int next_chunk;
 
@@ -69,6 +70,13 @@ static void start(herd_filter *filter) {
         c->ivectors = herd_lookup_open(cx, s->ivectors, &herd_mat_values);
 }
 
+static const herd_general_matrix *view_of(const herd_mat *m, herd_general_matrix *view) {
+    if (!m)
+        return NULL;
+    *view = herd_plain(*m);
+    return view;
+}
+
 /* Reads the next utterance and chooses its chunks, which may be none. False at the end. */
 static bool cut_utterance(cutter *c) {
     herd_labelled_utterance *u = &c->utterance;
@@ -79,8 +87,9 @@ static bool cut_utterance(cutter *c) {
     herd_ctx *cx = c->utterance_cx = herd_ctx_new(c->filter.cx);
     const void *target = herd_lookup_find(c->targets, u->key);
     u->labels = c->options.dense ? NULL : target;
-    u->targets = c->options.dense ? target : NULL;
-    u->ivectors = c->ivectors ? herd_lookup_find(c->ivectors, u->key) : NULL;
+    u->targets = c->options.dense ? view_of(target, &c->target_rows) : NULL;
+    u->ivectors =
+        c->ivectors ? view_of(herd_lookup_find(c->ivectors, u->key), &c->ivector_rows) : NULL;
     const char *flaw = find_flaw(cx, &c->options, u);
     c->chunks = flaw ? (herd_chunks){0} : herd_cut(cx, c->chunker, u->features.rows, &c->rng);
     c->next_chunk = 0;

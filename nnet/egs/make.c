@@ -22,11 +22,10 @@ static void add_io(maker *m, const char *name, herd_general_matrix matrix, int f
 /* As in Kaldi, the i-vector is that of a random frame. The range starts at the example's first
  * frame and is as long as the whole utterance; frames past the end stand for the last. */
 static void add_ivector(maker *m, int first_frame, herd_rng *rng) {
-    const herd_mat *all = m->utterance->ivectors;
+    const herd_general_matrix *all = m->utterance->ivectors;
     int frame = first_frame + herd_random_below(rng, m->utterance->features.rows);
     int row = HERD_MIN(HERD_MAX(frame / m->format->ivector_period, 0), all->rows - 1);
-    herd_general_matrix whole = herd_plain(*all);
-    add_io(m, "ivector", herd_general_matrix_rows(m->cx, &m->eg->bulk, &whole, row, 1), 0, 1);
+    add_io(m, "ivector", herd_general_matrix_pick(m->cx, &m->eg->bulk, all, &row, 1), 0, 1);
 }
 
 static int by_column(const void *a, const void *b) {
@@ -83,9 +82,7 @@ static herd_general_matrix chunk_labels(maker *m, int first, int count) {
 }
 
 static herd_general_matrix chunk_targets(maker *m, int first, int count) {
-    const herd_mat *all = m->utterance->targets;
-    herd_general_matrix whole = herd_plain(*all);
-    return herd_general_matrix_rows(m->cx, &m->eg->bulk, &whole, first, count);
+    return herd_general_matrix_rows(m->cx, &m->eg->bulk, m->utterance->targets, first, count);
 }
 
 static void add_all_io(maker *m, herd_chunk chunk, int left, int right, herd_rng *rng) {
@@ -97,9 +94,11 @@ static void add_all_io(maker *m, herd_chunk chunk, int left, int right, herd_rng
            -left, 1);
     if (u->ivectors)
         add_ivector(m, chunk.first - left, rng);
-    add_io(m, "output",
-           (u->labels ? chunk_labels : chunk_targets)(m, chunk.first / step, chunk.frames / step),
-           0, step);
+    if (u->labels || u->targets)
+        add_io(
+            m, "output",
+            (u->labels ? chunk_labels : chunk_targets)(m, chunk.first / step, chunk.frames / step),
+            0, step);
     if (m->format->compress && !herd_error(m->cx))
         herd_eg_compress(m->cx, m->eg);
 }

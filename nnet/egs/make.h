@@ -16,10 +16,11 @@ typedef struct {
 typedef struct {
     const char *key;
     herd_general_matrix features;
-    const herd_mat *ivectors; /* May be NULL. */
-    /* One of the next two is given. It has about one row for each subsampled frame. */
+    const herd_general_matrix *ivectors; /* May be NULL. */
+    /* One of the next two, with about one row for each subsampled frame. With neither, an example
+     * gets only its inputs. */
     const herd_posterior *labels;
-    const herd_mat *targets;
+    const herd_general_matrix *targets;
     const int *uses; /* From herd_frame_uses, for the chunks that it is cut into. */
 } herd_labelled_utterance;
 

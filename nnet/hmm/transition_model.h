@@ -28,4 +28,11 @@ herd_transition_model herd_transition_model_from_tree(herd_ctx *cx, const char *
 int herd_tree_pdf_count(herd_ctx *cx, const char *tree_rxfilename);
 int herd_transition_model_pdf_count(const herd_transition_model *model);
 
+/* The pdf of each transition-id. Those count from 1, as do the elements of `counts` below. */
+herd_ints herd_transition_pdfs(herd_ctx *cx, const herd_transition_model *model);
+/* How often each pdf occurs, given how often each transition-id does. */
+herd_vec herd_pdf_counts(herd_ctx *cx, const herd_transition_model *model, herd_dvec counts);
+/* Estimates the probabilities from such counts, as Kaldi's nnet3-am-train-transitions does. */
+void herd_train_transitions(herd_transition_model *model, herd_dvec counts);
+
 #endif

@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/checksum.h"
 #include "base/log.h"
 #include "io/cache_dir.h"
 #include "os/channel.h"
@@ -76,26 +77,6 @@ herd_cached *herd_cache_open(herd_ctx *cx, const char *path, int fd) {
     return c;
 }
 
-/* Every step is reversible, so a change in any one word changes the result. Four independent lanes
- * keep the multiplier busy. */
-static uint64_t checksum(uint64_t seed, const char *bytes, size_t size) {
-    const uint64_t odd = 0x9e3779b97f4a7c15U;
-    char padded[BLOCK];
-    if (size < BLOCK)
-        bytes = memcpy(memset(padded, 0, BLOCK), bytes, size);
-    uint64_t lanes[] = {seed, 1, 2, 3}, sum = size;
-    for (const char *end = bytes + BLOCK; bytes < end;)
-#pragma GCC unroll 4
-        for (int i = 0; i < HERD_LEN(lanes); i++, bytes += sizeof *lanes) {
-            uint64_t word;
-            memcpy(&word, bytes, sizeof word);
-            lanes[i] = __builtin_bswap64((lanes[i] ^ word) * odd);
-        }
-    for (int i = 0; i < HERD_LEN(lanes); i++)
-        sum = __builtin_bswap64((sum ^ lanes[i]) * odd);
-    return sum;
-}
-
 /* Returns the size of the checksums in bytes. They depend on the archive's ctime, so an archive
  * that is rewritten with its old size and mtime matches none of them. */
 static ssize_t sum_blocks(const herd_cached *c, const char *bytes, size_t size, off_t start,
@@ -103,7 +84,7 @@ static ssize_t sum_blocks(const herd_cached *c, const char *bytes, size_t size, 
     uint64_t seed = c->version.st_ctim.tv_sec * 1000000000ULL + c->version.st_ctim.tv_nsec;
     size_t count = 0;
     for (size_t at = 0; at < size; at += BLOCK)
-        sums[count++] = checksum(seed + start + at, bytes + at, HERD_MIN(size - at, BLOCK));
+        sums[count++] = herd_checksum(seed + start + at, bytes + at, HERD_MIN(size - at, BLOCK));
     return (ssize_t)(count * sizeof *sums);
 }
 
@@ -200,20 +181,6 @@ ssize_t herd_cache_read(herd_cached *c, void *bytes, size_t size, off_t position
 
 bool herd_cache_is_whole(const herd_cached *c) {
     return c->copy.fd >= 0 && c->copied == c->version.st_size;
-}
-
-int herd_cache_verified_copy(herd_cached *c) {
-    char span[SPAN], again[SPAN];
-    for (off_t start = 0; start < c->version.st_size; start += SPAN) {
-        ssize_t size = HERD_MIN(SPAN, c->version.st_size - start);
-        if (!extend_copy(c, start + size - 1) || !read_span(c, span, size, start))
-            return -1;
-        /* A repair may have failed to reach the disk. */
-        if (c->warned &&
-            (pread(c->copy.fd, again, size, start) != size || memcmp(span, again, size) != 0))
-            return -1;
-    }
-    return c->copy.fd;
 }
 
 static bool check_or_fetch(const char *path, bool fetch, const atomic_bool *stop) {

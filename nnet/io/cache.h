@@ -26,8 +26,5 @@ herd_cached *herd_cache_open(herd_ctx *cx, const char *path, int fd);
  * the original if they do not match. Several threads may call it once the copy is whole. */
 ssize_t herd_cache_read(herd_cached *cached, void *bytes, size_t size, off_t position);
 bool herd_cache_is_whole(const herd_cached *cached);
-/* Fetches, checks and repairs all of the copy, for a caller that will map it. Returns its
- * descriptor, borrowed, or -1 if the original must be used. */
-int herd_cache_verified_copy(herd_cached *cached);
 
 #endif

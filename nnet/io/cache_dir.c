@@ -1,6 +1,6 @@
 /* A copy is named v1-PATH-SIZE-TIME, in hexadecimal: a hash of the archive's real path, its whole
  * size, and the time of its last change. Beside it the link NAME.from points at the archive, and
- * NAME.sums holds its checksums. */
+ * NAME.sums holds its checksums. A shard of a corpus is named corpus1-VERSION-NUMBER. */
 #include "io/cache_dir.h"
 
 #include <dirent.h>
@@ -20,6 +20,7 @@
 #include "os/file.h"
 
 #define NAME_FORMAT "v1-%016llx-%016llx-%016llx"
+#define SHARD_PREFIX "corpus1-"
 
 enum { NAME_LENGTH = 53, FIELD = 17, IDLE_SECONDS = 24 * 3600 };
 
@@ -38,16 +39,16 @@ const char *herd_cache_dir_path(herd_ctx *cx) {
     return setting("HERD_CACHE_DIR", herd_format(cx, "/var/tmp/herd-cache-%d", geteuid()));
 }
 
-static bool is_wanted(const char *archive) {
+bool herd_cache_is_wanted(bool by_default) {
     const char *mode = setting("HERD_CACHE", "auto");
     if (!strcmp(mode, "off") || !strcmp(mode, "always"))
         return !strcmp(mode, "always");
     if (strcmp(mode, "auto") != 0)
         HERD_WARN("HERD_CACHE=%s is not auto, always or off; using auto", mode);
-    return herd_on_network(archive);
+    return by_default;
 }
 
-static double cap(void) {
+double herd_cache_size_limit(void) {
     double gb = default_gb;
     const char *text = setting("HERD_CACHE_GB", NULL);
     if (text && !herd_parse_double(text, &gb))
@@ -117,6 +118,16 @@ static bool is_stale(const inventory *in, const char *name, copy_id l, const str
     return now.size != l.size || now.time != l.time;
 }
 
+static void scan_shard(inventory *in, const char *name, bool remove_stale) {
+    struct stat shard;
+    if (fstatat(in->folder, name, &shard, 0) != 0)
+        return;
+    if (remove_stale && time(NULL) - shard.st_mtime > IDLE_SECONDS)
+        unlinkat(in->folder, name, 0);
+    else
+        in->reserved += (double)shard.st_size;
+}
+
 /* Adds up the copies' sizes. It first removes older versions of the incoming archive and, if
  * `remove_stale`, every stale copy. */
 static void scan_copies(inventory *in, bool remove_stale) {
@@ -127,6 +138,8 @@ static void scan_copies(inventory *in, bool remove_stale) {
         const char *name = entries[i]->d_name;
         copy_id l;
         struct stat copy;
+        if (!strncmp(name, SHARD_PREFIX, strlen(SHARD_PREFIX)))
+            scan_shard(in, name, remove_stale);
         if (!parse_name(name, &l) || fstatat(in->folder, name, &copy, 0) != 0)
             continue;
         if (l.path == in->incoming.path || (remove_stale && is_stale(in, name, l, &copy))) {
@@ -153,6 +166,14 @@ static bool has_room(const inventory *in, double limit) {
            in->missing + size + reserve <= (double)disk.f_bavail * block;
 }
 
+static bool find_room(inventory *in) {
+    double limit = herd_cache_size_limit();
+    scan_copies(in, false);
+    if (!has_room(in, limit))
+        scan_copies(in, true);
+    return has_room(in, limit);
+}
+
 static bool lock_folder(int folder) {
     for (int waited = 0; flock(folder, LOCK_EX | LOCK_NB) != 0; waited++) {
         if (errno != EWOULDBLOCK || waited == HERD_CACHE_LOCK_TIMEOUT_MS)
@@ -170,11 +191,7 @@ static int admit_copy(inventory *in, const char *name, const char *archive) {
     int fd = openat(in->folder, name, O_RDWR | O_CLOEXEC);
     if (fd >= 0)
         return fd;
-    double limit = cap();
-    scan_copies(in, false);
-    if (!has_room(in, limit))
-        scan_copies(in, true);
-    if (!has_room(in, limit)) {
+    if (!find_room(in)) {
         HERD_VLOG(1, "The cache has no room for %s", archive);
         return -1;
     }
@@ -187,7 +204,8 @@ herd_cache_file herd_cache_dir_find(herd_ctx *cx, const char *archive, const str
                                     bool admit) {
     char real_path[PATH_MAX];
     herd_cache_file copy = {-1, NULL};
-    if (!S_ISREG(version->st_mode) || !is_wanted(archive) || !realpath(archive, real_path))
+    if (!S_ISREG(version->st_mode) || !herd_cache_is_wanted(herd_on_network(archive)) ||
+        !realpath(archive, real_path))
         return copy;
     const char *folder = herd_cache_dir_path(cx);
     inventory in = {
@@ -205,4 +223,44 @@ herd_cache_file herd_cache_dir_find(herd_ctx *cx, const char *archive, const str
     flock(in.folder, LOCK_UN); /* Closing would not do, if another thread has just forked. */
     close(in.folder);
     return copy;
+}
+
+static const char *shard_name(herd_ctx *cx, uint64_t version, int number) {
+    return herd_format(cx, SHARD_PREFIX "%016llx-%d", (unsigned long long)version, number);
+}
+
+int herd_cache_dir_open_shard(uint64_t version, int number, bool create) {
+    herd_ctx *cx = herd_ctx_new(NULL);
+    int folder = open_folder(herd_cache_dir_path(cx), create), fd = -1;
+    if (folder >= 0) {
+        fd = openat(folder, shard_name(cx, version, number),
+                    O_RDWR | O_CLOEXEC | (create ? O_CREAT : 0), 0600);
+        close(folder);
+    }
+    if (fd >= 0)
+        futimens(fd, NULL);
+    herd_ctx_free(cx);
+    return fd;
+}
+
+bool herd_cache_dir_grow_shard(int fd, int64_t size) {
+    herd_ctx *cx = herd_ctx_new(NULL);
+    struct stat shard;
+    inventory in = {.cx = cx, .folder = open_folder(herd_cache_dir_path(cx), false)};
+    bool grown = in.folder >= 0 && fstat(fd, &shard) == 0 && lock_folder(in.folder);
+    if (grown) {
+        in.incoming.size = HERD_MAX(size - shard.st_size, 0);
+        grown = find_room(&in) && ftruncate(fd, size) == 0;
+        flock(in.folder, LOCK_UN);
+    }
+    if (in.folder >= 0)
+        close(in.folder);
+    herd_ctx_free(cx);
+    return grown;
+}
+
+void herd_cache_dir_remove_shard(uint64_t version, int number) {
+    herd_ctx *cx = herd_ctx_new(NULL);
+    unlink(herd_format(cx, "%s/%s", herd_cache_dir_path(cx), shard_name(cx, version, number)));
+    herd_ctx_free(cx);
 }

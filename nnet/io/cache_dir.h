@@ -17,6 +17,18 @@ typedef struct {
 herd_cache_file herd_cache_dir_find(herd_ctx *cx, const char *archive, const struct stat *version,
                                     bool admit);
 
+/* A shard holds a part of a corpus, and is known by a version and a number. Opening gives -1 if
+ * there is none and none can be made; the caller closes it. A shard must be grown before it is
+ * written, which is false if the cache has no room. */
+int herd_cache_dir_open_shard(uint64_t version, int number, bool create);
+bool herd_cache_dir_grow_shard(int fd, int64_t size);
+void herd_cache_dir_remove_shard(uint64_t version, int number);
+
+/* Whether HERD_CACHE asks for a copy of something, given whether `auto` would. */
+bool herd_cache_is_wanted(bool by_default);
+/* HERD_CACHE_GB, in bytes. */
+double herd_cache_size_limit(void);
+
 /* The name of the file that holds a copy's checksums. */
 const char *herd_cache_sums_name(herd_ctx *cx, const char *copy);
 

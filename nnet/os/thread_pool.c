@@ -95,3 +95,20 @@ void herd_thread_pool_run(herd_thread_pool *pool, void (*task)(void *arg, int i)
     while (pool->busy)
         sched_yield();
 }
+
+static void *work_thread(void *l) {
+    work(l);
+    return NULL;
+}
+
+void herd_parallel_for(int threads, void (*task)(void *arg, int i), void *arg, int count) {
+    enum { MOST_HELPERS = 63 };
+    loop l = {.task = task, .arg = arg, .count = count};
+    pthread_t helpers[MOST_HELPERS];
+    int started = 0, wanted = HERD_MIN(HERD_MIN(threads, count) - 1, MOST_HELPERS);
+    while (started < wanted && pthread_create(&helpers[started], NULL, work_thread, &l) == 0)
+        started++;
+    work(&l);
+    while (started)
+        pthread_join(helpers[--started], NULL);
+}

@@ -16,4 +16,7 @@ herd_thread_pool *herd_thread_pool_new(herd_ctx *cx, int helpers);
 void herd_thread_pool_run(herd_thread_pool *pool, void (*task)(void *arg, int i), void *arg,
                           int count);
 
+/* The same for long tasks, on up to so many threads, which end before it returns. */
+void herd_parallel_for(int threads, void (*task)(void *arg, int i), void *arg, int count);
+
 #endif

@@ -1,0 +1,152 @@
+#include "corpus/alignments.h"
+
+#include <pthread.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "corpus/labels.h"
+#include "hmm/transition_model.h"
+#include "io/table.h"
+#include "os/thread_pool.h"
+
+enum { MOST_PARTS = 1000000 };
+
+typedef struct {
+    int utterance;
+    herd_record record;
+} aligned;
+
+typedef struct {
+    herd_ctx *cx; /* It has an outcome of its own. */
+    const char *path;
+    HERD_LIST(aligned) found;
+    double *counts;
+} part;
+
+typedef struct {
+    herd_record_source source;
+    const char *folder;
+    const herd_data_dir *data; /* NULL when only the transitions are counted. */
+    herd_ints pdfs;            /* Of each transition-id. */
+    int pdf_count;
+    HERD_LIST(part) parts;
+
+    pthread_mutex_t lock;
+    bool loaded;
+    herd_record *records;
+    const char *damage; /* The failure of the first part that had one, or NULL. */
+} alignments;
+
+static void add_alignment(const alignments *a, part *p, const char *key, herd_ints labels) {
+    HERD_EACH (label, labels) {
+        if (*label < 1 || *label >= a->pdfs.n) {
+            herd_fail(p->cx, "%s: %s has the transition-id %d, but %s/final.mdl has %d", p->path,
+                      key, *label, a->folder, a->pdfs.n - 1);
+            return;
+        }
+        if (p->counts)
+            p->counts[*label]++;
+        *label = a->pdfs.v[*label];
+    }
+    int utterance = a->data && labels.n ? herd_data_dir_find(a->data, key) : -1;
+    if (utterance < 0)
+        return;
+    herd_record record = herd_label_record(p->cx, labels);
+    record.info.cols = a->pdf_count;
+    *HERD_PUSH(p->cx, p->found) = (aligned){utterance, record};
+}
+
+static void read_part(void *arg, int number) {
+    const alignments *a = arg;
+    part *p = &a->parts.v[number];
+    herd_ctx *cx = herd_ctx_new(p->cx);
+    const char *rspecifier =
+                   herd_format(cx, "ark:gunzip -c -- %s |", herd_shell_quote(cx, p->path)),
+               *key;
+    herd_table_reader *table = herd_table_open(cx, rspecifier, &herd_ints_values);
+    for (herd_ints labels; !herd_error(cx) && (key = herd_table_next(table, &labels));)
+        add_alignment(a, p, key, labels);
+    herd_ctx_free(cx);
+}
+
+/* gunzip finds damage only at the end of a file, so nothing of a damaged part is trusted. */
+static void load(alignments *a) {
+    herd_parallel_for(herd_cpu_count(), read_part, a, a->parts.n);
+    HERD_EACH (p, a->parts) {
+        if (herd_error(p->cx))
+            a->damage = a->damage ? a->damage : herd_error(p->cx);
+        else
+            HERD_EACH (found, p->found)
+                a->records[found->utterance] = found->record;
+    }
+    a->loaded = true;
+}
+
+static herd_record read_record(herd_record_source *self, void *state, herd_ctx *cx, int utterance) {
+    (void)state;
+    alignments *a = (alignments *)self;
+    pthread_mutex_lock(&a->lock);
+    if (!a->loaded)
+        load(a);
+    pthread_mutex_unlock(&a->lock);
+    if (!a->records[utterance].info.size && a->damage)
+        herd_fail(cx, "it has no alignment in the undamaged parts of %s (%s)", a->folder,
+                  a->damage);
+    else if (!a->records[utterance].info.size)
+        herd_fail(cx, "it has no alignment in %s", a->folder);
+    return a->records[utterance];
+}
+
+static alignments *open_folder(herd_ctx *cx, const char *folder) {
+    alignments *a = HERD_NEW(cx, alignments, 1);
+    *a = (alignments){.folder = folder, .lock = PTHREAD_MUTEX_INITIALIZER};
+    const char *path = herd_format(cx, "%s/num_jobs", folder);
+    herd_strings lines = herd_clean_lines(cx, herd_read_text_file(cx, path));
+    int count = 0;
+    if (!lines.n || !herd_parse_int(lines.v[0], &count) || count < 1 || count > MOST_PARTS)
+        herd_fail(cx, "%s holds no number of jobs", path);
+    herd_transition_model model =
+        herd_transition_model_load(cx, herd_format(cx, "%s/final.mdl", folder));
+    a->pdfs = herd_transition_pdfs(cx, &model);
+    a->pdf_count = herd_transition_model_pdf_count(&model);
+    for (int i = 1; i <= count && !herd_error(cx); i++)
+        *HERD_PUSH(cx, a->parts) =
+            (part){.cx = herd_ctx_apart(cx), .path = herd_format(cx, "%s/ali.%d.gz", folder, i)};
+    return a;
+}
+
+herd_record_source *herd_alignment_source(herd_ctx *cx, const char *folder,
+                                          const herd_data_dir *data) {
+    alignments *a = open_folder(cx, folder);
+    a->data = data;
+    a->records = HERD_NEW(cx, herd_record, data->feats.n);
+    a->source = (herd_record_source){
+        .name = folder, .count = data->feats.n, .costly = true, .read = read_record};
+    herd_version_add_text(&a->source, "alignments");
+    herd_version_add_file(&a->source, herd_format(cx, "%s/final.mdl", folder));
+    HERD_EACH (p, a->parts)
+        herd_version_add_file(&a->source, p->path);
+    HERD_EACH (line, data->feats)
+        herd_version_add_text(&a->source, line->key);
+    return &a->source;
+}
+
+herd_dvec herd_count_transitions(herd_ctx *parent, const char *folder, double max_damaged) {
+    herd_ctx *cx = herd_ctx_new(parent);
+    alignments *a = open_folder(cx, folder);
+    HERD_EACH (p, a->parts)
+        p->counts = HERD_NEW(p->cx, double, a->pdfs.n);
+    herd_parallel_for(herd_cpu_count(), read_part, a, a->parts.n);
+    herd_dvec counts = herd_dvec_new(parent, a->pdfs.n);
+    int damaged = 0;
+    HERD_EACH (p, a->parts) {
+        if (herd_error(p->cx) && ++damaged > max_damaged * a->parts.n)
+            herd_fail(cx, "%s", herd_error(p->cx));
+        else if (herd_error(p->cx))
+            HERD_WARN("Not counting the alignments of a damaged file: %s", herd_error(p->cx));
+        for (int i = 0; i < counts.n && !herd_error(p->cx); i++)
+            counts.v[i] += p->counts[i];
+    }
+    herd_ctx_free(cx);
+    return counts;
+}

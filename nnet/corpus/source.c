@@ -1,0 +1,243 @@
+/* The source reads the utterances of a selection into memory, still compressed, and shuffles
+ * references to their chunks. A selection that is too large for that is taken in several parts. */
+#include "corpus/source.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "corpus/plan.h"
+#include "corpus/scp_source.h"
+#include "io/quartiles.h"
+
+enum {
+    PART_BYTES = 300 << 20,
+    LABEL_BYTES = 20, /* What a frame's label and chunks take in memory. */
+    PREFETCH_DISTANCE = 4,
+};
+
+typedef struct {
+    const herd_cut_utterance *utterance;
+    int number; /* Of the utterance. */
+    int chunk;
+} chunk_ref;
+
+typedef struct {
+    herd_filter filter;
+    herd_corpus *corpus;
+    herd_corpus_selection selection;
+    herd_record_reader *readers[HERD_CORPUS_TABLES];
+    herd_eg_pool *pool;
+    int parts, next_part;
+
+    /* The part that is in memory. */
+    herd_ctx *part_cx;
+    herd_arena *arena;
+    HERD_LIST(chunk_ref) chunks;
+    int next_chunk;
+} cutter;
+
+/* The record must be the one that the survey saw, or this PC would train on other data. */
+static herd_record read_record(cutter *c, int table, int utterance) {
+    const herd_corpus *corpus = c->corpus;
+    const herd_record_source *source = corpus->tables[table];
+    const char *key = corpus->data.feats.v[utterance].key, *why;
+    herd_record record = herd_record_read(c->readers[table], utterance, &why);
+    if (why)
+        herd_fail(c->filter.cx, "%s: the utterance %s can no longer be read: %s", source->name, key,
+                  why);
+    else if (herd_record_identity(source, record.info) !=
+                 corpus->index.checksums[table].v[utterance] ||
+             (table == HERD_FEATURES && record.info.rows != corpus->index.frames.v[utterance]))
+        herd_fail(c->filter.cx,
+                  "%s: the utterance %s has changed since %s was made. Restore it, or train afresh",
+                  source->name, key, corpus->folder);
+    return herd_error(c->filter.cx) ? (herd_record){0} : record;
+}
+
+static herd_general_matrix read_matrix(cutter *c, int table, int utterance) {
+    herd_record record = read_record(c, table, utterance);
+    return record.info.size ? herd_matrix_of_record(c->part_cx, c->arena, record)
+                            : (herd_general_matrix){0};
+}
+
+static const herd_cut_utterance *read_utterance(cutter *c, int number) {
+    const herd_corpus *corpus = c->corpus;
+    herd_cut_utterance *u = HERD_NEW(c->part_cx, herd_cut_utterance, 1);
+    u->utterance.key = corpus->data.feats.v[number].key;
+    u->utterance.features = read_matrix(c, HERD_FEATURES, number);
+    if (corpus->tables[HERD_IVECTORS]) {
+        u->ivectors = read_matrix(c, HERD_IVECTORS, number);
+        u->utterance.ivectors = &u->ivectors;
+    }
+    herd_record labels = read_record(c, HERD_LABELS, number);
+    herd_cutting cutting = {.cx = c->part_cx,
+                            .arena = c->arena,
+                            .options = &corpus->options,
+                            .chunker = corpus->chunker,
+                            .rng = herd_corpus_rng(corpus, "chunks", c->selection.epoch, number)};
+    if (!herd_error(c->part_cx))
+        corpus->label_type->cut(&cutting, labels, u);
+    return u;
+}
+
+/* The sets are in two parts: the held-out utterances, and the subset of the training ones. */
+static int set_limit(const cutter *c, bool valid) {
+    const herd_corpus_options *o = &c->corpus->options;
+    const char *set = c->selection.set;
+    if (!strcmp(set, "combine"))
+        return (valid ? o->valid_combine_frames : o->train_combine_frames) /
+               herd_usual_chunk_frames(o);
+    return valid == !strcmp(set, "valid_diagnostic")
+               ? o->diagnostic_frames / herd_usual_chunk_frames(o)
+               : 0;
+}
+
+static int part_limit(const cutter *c, int part) {
+    int limit = c->selection.limit;
+    return c->selection.set ? set_limit(c, part == 0)
+           : limit          ? (int)(((int64_t)limit + part) / c->parts)
+                            : INT_MAX;
+}
+
+static herd_spans part_spans(const cutter *c, int part) {
+    const herd_corpus_selection *s = &c->selection;
+    const herd_corpus_index *index = &c->corpus->index;
+    if (s->set)
+        return herd_whole_spans(c->part_cx, c->corpus, part ? index->train_subset : index->valid);
+    return herd_archive_spans(c->part_cx, c->corpus, s->epoch, s->archive, part, c->parts);
+}
+
+static void shuffle(cutter *c, int part) {
+    const herd_corpus_selection *s = &c->selection;
+    herd_rng rng = herd_corpus_rng(c->corpus, s->set ? s->set : "order", s->seed,
+                                   (int64_t)s->archive * HERD_STRATA + part);
+    for (int i = c->chunks.n - 1; i > 0; i--) {
+        chunk_ref *other = &c->chunks.v[herd_random_below(&rng, i + 1)], ref = *other;
+        *other = c->chunks.v[i];
+        c->chunks.v[i] = ref;
+    }
+}
+
+static void read_part(cutter *c, int part) {
+    herd_ctx_free(c->part_cx);
+    c->part_cx = herd_ctx_new(c->filter.cx);
+    c->arena = herd_arena_new(c->part_cx);
+    memset(&c->chunks, 0, sizeof c->chunks);
+    c->next_chunk = 0;
+    int limit = part_limit(c, part);
+    herd_spans spans = limit > 0 ? part_spans(c, part) : (herd_spans){0};
+    const herd_cut_utterance *u = NULL;
+    for (int i = 0, chunk = 0; i < spans.n && !herd_error(c->part_cx); i++) {
+        herd_span span = spans.v[i];
+        if (!u || span.utterance != spans.v[i - 1].utterance) {
+            u = read_utterance(c, span.utterance);
+            chunk = 0;
+        }
+        for (; chunk < u->chunks.n && u->chunks.v[chunk].first < span.end; chunk++)
+            if (u->chunks.v[chunk].first >= span.first)
+                *HERD_PUSH(c->part_cx, c->chunks) = (chunk_ref){u, span.utterance, chunk};
+    }
+    shuffle(c, part);
+    c->chunks.n = HERD_MIN(c->chunks.n, HERD_MAX(limit, 0));
+}
+
+/* Utterances are read whole, so their lengths decide. */
+static int count_parts(const cutter *c) {
+    const herd_corpus_index *index = &c->corpus->index;
+    herd_spans spans =
+        herd_archive_spans(c->filter.cx, c->corpus, c->selection.epoch, c->selection.archive, 0, 1);
+    int64_t frames = 0;
+    for (int i = 0; i < spans.n; i++)
+        if (i == 0 || spans.v[i].utterance != spans.v[i - 1].utterance)
+            frames += index->frames.v[spans.v[i].utterance];
+    herd_release(spans.v);
+    return (int)HERD_MIN(frames * (index->frame_bytes + LABEL_BYTES) / PART_BYTES + 1, HERD_STRATA);
+}
+
+static void start(herd_filter *filter) {
+    cutter *c = (cutter *)filter;
+    herd_corpus_fetch(c->corpus);
+    for (int t = 0; t < HERD_CORPUS_TABLES; t++)
+        if (c->corpus->tables[t])
+            c->readers[t] = herd_record_reader_open(filter->cx, c->corpus->tables[t]);
+    c->parts = c->selection.set ? 2 : count_parts(c);
+}
+
+/* A chunk's rows lie in a cache line or two of each column, far from those of the chunk before. */
+static void prefetch(const cutter *c, chunk_ref ref) {
+    const herd_labelled_utterance *u = &ref.utterance->utterance;
+    int first = ref.utterance->chunks.v[ref.chunk].first;
+    if (u->labels && first < u->labels->rows) {
+        __builtin_prefetch(u->labels->starts + first);
+        __builtin_prefetch((const herd_entry *)u->labels->data + first);
+        __builtin_prefetch(u->uses + first);
+    }
+    if (u->features.format != HERD_QUARTILES)
+        return;
+    herd_prefetch(u->features.data, u->features.cols * sizeof(herd_quartiles));
+    int row = HERD_MAX(first - c->corpus->options.format.left, 0);
+    for (int col = 0; col < u->features.cols; col++)
+        __builtin_prefetch(herd_quartile_column(&u->features, col) + row, 0, 2);
+}
+
+static herd_eg *next(herd_filter *filter) {
+    cutter *c = (cutter *)filter;
+    while (c->next_chunk == c->chunks.n && c->next_part < c->parts && !herd_error(filter->cx))
+        read_part(c, c->next_part++);
+    if (c->next_chunk == c->chunks.n || herd_error(filter->cx)) {
+        herd_ctx_free(c->part_cx);
+        c->part_cx = NULL;
+        return NULL;
+    }
+    const chunk_ref *ref = &c->chunks.v[c->next_chunk++];
+    if (c->next_chunk + PREFETCH_DISTANCE < c->chunks.n) {
+        __builtin_prefetch(ref[PREFETCH_DISTANCE].utterance->chunks.v +
+                           ref[PREFETCH_DISTANCE].chunk);
+        prefetch(c, ref[1]);
+    }
+    const herd_corpus *corpus = c->corpus;
+    const herd_cut_utterance *u = ref->utterance;
+    herd_rng rng =
+        herd_corpus_rng(corpus, "", c->selection.epoch, (int64_t)ref->number << 32 | ref->chunk);
+    herd_eg *eg = herd_eg_take(c->pool);
+    herd_make_eg(filter->cx, eg, &corpus->options.format, &u->utterance, u->chunks, ref->chunk,
+                 &rng);
+    if (corpus->label_type->add_output)
+        corpus->label_type->add_output(filter->cx, eg, &corpus->options.format, u, ref->chunk);
+    return eg;
+}
+
+static const char *command_for(herd_ctx *cx, const herd_corpus *corpus, herd_corpus_selection s) {
+    const char *folder = herd_shell_quote(cx, corpus->folder);
+    if (s.set)
+        return herd_format(cx, "herd cut-egs %s %s ark:-", folder, s.set);
+    return herd_format(cx, "herd cut-egs --epoch=%d --srand=%d%s %s %d ark:-", s.epoch, s.seed,
+                       s.limit ? herd_format(cx, " --n=%d", s.limit) : "", folder, s.archive);
+}
+
+herd_filter *herd_corpus_egs(herd_ctx *cx, herd_corpus *corpus, herd_corpus_selection selection) {
+    const char *set = selection.set;
+    if (set && strcmp(set, "valid_diagnostic") != 0 && strcmp(set, "train_diagnostic") != 0 &&
+        strcmp(set, "combine") != 0)
+        herd_fail(cx,
+                  "'%s' is not an archive's number, valid_diagnostic, train_diagnostic or combine",
+                  set);
+    if (!set && (selection.archive < 1 || selection.archive > corpus->index.archives))
+        herd_fail(cx, "%s has the archives 1 to %d, and not %d", corpus->folder,
+                  corpus->index.archives, selection.archive);
+    const char *commands = command_for(cx, corpus, selection);
+    cutter *c = HERD_NEW(cx, cutter, 1);
+    *c = (cutter){.filter = {.cx = cx,
+                             .kind = corpus->label_type->kind,
+                             .name = herd_format(cx, "ark:%s |", commands),
+                             .program = "herd cut-egs",
+                             .commands = commands,
+                             .start = start,
+                             .next = next},
+                  .corpus = corpus,
+                  .selection = selection,
+                  .pool = herd_eg_pool_new(cx)};
+    c->selection.set = set ? herd_strdup(cx, set) : NULL;
+    return &c->filter;
+}
