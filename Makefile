@@ -11,6 +11,7 @@
 #
 # CUDA=0          leave out the CUDA side
 # CUDA_ARCH="86"  build for these architectures alone; the default is all that nvcc knows
+# ONNX_PROTO=FILE ONNX's schema, if it is not where libonnx-dev puts it
 # SANITIZE=1      build with ASan and UBSan, under build/sanitize
 # WERROR=1        make warnings errors
 
@@ -18,6 +19,7 @@ NVCC ?= $(or $(shell command -v nvcc),$(wildcard /usr/local/cuda/bin/nvcc))
 CUDA ?= $(if $(NVCC),1,0)
 CFLAGS ?= -O2 -g
 PREFIX ?= /usr/local
+ONNX_PROTO ?= /usr/include/onnx/onnx.proto
 install_root = $(DESTDIR)$(PREFIX:~/%=$(HOME)/%)
 
 ifeq ($(SANITIZE),1)
@@ -32,10 +34,12 @@ override CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanit
 	-Wno-pass-failed
 endif
 OBJ := $(OUT)build/obj
+GENERATED := $(OUT)build/generated
 
-HERD_CFLAGS := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Innet -I. -Wall -Wextra -pthread \
-	-fopenmp-simd -fno-math-errno -fno-trapping-math $(if $(WERROR),-Werror)
-HERD_LIBS := -pthread -lm -ldl
+HERD_CFLAGS := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Innet -I. -isystem $(GENERATED) \
+	-Wall -Wextra -pthread -fopenmp-simd -fno-math-errno -fno-trapping-math $(if $(WERROR),-Werror)
+# protobuf-c is linked in, so that no PC needs it and no program spends time on loading it.
+HERD_LIBS := -pthread -lm -ldl -l:libprotobuf-c.a
 
 sources = $(sort $(shell find $(wildcard $(1)) -name '$(2)'))
 CUDA_DIR := nnet/ops/cuda
@@ -64,7 +68,13 @@ $(OBJ)/%.o: %.c
 
 $(OBJ)/nnet/ops/cpu/%.o: TUNING := $(if $(SANITIZE),,-O3)
 
-$(LIBHERD): $(LIB_SOURCES:%.c=$(OBJ)/%.o)
+$(GENERATED)/onnx.pb-c.c: $(ONNX_PROTO)
+	@mkdir -p $(@D)
+	@protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(OBJ)/nnet/onnx/graph.o lint: $(GENERATED)/onnx.pb-c.c
+
+$(LIBHERD): $(LIB_SOURCES:%.c=$(OBJ)/%.o) $(OBJ)/$(GENERATED)/onnx.pb-c.o
 	@rm -f $@
 	@$(AR) qcs $@ $^
 

@@ -30,20 +30,29 @@ static int node_of_type(const herd_nnet *net, const char *name, herd_node_type t
 }
 
 typedef struct {
-    int input, ivector, output, modulus;
+    herd_ints inputs; /* The nodes that are given a window of frames. */
+    int ivector, output, modulus;
+    bool centred; /* Windows lie around time 0, which ReplaceIndex may read. */
     int left, right;
 } trial;
+
+static herd_computable *given_frames(herd_ctx *cx, const herd_nnet *net, const trial *tr, int first,
+                                     int end) {
+    herd_computable *r = herd_computable_new(cx, net);
+    for (int t = first - tr->modulus; t < end; t++) {
+        for (int i = 0; i < tr->inputs.n && t >= first; i++)
+            herd_computable_add_input(r, tr->inputs.v[i], t);
+        if (tr->ivector >= 0)
+            herd_computable_add_input(r, tr->ivector, t);
+    }
+    return r;
+}
 
 /* Widens the contexts to what input frames [start, start + window) show. False if too few. */
 static bool try_window(herd_ctx *parent, const herd_nnet *net, trial *tr, int start, int window) {
     herd_ctx *cx = herd_ctx_new(parent);
-    herd_computable *r = herd_computable_new(cx, net);
-    for (int t = start - tr->modulus; t < start + window; t++) {
-        if (t >= start)
-            herd_computable_add_input(r, tr->input, t);
-        if (tr->ivector >= 0)
-            herd_computable_add_input(r, tr->ivector, t);
-    }
+    start -= tr->centred ? window / 2 : 0;
+    herd_computable *r = given_frames(cx, net, tr, start, start + window);
     int first = 0;
     while (first < window && !herd_node_is_computable(r, tr->output, start + first))
         first++;
@@ -58,33 +67,84 @@ static bool try_window(herd_ctx *parent, const herd_nnet *net, trial *tr, int st
     return true;
 }
 
-bool herd_nnet_context(herd_ctx *cx, const herd_nnet *net, int *left, int *right, int *modulus) {
-    int inputs = 0;
-    *modulus = 1;
-    HERD_EACH (node, net->nodes) {
-        inputs += node->type == HERD_NODE_INPUT;
+static int modulus_of(herd_ctx *cx, const herd_nnet *net) {
+    int modulus = 1;
+    HERD_EACH (node, net->nodes)
         HERD_EACH (part, node->input)
-            *modulus = (int)common_multiple(*modulus, period_of(part));
-    }
-    if (*modulus > MOST_MODULUS)
+            modulus = (int)common_multiple(modulus, period_of(part));
+    if (modulus > MOST_MODULUS)
         herd_fail(cx, "the network's structure repeats only after more than %d frames",
                   MOST_MODULUS);
-    trial tr = {.input = node_of_type(net, "input", HERD_NODE_INPUT),
+    return modulus;
+}
+
+static bool find_context(herd_ctx *cx, const herd_nnet *net, trial *tr) {
+    for (int window = FIRST_WINDOW; window <= LAST_WINDOW && !herd_error(cx); window *= 2) {
+        int start = tr->left = tr->right = 0;
+        while (start < tr->modulus && try_window(cx, net, tr, start, window))
+            start++;
+        if (start == tr->modulus)
+            return true;
+    }
+    herd_fail(cx, "no frame of '%s' can be computed from %d frames of '%s'",
+              net->nodes.v[tr->output].name, LAST_WINDOW, net->nodes.v[*tr->inputs.v].name);
+    return false;
+}
+
+bool herd_nnet_context(herd_ctx *cx, const herd_nnet *net, int *left, int *right, int *modulus) {
+    int inputs = 0, input = node_of_type(net, "input", HERD_NODE_INPUT);
+    HERD_EACH (node, net->nodes)
+        inputs += node->type == HERD_NODE_INPUT;
+    trial tr = {.inputs = {&input, 1, 1},
                 .ivector = node_of_type(net, "ivector", HERD_NODE_INPUT),
                 .output = node_of_type(net, "output", HERD_NODE_OUTPUT),
-                .modulus = *modulus};
-    if (tr.input < 0 || tr.output < 0 || (inputs > 1 && tr.ivector < 0))
+                .modulus = *modulus = modulus_of(cx, net)};
+    if (input < 0 || tr.output < 0 || (inputs > 1 && tr.ivector < 0) || !find_context(cx, net, &tr))
         return false;
-    for (int window = FIRST_WINDOW; window <= LAST_WINDOW && !herd_error(cx); window *= 2) {
-        int start = tr.left = tr.right = 0;
-        while (start < tr.modulus && try_window(cx, net, &tr, start, window))
-            start++;
-        if (start == tr.modulus) {
-            *left = tr.left;
-            *right = tr.right;
-            return true;
+    *left = tr.left;
+    *right = tr.right;
+    return true;
+}
+
+/* Whether the contexts give every output frame of the shortest utterances. */
+static bool suffices(herd_ctx *parent, const herd_nnet *net, const trial *tr, int left, int right,
+                     int step) {
+    enum { MOST_LENGTHS = 64 };
+    bool all = true;
+    for (int last = 0; all && last <= HERD_MIN(tr->modulus, MOST_LENGTHS); last++) {
+        herd_ctx *cx = herd_ctx_new(parent);
+        herd_computable *r = given_frames(cx, net, tr, -left, last * step + right + 1);
+        for (int row = 0; all && row <= last; row++)
+            all = herd_node_is_computable(r, tr->output, row * step);
+        herd_ctx_free(cx);
+    }
+    return all;
+}
+
+void herd_output_context(herd_ctx *cx, const herd_nnet *net, int output, int subsampling, int *left,
+                         int *right) {
+    trial tr = {.ivector = node_of_type(net, "ivector", HERD_NODE_INPUT),
+                .output = output,
+                .modulus = modulus_of(cx, net),
+                .centred = true};
+    for (int i = 0; i < net->nodes.n; i++)
+        if (net->nodes.v[i].type == HERD_NODE_INPUT && i != tr.ivector)
+            *HERD_PUSH(cx, tr.inputs) = i;
+    if (!find_context(cx, net, &tr))
+        return;
+    int more = 0;
+    while (!suffices(cx, net, &tr, tr.left + more, tr.right + more, subsampling)) {
+        more = 2 * more + 1;
+        if (more > LAST_WINDOW || herd_error(cx)) {
+            herd_fail(cx, "some frames of '%s' cannot be computed, whatever the context",
+                      net->nodes.v[output].name);
+            return;
         }
     }
-    herd_fail(cx, "no frame of 'output' can be computed from %d frames of 'input'", LAST_WINDOW);
-    return false;
+    *left = tr.left + more;
+    *right = tr.right + more;
+    while (*left > tr.left && suffices(cx, net, &tr, *left - 1, *right, subsampling))
+        --*left;
+    while (*right > tr.right && suffices(cx, net, &tr, *left, *right - 1, subsampling))
+        --*right;
 }

@@ -1,6 +1,8 @@
 /* The older Convolution and Maxpooling, which see one frame as a box of x by y by z values and
  * slide a smaller box through it. The output has z, or the filter, changing fastest and x
  * slowest. */
+#include "model/components/old_convolution_and_maxpooling.h"
+
 #include <string.h>
 
 #include "model/components/affine.h"
@@ -102,8 +104,8 @@ static void validate_pooling(herd_ctx *cx, herd_component *c) {
             herd_fail(cx, "pool-%c-step is larger than the pool", "xyz"[axis]);
 }
 
-/* Each place of the box reads the columns of the input inside it, in the order of a filter's. */
-static herd_index_map boxes_of(herd_ctx *cx, const self *s) {
+herd_index_map herd_boxes_of(herd_ctx *cx, const herd_component *c) {
+    const self *s = (const self *)c;
     int places[AXES], count = 1, size = 1;
     for (int axis = X; axis < AXES; axis++) {
         count *= places[axis] = 1 + (s->input[axis] - s->box[axis]) / s->step[axis];
@@ -130,7 +132,7 @@ static herd_index_map boxes_of(herd_ctx *cx, const self *s) {
 
 static void pool(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
-    herd_index_map boxes = boxes_of(p->cx, (const self *)io->device_component->c);
+    herd_index_map boxes = herd_boxes_of(p->cx, io->device_component->c);
     HERD_EMIT(p, merge_cols, .y = io->y, .x = io->x,
               .map = herd_index_map_table(p, boxes, io->y.cols), .run = 1, .how = HERD_MERGE_MAX);
 }
@@ -138,7 +140,7 @@ static void pool(herd_program *p, const void *state, const herd_pass *io) {
 static void pool_back(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
     herd_index_map index_map =
-        herd_index_map_reversed(p->cx, boxes_of(p->cx, (const self *)io->device_component->c));
+        herd_index_map_reversed(p->cx, herd_boxes_of(p->cx, io->device_component->c));
     HERD_EMIT(p, merge_cols_back, .dx = io->dx, .x = io->x, .y = io->y, .dy = io->dy,
               .map = herd_index_map_table(p, index_map, io->dx.cols), .how = HERD_MERGE_MAX);
 }
@@ -150,7 +152,7 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
 
 /* The boxes of a frame side by side, one value in each column. */
 static herd_index_map patches_of(herd_program *p, const herd_pass *io) {
-    herd_index_map index_map = boxes_of(p->cx, (const self *)io->device_component->c);
+    herd_index_map index_map = herd_boxes_of(p->cx, io->device_component->c);
     for (int i = 0; i < index_map.n; i++)
         index_map.v[i].to = i;
     return index_map;
