@@ -3,6 +3,8 @@
 # make test       install the packages that are missing, then make check
 # make check      the tests, without installing anything (T=word picks those with word in their path)
 # make check-lan  the tests on a LAN of network namespaces, as root
+# make stand-ins  a Herd for pretend GPUs, with stand-ins for CUDA and NCCL, in build/stand-ins
+# make soak       train on a LAN of pretend GPUs through FAULTS faults (200) drawn from SEED, as root
 # make test-gpu   hold every CUDA op, and whole training runs, against the CPU side and Kaldi
 # make lint       format and static checks (FILES="a.c b.py" picks files)
 # make fuzz       run the fuzzers for FUZZ_SECONDS (T="model fst" picks some)
@@ -100,6 +102,7 @@ $(OBJ)/tests/ops/%.o: TUNING := -Wno-missing-field-initializers
 ifeq ($(CUDA),1)
 include $(CUDA_DIR)/rules.mk
 endif
+include tests/stand-ins/rules.mk
 
 test-gpu: all $(OP_TWINS)
 	@$(OP_TWINS) --gpu

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import lans
 import pytest
+import stand_ins
 
 ROOT = Path(__file__).resolve().parents[2]
 HERD_BIN = Path(os.environ.get("HERD_BUILD", ROOT)) / "bin"
@@ -89,6 +90,23 @@ def lan(local, request):
     with closing(lans.Lan(local.shell)) as runner:
         runner.control("up " + getattr(request, "param", ""))
         yield runner
+
+
+@pytest.fixture
+def cards(local):
+    """Gives `local` two pretend cards, and the Herd that runs on them."""
+    stand_ins.use_stand_ins(local.shell, HERD_BIN)
+    return stand_ins.give_cards(local.shell)
+
+
+@pytest.fixture
+def gpu_lan(lan):
+    """A test LAN whose Herd runs on the pretend cards, which are `cards[pc]`."""
+    stand_ins.use_stand_ins(lan.shell, HERD_BIN)
+    lan.cards = {
+        pc: stand_ins.Cards(lan.files.parent / pc / "var-tmp/pretend-gpus") for pc in lans.PCS
+    }
+    return lan
 
 
 def pytest_collection_modifyitems(items):
