@@ -89,11 +89,10 @@ static const char *normalize(herd_onnx *g, const herd_component *c, const char *
     const char *square = HERD_ONNX(g, "ReduceMean axes=[3]", HERD_ONNX(g, "Mul", x, x));
     const char *relative = HERD_ONNX(g, "Max", herd_onnx_scaled(g, square, 1 / (rms * rms)),
                                      herd_onnx_float(g, least));
-    const char *y = HERD_ONNX(g, "Div", x, HERD_ONNX(g, "Sqrt", relative));
+    const char *divisor = HERD_ONNX(g, "Sqrt", relative), *y = HERD_ONNX(g, "Div", x, divisor);
     if (FLAG("<AddLogStddev>")) {
-        const char *log =
-            HERD_ONNX(g, "Log", HERD_ONNX(g, "Max", square, herd_onnx_float(g, least)));
-        y = HERD_ONNX(g, "Concat axis=3", y, herd_onnx_scaled(g, log, 0.5F));
+        const char *log = HERD_ONNX(g, "Log", herd_onnx_scaled(g, divisor, rms));
+        y = HERD_ONNX(g, "Concat axis=3", y, log);
     }
     return as_output(g, c, y);
 }
