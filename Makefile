@@ -5,6 +5,7 @@
 # make check-lan  the tests on a LAN of network namespaces, as root
 # make stand-ins  a Herd for pretend GPUs, with stand-ins for CUDA and NCCL, in build/stand-ins
 # make soak       train on a LAN of pretend GPUs through FAULTS faults (200) drawn from SEED, as root
+# make check-nfs  the tests on kernel NFS 3 and 4.2, as root; QUICK=1 runs a few, on 4.2
 # make test-gpu   hold every CUDA op, and whole training runs, against the CPU side and Kaldi
 # make lint       format and static checks (FILES="a.c b.py" picks files)
 # make fuzz       run the fuzzers for FUZZ_SECONDS (T="model fst" picks some)
@@ -17,7 +18,8 @@
 # SANITIZE=1      build with ASan and UBSan, under build/sanitize
 # WERROR=1        make warnings errors
 
-NVCC ?= $(or $(shell command -v nvcc),$(wildcard /usr/local/cuda/bin/nvcc))
+# The search runs once, and only if it is needed.
+NVCC ?= $(eval NVCC := $(shell scripts/find-nvcc))$(NVCC)
 CUDA ?= $(if $(NVCC),1,0)
 CFLAGS ?= -O2 -g
 PREFIX ?= /usr/local
@@ -100,6 +102,7 @@ $(OP_TWINS): $(patsubst %.c,$(OBJ)/%.o,$(call sources,tests/ops,*.c) tests/suppo
 $(OBJ)/tests/ops/%.o: TUNING := -Wno-missing-field-initializers
 
 ifeq ($(CUDA),1)
+$(if $(NVCC),,$(error CUDA=1 needs the nvcc of CUDA 12 or later; NVCC=FILE names one))
 include $(CUDA_DIR)/rules.mk
 endif
 include tests/stand-ins/rules.mk
@@ -116,6 +119,11 @@ check: all $(OP_TWINS) $(if $(T),$(foreach t,$(UNIT_TESTS),$(if $(findstring $(T
 check-lan: all
 	@HERD_TEST_LAN=1 HERD_BUILD=$(abspath $(OUT).) OPENBLAS_NUM_THREADS=1 $(or $(PYTHON),/usr/bin/python3) \
 		-m pytest -q -rsf -p no:cacheprovider --numprocesses 4 $(if $(T),-k $(T)) tests/programs
+
+.PHONY: check-nfs
+check-nfs: all
+	@HERD_BUILD=$(abspath $(OUT).) $(if $(QUICK),NFS_VERSIONS=4.2) $(or $(PYTHON),/usr/bin/python3) \
+		-m pytest -q -rsf -p no:cacheprovider $(if $(QUICK),-m quick) $(if $(T),-k $(T)) tests/nfs
 
 test:
 	@scripts/setup test

@@ -11,9 +11,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cmd/openssh.h"
 #include "os/process.h"
-
-enum { CONNECT_SECONDS = 8 }; /* Unless ~/.ssh/config has a ConnectTimeout. */
 
 /* clang-format off */
 #define FUNCTIONS(X) \
@@ -23,7 +22,8 @@ enum { CONNECT_SECONDS = 8 }; /* Unless ~/.ssh/config has a ConnectTimeout. */
     X(ssh_get_server_publickey) X(ssh_pki_export_pubkey_base64) X(ssh_session_is_known_server) \
     X(ssh_userauth_none) X(ssh_userauth_publickey_auto) X(ssh_channel_new) \
     X(ssh_channel_open_session) X(ssh_channel_request_exec) X(ssh_channel_read_nonblocking) \
-    X(ssh_channel_write) X(ssh_channel_is_eof) X(ssh_channel_is_closed)
+    X(ssh_channel_write) X(ssh_channel_is_eof) X(ssh_channel_is_closed) \
+    X(ssh_session_update_known_hosts)
 /* clang-format on */
 
 static struct {
@@ -102,7 +102,7 @@ static const char *config_for_alias(herd_ssh *s, const char *folder) {
 }
 
 static void configure(herd_ssh *s) {
-    const long timeout = CONNECT_SECONDS;
+    const long timeout = HERD_CONNECT_SECONDS;
     const int yes = 1;
     const char *home = getenv("HOME"), *folder = home ? herd_format(s->cx, "%s/.ssh", home) : NULL;
     const char *config = NULL;
@@ -120,17 +120,6 @@ static void configure(herd_ssh *s) {
                   lib.ssh_get_error(s->session));
     set_user_and_port(s); /* The machines file wins over the config. */
     set(s, SSH_OPTIONS_STRICTHOSTKEYCHECK, &yes);
-    /* ProxyJump runs ssh, which has no terminal here and must not open a window instead. */
-    setenv("SSH_ASKPASS_REQUIRE", "never", 1);
-    unsetenv("DISPLAY");
-}
-
-/* What the user would type to log in by hand, or with another of OpenSSH's programs. */
-static const char *manual_command(herd_ssh *s, const char *program) {
-    const herd_host_spec *m = s->spec;
-    return herd_format(s->cx, "`%s %s%s%s%s`", program,
-                       m->port ? herd_format(s->cx, "-p %d ", m->port) : "", m->user ? m->user : "",
-                       m->user ? "@" : "", m->host);
 }
 
 /* libssh skips @revoked lines. A key that is revoked for one host is good for none. */
@@ -156,7 +145,7 @@ static const char *host_key(herd_ssh *s) {
     return take_string(s, text);
 }
 
-static void check_host_key(herd_ssh *s) {
+static void check_host_key(herd_ssh *s, bool accepts_new) {
     enum ssh_known_hosts_e verdict = lib.ssh_session_is_known_server(s->session);
     const char *key = host_key(s), *host = option(s, SSH_OPTIONS_HOST);
     const char *files[] = {option(s, SSH_OPTIONS_KNOWNHOSTS),
@@ -164,7 +153,7 @@ static void check_host_key(herd_ssh *s) {
     for (int i = 0; i < HERD_LEN(files); i++)
         if (revokes(files[i], key))
             herd_fail(s->cx, "has a host key that is revoked in %s; give it a new key, then run %s",
-                      files[i], manual_command(s, "ssh"));
+                      files[i], herd_manual_command(s->cx, s->spec, "ssh"));
     unsigned port = 22;
     lib.ssh_options_get_port(s->session, &port);
     if (verdict == SSH_KNOWN_HOSTS_CHANGED || verdict == SSH_KNOWN_HOSTS_OTHER)
@@ -172,13 +161,15 @@ static void check_host_key(herd_ssh *s) {
                   "has a host key that has changed; if you know why, run `ssh-keygen -R %s` "
                   "and then %s",
                   port == 22 ? host : herd_format(s->cx, "'[%s]:%u'", host, port),
-                  manual_command(s, "ssh"));
+                  herd_manual_command(s->cx, s->spec, "ssh"));
     else if (verdict == SSH_KNOWN_HOSTS_ERROR)
         herd_fail(s->cx, "has a host key that cannot be checked against %s: %s", files[0],
                   lib.ssh_get_error(s->session));
+    else if (verdict != SSH_KNOWN_HOSTS_OK && accepts_new && !herd_error(s->cx))
+        lib.ssh_session_update_known_hosts(s->session);
     else if (verdict != SSH_KNOWN_HOSTS_OK)
         herd_fail(s->cx, "has an unknown host key; run %s once and check the fingerprint",
-                  manual_command(s, "ssh"));
+                  herd_manual_command(s->cx, s->spec, "ssh"));
 }
 
 /* Returns false if the connection broke, because that does not count as a refusal. */
@@ -193,12 +184,12 @@ static bool authenticate(herd_ssh *s) {
     if (answer != SSH_AUTH_SUCCESS)
         herd_fail(s->cx,
                   "accepts none of your keys; run %s, or `ssh-add` if the key has a passphrase",
-                  manual_command(s, "ssh-copy-id"));
+                  herd_manual_command(s->cx, s->spec, "ssh-copy-id"));
     return true;
 }
 
 herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_host_spec *spec, const char *command,
-                       bool *refused) {
+                       bool accepts_new, bool *refused) {
     *refused = true;
     load(cx);
     if (herd_error(cx))
@@ -212,7 +203,7 @@ herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_host_spec *spec, const char *com
         herd_fail(cx, "cannot be reached: %s", lib.ssh_get_error(s->session));
     }
     if (!herd_error(cx))
-        check_host_key(s);
+        check_host_key(s, accepts_new);
     if (!herd_error(cx))
         *refused = authenticate(s);
     if (herd_error(cx))
@@ -253,7 +244,7 @@ bool herd_ssh_write(herd_ssh *s, const char *bytes, int size) {
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_host_spec *spec, const char *command,
-                       bool *refused) {
+                       bool accepts_new, bool *refused) {
     *refused = true;
     herd_fail(cx, "needs ssh, which this build lacks; install libssh-dev and build Herd anew");
     return NULL;

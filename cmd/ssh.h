@@ -9,9 +9,10 @@
 typedef struct herd_ssh herd_ssh;
 
 /* Uses ~/.ssh/config, the agent, keys and known hosts, and never asks anything. A failure says what
- * to do about it, and sets *refused if trying again will not help until someone has done so. */
+ * to do about it, and sets *refused if trying again will not help until someone has done so. With
+ * `accepts_new`, an unknown host key is added to the known hosts. */
 herd_ssh *herd_ssh_run(herd_ctx *cx, const herd_host_spec *spec, const char *command,
-                       bool *refused);
+                       bool accepts_new, bool *refused);
 
 /* Becomes readable when there may be more to read. */
 int herd_ssh_fd(herd_ssh *ssh);

@@ -72,8 +72,18 @@ static void judge_path(herd_findings *f, const herd_msg *m) {
     }
 }
 
+static void judge_build(herd_findings *f, const herd_msg *m) {
+    if (*herd_msg_text(m, "blas")) {
+        herd_finding(f, HERD_FAULT, "build", "%s", herd_msg_text(m, "blas"));
+        herd_suggest_fix("run `sudo apt-get install libopenblas0` on that PC.");
+    } else {
+        herd_finding(f, HERD_OK, "build", "it runs there, and finds OpenBLAS");
+    }
+}
+
 void herd_judge_setup(herd_findings *f, const herd_msg *m, bool local) {
     judge_share(f, m, local || judge_link(f, herd_msg_number(m, "link")));
+    judge_build(f, m);
     judge_disks(f, m);
     judge_path(f, m);
 }
@@ -83,7 +93,10 @@ void herd_judge_gpus(herd_findings *f, const herd_msg *m) {
     if (*failure) {
         herd_finding(f, HERD_FAULT, "GPUs", "%s", failure);
         herd_suggest_fix(
-            "build Herd where nvcc is, and install a driver that is as new as that toolkit.");
+            strstr(failure, "libcublas")
+                ? "install the cuBLAS of the build's CUDA version on that PC, or build with a "
+                  "toolkit that lies on the share."
+                : "build Herd where nvcc is, and install a driver that is as new as that toolkit.");
         return;
     }
     herd_finding(f, HERD_OK, "GPUs", "CUDA starts on each, with driver %s",

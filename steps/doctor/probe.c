@@ -10,6 +10,7 @@
 
 #include "distributed/local.h"
 #include "io/cache_dir.h"
+#include "ops/cpu/blas.h"
 #include "os/channel.h"
 #include "os/file.h"
 #include "os/gpu_lock.h"
@@ -82,6 +83,9 @@ static void measure_setup(const herd_rendezvous *rendezvous, const char *stem, h
     herd_msg_put_number(result, "share-room", room_in(cx, rendezvous->path));
     herd_msg_put_number(result, "cache-room", room_in(cx, herd_cache_dir_path(cx)));
     look_at_path(result);
+    herd_ctx *attempt = herd_ctx_apart(cx);
+    if (!herd_blas_load(attempt))
+        herd_msg_put(result, "blas", herd_error(attempt));
 }
 
 /* nvidia-smi's matrix has a row for each card, with X for itself and OK for each that it can read.

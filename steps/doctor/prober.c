@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cmd/protocol.h"
 #include "ops/step_control.h"
 #include "os/channel.h"
 #include "steps/config/shell_utils.h"
@@ -86,6 +87,12 @@ static const char *last_error_in(herd_ctx *cx, const char *path) {
     return found;
 }
 
+/* The line in which the runner says why it could not make the job's log, or "". */
+static const char *runner_reason(herd_ctx *cx, const char *path) {
+    const char *reason = strstr(herd_read_text_file(cx, path), "cannot create ");
+    return reason ? herd_strndup(cx, reason, strcspn(reason, "\n")) : "";
+}
+
 const herd_msg *herd_prober_run(herd_prober *p, herd_findings *f, const char *pc, const char *task,
                                 int gpus) {
     herd_ctx *cx = p->cx;
@@ -107,6 +114,13 @@ const herd_msg *herd_prober_run(herd_prober *p, herd_findings *f, const char *pc
         herd_finding(f, HERD_FAULT, "Herd", "the probe failed: %s", last_error_in(cx, log));
         herd_suggest_fix(
             "every PC needs this version of Herd under the same path, as from the shared disk.");
+    } else if (strstr(runner_reason(cx, call), HERD_OTHER_UID)) {
+        herd_finding(f, HERD_FAULT, "user id", "%s", runner_reason(cx, call));
+        herd_suggest_fix("NFS knows users by number, so give yours the same on every PC, with "
+                         "`usermod -u` and `groupmod -g`.");
+    } else if (strstr(runner_reason(cx, call), "Read-only file system")) {
+        herd_finding(f, HERD_FAULT, "shared directory", "%s", runner_reason(cx, call));
+        herd_suggest_fix("export it and mount it for writing.");
     } else {
         herd_finding(f, HERD_FAULT, "unshared directory",
                      "%s does not see what this PC writes here (%s)", pc, last_error_in(cx, call));

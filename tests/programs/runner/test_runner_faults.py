@@ -34,8 +34,6 @@ def test_unknown_changed_and_revoked_host_keys_are_refused_with_the_remedy(loopb
     revoked = "@revoked * " + loopback.read("pc3/host_key.pub")
     known = loopback.known_host("pc2", key_of="pc1") + loopback.known_host("pc3") + revoked
     loopback.write("home/.ssh/known_hosts", known)
-    config = loopback.read("home/.ssh/config")
-    loopback.write("home/.ssh/config", "StrictHostKeyChecking no\n" + config)
     errors = loopback.fails("herd run x.log touch ran")
     assert "pc1 has an unknown host key; run `ssh pc1` once" in errors
     assert "pc2 has a host key that has changed" in errors
