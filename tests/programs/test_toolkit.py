@@ -25,11 +25,12 @@ def choose(tmp_path):
     """Returns whether make would build the GPU side and with which nvcc, and what it says."""
     tools = tmp_path / "tools"
     tools.mkdir(exist_ok=True)
-    for name in "bash sed grep sort find make".split():
+    for name in "bash echo sed grep sort find make".split():
         (tools / name).symlink_to(shutil.which(name))
     env = {"PATH": f"{tmp_path}/usr/bin:{tools}", "HERD_CUDA_PREFIXES": str(tmp_path)}
     command = ["make", "-s", "--eval", "show: ; @echo $(CUDA) $(NVCC)", "show"]
-    result = subprocess.run(command, cwd=ROOT, env=env, text=True, capture_output=True, check=True)
+    result = subprocess.run(command, cwd=ROOT, env=env, text=True, capture_output=True, check=False)
+    assert result.returncode == 0, result.stderr
     return result.stdout.split(), result.stderr
 
 
