@@ -1,7 +1,5 @@
 #include "corpus/corpus.h"
 
-#include <unistd.h>
-
 #include "base/checksum.h"
 #include "base/text.h"
 #include "corpus/features.h"
@@ -129,8 +127,8 @@ void herd_corpus_save(herd_ctx *cx, herd_corpus *corpus, const char *folder) {
 void herd_corpus_remove_saved(herd_ctx *cx, const char *folder) {
     if (herd_error(cx))
         return;
-    unlink(index_path(cx, folder));
-    unlink(options_path(cx, folder));
+    herd_remove_file(index_path(cx, folder));
+    herd_remove_file(options_path(cx, folder));
 }
 
 bool herd_corpus_is_saved(herd_ctx *cx, const char *folder) {

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "egs/batch.h"
-#include "egs/pipeline.h"
 #include "infer/labels.h"
 #include "io/matrix.h"
 #include "model/host_math.h"
@@ -109,7 +108,7 @@ static void finish(accumulator *a) {
         }
 }
 
-herd_lda_stats herd_lda_accumulate(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
+herd_lda_stats herd_lda_accumulate(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_filter *egs,
                                    herd_lda_settings settings) {
     if (!(settings.prune >= 0))
         herd_fail(cx, "--rand-prune is %g, but must be at least 0", settings.prune);
@@ -126,10 +125,12 @@ herd_lda_stats herd_lda_accumulate(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
                   .filled = {0}};
     if (herd_error(cx))
         return (herd_lda_stats){0};
-    herd_engine_name_sources(herd_outputs_engine(a.outputs), settings.model, settings.examples);
+    herd_engine_name_sources(herd_outputs_engine(a.outputs), settings.model, egs->name);
     herd_thread_pool *thread_pool = herd_thread_pool_new(cx, 0);
-    herd_filter *egs = herd_egs_open(cx, settings.examples, HERD_ANY_EGS);
-    for (herd_eg *eg; (eg = herd_egs_next(egs)); herd_eg_return(eg)) {
+    /* The labels of chain examples may lie in their joined supervision. */
+    herd_eg *(*next)(herd_filter *) =
+        egs->kind == HERD_FRAME_EGS ? herd_egs_next_unjoined : herd_egs_next;
+    for (herd_eg *eg; (eg = next(egs)); herd_eg_return(eg)) {
         herd_ctx *scratch = herd_ctx_new(cx);
         const herd_batch *batch = herd_batch_of(cx, eg, thread_pool);
         if (batch)
@@ -137,10 +138,10 @@ herd_lda_stats herd_lda_accumulate(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
         herd_ctx_free(scratch);
     }
     if (a.stats.weight == 0)
-        herd_fail(cx, "%s: there are no labelled frames", settings.examples);
+        herd_fail(cx, "%s: there are no labelled frames", egs->name);
     if (!herd_error(cx)) {
         finish(&a);
-        herd_blame(cx, "%s", settings.examples);
+        herd_blame(cx, "%s", egs->name);
     }
     return herd_error(cx) ? (herd_lda_stats){0} : a.stats;
 }

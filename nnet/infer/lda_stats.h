@@ -5,6 +5,7 @@
 #ifndef HERD_INFER_LDA_STATS_H
 #define HERD_INFER_LDA_STATS_H
 
+#include "egs/filter.h"
 #include "infer/outputs.h"
 #include "io/out.h"
 
@@ -17,7 +18,7 @@ typedef struct {
 } herd_lda_stats;
 
 typedef struct {
-    const char *model, *examples; /* The model's name is for messages. */
+    const char *model; /* Its name, for messages. */
     /* A weight below this is raised to it or dropped, at random, so that its mean stays. */
     float prune;
     int seed;
@@ -25,7 +26,7 @@ typedef struct {
 
 /* Accumulates statistics of the net's `output`, for frame-level or chain examples. Fails if they
  * have no weight. */
-herd_lda_stats herd_lda_accumulate(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
+herd_lda_stats herd_lda_accumulate(herd_ctx *cx, herd_dev *dev, herd_nnet *net, herd_filter *egs,
                                    herd_lda_settings settings);
 /* Writes the statistics in the form that sum-lda-accs reads. */
 void herd_write_lda_stats(herd_out *out, const herd_lda_stats *stats);

@@ -1,6 +1,7 @@
 #include "steps/config/egs_dir.h"
 
 #include "base/text.h"
+#include "corpus/source.h"
 #include "steps/config/shell_utils.h"
 
 enum { STAND_IN_EXAMPLES = 500, PRIOR_MINIBATCH = 128 };
@@ -44,6 +45,9 @@ static const char *set_path(herd_ctx *cx, const herd_train_options *opt, const c
 
 herd_filter *herd_diagnostic_egs(herd_ctx *cx, const herd_train_options *opt, const char *name,
                                  int largest) {
+    if (opt->corpus)
+        return merge_up_to(
+            cx, herd_corpus_egs(cx, opt->corpus, (herd_corpus_selection){.set = name}), largest);
     const char *path = set_path(cx, opt, name);
     herd_copy_options copy = herd_copy_defaults();
     if (!herd_exists(path)) {
@@ -61,6 +65,14 @@ int herd_prior_archive(const herd_train_options *opt, int job) {
 }
 
 herd_filter *herd_prior_egs(herd_ctx *cx, const herd_train_options *opt, int job) {
+    if (opt->corpus) {
+        herd_corpus_selection some = {
+            .archive = herd_prior_archive(opt, job), .seed = job, .limit = opt->prior_subset};
+        some.epoch = opt->prior_jobs > opt->archives
+                         ? job
+                         : 0; /* So that they do not all share archive 1. */
+        return merge_up_to(cx, herd_corpus_egs(cx, opt->corpus, some), PRIOR_MINIBATCH);
+    }
     const char *number = herd_format(cx, "%d", herd_prior_archive(opt, job));
     herd_filter *archive = herd_archive_egs(cx, opt, number, herd_copy_defaults());
     herd_subset_options subset = {.count = opt->prior_subset, .seed = job};
@@ -76,7 +88,28 @@ static int frames_of_first(herd_ctx *parent, const herd_train_options *opt) {
     return frames;
 }
 
+void herd_egs_dir_load_corpus(herd_ctx *cx, herd_train_options *opt) {
+    if (!opt->corpus && herd_corpus_is_saved(cx, opt->egs_dir))
+        opt->corpus = herd_corpus_load(cx, opt->egs_dir);
+}
+
+static void inspect_corpus(herd_ctx *cx, herd_train_options *opt) {
+    if (herd_error(cx))
+        return;
+    bool chain = opt->corpus->label_type->kind == HERD_CHAIN_EGS;
+    if (chain != (opt->driver == HERD_CHAIN))
+        herd_fail(cx, "%s is of a %s run", opt->egs_dir, chain ? "chain" : "frame-level");
+    opt->archives = opt->corpus->index.archives;
+    if (opt->standalone && herd_trains_frames(opt))
+        opt->frames_per_eg = herd_usual_chunk_frames(&opt->corpus->options);
+}
+
 void herd_egs_dir_inspect(herd_ctx *cx, herd_train_options *opt) {
+    herd_egs_dir_load_corpus(cx, opt);
+    if (opt->corpus) {
+        inspect_corpus(cx, opt);
+        return;
+    }
     const char *valid = set_path(cx, opt, "valid_diagnostic");
     opt->multitask = !herd_exists(valid);
     if (!herd_exists(set_path(cx, opt, "valid_diagnostic")))

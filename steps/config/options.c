@@ -33,6 +33,8 @@ static herd_train_options defaults(herd_driver_type driver) {
     herd_train_options opt = {
         .driver = driver, .raw = driver & RAW, .chain = herd_chain_defaults()};
     opt.dense_targets = opt.combine = opt.cleanup = opt.remove_egs = true;
+    opt.egs_mode = "auto";
+    opt.max_missing = 0.1;
     opt.frames_per_eg = 8;
     opt.samples_per_iter = recurrent ? 20000 : 400000;
     opt.frames_per_iter = 800000;
@@ -89,6 +91,9 @@ static flags flags_of(herd_ctx *cx, herd_train_options *opt, int *left_truncate)
         FLAG(RAW, "use-dense-targets", dense_targets, "the targets are matrices, and not alignments"),
         FLAG(ALL, "feat.online-ivector-dir", ivector_dir, "the folder with the online i-vectors"),
         FLAG(ALL, "feat.cmvn-opts", cmvn_opts, "options of apply-cmvn"),
+        FLAG(ALL, "egs.mode", egs_mode, "direct cuts examples from the features as jobs run; archives stores them; auto chooses"),
+        FLAG(ALL | FREE, "egs.max-missing", max_missing, "in direct mode, the share of the utterances that may be missing or damaged"),
+        FLAG(ALL, "egs.valid-uttlist", valid_list, "in direct mode, a list of the utterances to hold out; without it they are drawn"),
         FLAG(ALL, "egs.dir", egs_dir, "a folder of existing examples; without it they are made in DIR/egs"),
         FLAG(ALL, "egs.opts", egs_opts, "further options of get_egs.sh"),
         FLAG(ALL | FREE, "egs.stage", egs_stage, "the stage at which get_egs.sh starts"),
@@ -252,7 +257,17 @@ static void check(herd_ctx *cx, const herd_train_options *opt) {
             "--dir cannot have a character that --cmd would leave to a shell, such as ; or $");
     require(cx, named ? !*opt->config : !*opt->config != !*opt->input_model,
             "give one of these: a driver's name such as chain, --config, or --trainer.input-model");
-    require(cx, named || !opt->own_egs, "without a driver's name, --egs.dir is required");
+    require(cx, named || !opt->own_egs || *opt->feat_dir,
+            "without a driver's name, --feat-dir or --egs.dir is required");
+    require(cx,
+            !strcmp(opt->egs_mode, "auto") || !strcmp(opt->egs_mode, "direct") ||
+                !strcmp(opt->egs_mode, "archives"),
+            "--egs.mode must be auto, direct or archives");
+    require(cx, named || !opt->own_egs || strcmp(opt->egs_mode, "archives") != 0,
+            "without a driver's name, --egs.mode=archives needs --egs.dir");
+    require(cx, opt->max_missing >= 0 && opt->max_missing <= 1,
+            "--egs.max-missing must be from 0 to 1");
+    require(cx, opt->samples_per_iter > 0, "--trainer.samples-per-iter must be positive");
     require(cx, !*opt->init_config || *opt->config, "--init-config needs --config");
     require(cx, !(opt->driver & ALIGNED) || *opt->ali_dir, "--ali-dir is required");
     require(cx, opt->driver != HERD_CHAIN || !named || *opt->tree_dir, "--tree-dir is required");
@@ -301,7 +316,9 @@ bool herd_train_options_parse(herd_ctx *cx, char **argv, herd_train_options *opt
     *HERD_PUSH(cx, rows) = (herd_opt)HERD_ABOUT(
         "Trains a network on all the GPUs that --cmd can reach.\n\n"
         "  herd train dnn|rnn|raw-dnn|raw-rnn|chain|e2e FLAGS  in place of Kaldi's driver\n"
-        "  herd train --config FILE --egs.dir EGS --dir DIR    without Kaldi\n\n"
+        "  herd train --config FILE --egs.dir EGS --dir DIR    without Kaldi, on archives\n"
+        "  herd train --config FILE --feat-dir DATA --targets-scp SCP --dir DIR    or on "
+        "features\n\n"
         "`herd train NAME --help` gives that driver's flags and defaults.");
     HERD_EACH (f, own)
         *HERD_PUSH(cx, rows) = f->row;

@@ -30,6 +30,8 @@ typedef struct {
     /* Making examples. */
     const char *feat_dir, *ali_dir, *tree_dir, *lat_dir, *targets, *ivector_dir;
     const char *egs_dir, *egs_opts, *cmvn_opts, *lm_opts, *chunk_width;
+    const char *egs_mode, *valid_list;
+    double max_missing;
     bool own_egs, dense_targets;
     int frames_per_eg, samples_per_iter, frames_per_iter, egs_stage, egs_jobs;
     int chunk_left, chunk_right, chunk_left_initial, chunk_right_final;
@@ -61,6 +63,7 @@ typedef struct {
     /* Found in the folder of examples. */
     int archives;
     bool multitask;
+    struct herd_corpus *corpus; /* NULL unless the run is in direct mode. */
 
     int fitted_workers; /* What --fit-jobs fits the schedule to, or 0. */
 

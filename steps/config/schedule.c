@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "corpus/source.h"
 #include "model/computable.h"
 #include "model/edit/edits.h"
 #include "model/info.h"
@@ -179,6 +180,25 @@ static int seed_plus(const herd_train_options *opt, int64_t more) {
     return (int)((unsigned)opt->seed + (unsigned)more);
 }
 
+/* A corpus shuffles all of a job's examples, and an archive goes through the recipe's buffer. The
+ * sample of a corpus that herd doctor uses has fewer archives than the schedule. */
+static herd_filter *shuffled_egs(herd_ctx *cx, const herd_schedule *s, int iteration, int job,
+                                 herd_copy_options copy) {
+    const herd_train_options *opt = s->options;
+    int archive = herd_job_archive(s, iteration, job);
+    if (opt->corpus) {
+        int64_t number = s->iterations.v[iteration].done + job - 1;
+        herd_corpus_selection selection = {.archive =
+                                               HERD_MIN(archive, opt->corpus->index.archives),
+                                           .epoch = (int)(number / opt->archives / s->views),
+                                           .seed = seed_plus(opt, number)};
+        return herd_copy_filter(cx, herd_corpus_egs(cx, opt->corpus, selection), &copy);
+    }
+    herd_shuffle_options shuffle = {opt->shuffle_buffer, seed_plus(opt, iteration)};
+    return herd_shuffle_filter(cx, herd_archive_egs(cx, opt, herd_format(cx, "%d", archive), copy),
+                               &shuffle);
+}
+
 herd_filter *herd_job_egs(herd_ctx *cx, const herd_schedule *s, int iteration, int job) {
     const herd_train_options *opt = s->options;
     herd_copy_options copy = herd_copy_defaults();
@@ -188,9 +208,7 @@ herd_filter *herd_job_egs(herd_ctx *cx, const herd_schedule *s, int iteration, i
         copy.frames = HERD_ONE_FRAME;
         copy.frame = view_of(s, iteration, job);
     }
-    const char *archive = herd_format(cx, "%d", herd_job_archive(s, iteration, job));
-    herd_shuffle_options shuffle = {opt->shuffle_buffer, seed_plus(opt, iteration)};
-    herd_filter *egs = herd_shuffle_filter(cx, herd_archive_egs(cx, opt, archive, copy), &shuffle);
+    herd_filter *egs = shuffled_egs(cx, s, iteration, job, copy);
     if (*opt->augmentation) {
         int seed = seed_plus(opt, s->iterations.v[iteration].done + job - 1);
         egs = herd_command_filter(

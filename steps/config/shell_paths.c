@@ -48,7 +48,7 @@ void herd_check_paths(herd_ctx *cx, const herd_train_options *opt) {
         {"--targets-scp", opt->targets},
         {"--feat.online-ivector-dir", opt->ivector_dir},
     };
-    for (int i = 0; opt->own_egs && i < HERD_LEN(for_scripts); i++) {
+    for (int i = 0; opt->own_egs && !opt->standalone && i < HERD_LEN(for_scripts); i++) {
         refuse_characters(cx, for_scripts[i].flag, for_scripts[i].path,
                           WHITE_SPACE SHELL_CHARACTERS, "Kaldi's get_egs.sh");
         refuse_job(cx, for_scripts[i].flag, for_scripts[i].path);

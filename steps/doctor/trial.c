@@ -1,8 +1,8 @@
 #include "steps/doctor/trial.h"
 
-#include "model/config.h"
-#include "steps/config/egs_dir.h"
+#include "corpus/corpus.h"
 #include "steps/config/shell_utils.h"
+#include "steps/train/preview.h"
 
 /* The timing of a job stops early once it has covered both ENOUGH_MINIBATCHES and ENOUGH_SECONDS.
  * It never lasts longer than MOST_SECONDS. */
@@ -24,7 +24,9 @@ typedef struct {
     double bytes;   /* Of the device's memory. */
 } timing;
 
-bool herd_trial_options(herd_ctx *cx, herd_strings words, herd_train_options *options) {
+/* Sets *prepared to whether the examples exist. */
+static bool read_options(herd_ctx *cx, herd_strings words, herd_train_options *options,
+                         bool *prepared) {
     herd_strings all = {0};
     for (int i = 0; i <= words.n; i++) {
         if (i == (words.n && words.v[0][0] != '-'))
@@ -35,17 +37,13 @@ bool herd_trial_options(herd_ctx *cx, herd_strings words, herd_train_options *op
         return false;
     if (options->standalone && options->driver == HERD_CHAIN && !herd_exists(options->chain.graph))
         options->chain.graph = herd_format(cx, "%s/den.fst", options->egs_dir);
-    herd_egs_dir_inspect(cx, options);
+    *prepared = herd_preview_archives(cx, options);
     return !herd_error(cx);
 }
 
-static herd_nnet *first_network(herd_ctx *cx, const herd_train_options *opt) {
-    const char *model = *opt->input_model ? opt->input_model : herd_model_path(cx, opt, 0);
-    if (!*opt->config || herd_exists(model))
-        return herd_nnet_load(cx, model);
-    herd_nnet *net = herd_nnet_new(cx);
-    herd_nnet_configure_from(net, opt->config, opt->seed);
-    return net;
+bool herd_trial_options(herd_ctx *cx, herd_strings words, herd_train_options *options) {
+    bool prepared;
+    return read_options(cx, words, options, &prepared);
 }
 
 /* Reads a job's examples without training. Returns the size of its largest minibatch. */
@@ -143,9 +141,14 @@ static void time_sizes(const trial *t, int size, timing own, herd_msg *result) {
 
 void herd_run_trial(herd_ctx *cx, herd_strings words, herd_msg *result) {
     herd_train_options opt;
-    if (!herd_trial_options(cx, words, &opt))
+    bool prepared;
+    if (!read_options(cx, words, &opt, &prepared))
         return;
-    trial t = {cx, herd_schedule_new(cx, &opt), .net = first_network(cx, &opt)};
+    if (!prepared)
+        herd_preview_examples(cx, &opt);
+    else if (opt.corpus) /* A run fetches it once, so that is no part of a job's time. */
+        herd_corpus_fetch(opt.corpus);
+    trial t = {cx, herd_schedule_new(cx, &opt), .net = herd_preview_network(cx, &opt)};
     if (herd_error(cx))
         return;
     t.iteration = t.schedule.iterations.n / 2;

@@ -46,6 +46,8 @@ static void list_data(lister *l) {
     add(l, stage, "utt2uniq", "the held-out set", opt->feat_dir, "utt2uniq")->optional = true;
     add(l, stage, "option-files", "the files that the options of the examples name",
         herd_format(l->cx, "%s %s |", opt->cmvn_opts, opt->egs_opts), NULL);
+    if (*opt->valid_list)
+        add(l, stage, "valid-uttlist", "the held-out set", opt->valid_list, NULL);
     if (*opt->ivector_dir) {
         add_scp(l, "ivectors", "the i-vectors", opt->ivector_dir, "ivector_online.scp", false);
         add(l, stage, "ivector-period", "the i-vectors", opt->ivector_dir, "ivector_period");
@@ -108,7 +110,7 @@ static void list_examples(lister *l) {
     egs->type = HERD_INPUT_EGS;
     egs->made_in = made_in;
     add_archives(l, HERD_FINISHED, "diagnostic-egs", "the examples for diagnostics and combination",
-                 opt->egs_dir, "@(valid_diagnostic|train_diagnostic|combine).*")
+                 opt->egs_dir, "@(valid_diagnostic|train_diagnostic|combine|corpus).*")
         ->made_in = made_in;
 }
 

@@ -27,8 +27,10 @@ static void run_stage(const herd_preparation *p, herd_state *state, int number, 
 void herd_prepare(herd_ctx *cx, herd_train_options *opt, herd_state *state, const char *herd) {
     const herd_preparation made = herd_preparation_new(cx, opt, herd), *p = &made;
     int examples = herd_egs_stage(opt);
-    if (opt->own_egs && state->next <= examples)
+    bool making = opt->own_egs && state->next <= examples;
+    if (making)
         herd_check_data(p);
+    bool direct = making && !herd_error(cx) && herd_choose_direct_mode(p);
     if (state->next < 0) /* From here on, the folder's files are no longer an earlier run's. */
         herd_state_advance(state, state->next);
     if (*p->ali_dir)
@@ -42,14 +44,17 @@ void herd_prepare(herd_ctx *cx, herd_train_options *opt, herd_state *state, cons
         run_stage(p, state, HERD_STAGE_DENOMINATOR, "Making the denominator graph",
                   herd_make_denominator);
     }
-    if (opt->own_egs)
+    if (direct)
+        run_stage(p, state, examples, "Reading the corpus", herd_make_corpus);
+    else if (making)
         run_stage(p, state, examples, "Making examples", herd_make_archives);
     if (!herd_error(cx))
         herd_adopt_archives(p);
+    herd_check_egs_mode(p, making);
     herd_state_identify_products(state);
     if (p->init_config)
         run_stage(p, state, examples + 1, "Estimating the LDA transform", herd_estimate_lda);
-    if (*opt->ali_dir && !*opt->input_model)
+    if (state->next <= HERD_STAGE_PDF_COUNTS && herd_needs_pdf_counts(p))
         run_stage(p, state, HERD_STAGE_PDF_COUNTS, "Counting the pdfs", herd_count_pdfs);
     run_stage(p, state, HERD_STAGE_FIRST_MODEL, "Making the first model", herd_make_first_model);
 }

@@ -13,6 +13,7 @@
 #include "steps/train/finalize.h"
 #include "steps/train/fit_jobs.h"
 #include "steps/train/prepare.h"
+#include "steps/train/preview.h"
 #include "steps/train/summary.h"
 
 /* Under Herd's runner a worker is asked for even where no GPU is free: its call waits in the queue,
@@ -70,7 +71,7 @@ static void detach_final_model(herd_ctx *cx, const herd_train_options *opt) {
 }
 
 static bool removes_egs(const herd_train_options *opt) {
-    return opt->cleanup && opt->own_egs && opt->remove_egs;
+    return opt->cleanup && opt->own_egs && opt->remove_egs && !opt->corpus;
 }
 
 static void clean_up(herd_ctx *cx, const herd_schedule *s) {
@@ -120,7 +121,7 @@ void herd_train_run(herd_ctx *cx, char **words, const char *herd) {
     if (!herd_train_options_parse(cx, words, &opt))
         return;
     if (opt.dry_run) {
-        herd_egs_dir_inspect(cx, &opt);
+        herd_preview_archives(cx, &opt);
         herd_fit_jobs_dry(cx, &opt);
         herd_schedule s = herd_schedule_new(cx, &opt);
         herd_schedule_print(cx, &s);

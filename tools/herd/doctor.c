@@ -12,7 +12,8 @@
 static bool describes_run(char **words) {
     bool found = *words && **words != '-';
     for (; *words; words++)
-        found |= !strncmp(*words, "--egs.dir", strlen("--egs.dir"));
+        found |= !strncmp(*words, "--egs.dir", strlen("--egs.dir")) ||
+                 !strncmp(*words, "--feat-dir", strlen("--feat-dir"));
     return found;
 }
 

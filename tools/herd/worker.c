@@ -41,6 +41,7 @@ static bool read_rendezvous(herd_ctx *cx, worker_slot *p) {
     herd_train_options *opt = &p->options;
     if (!herd_train_options_parse(cx, (char **)words.v, opt))
         return false;
+    herd_egs_dir_load_corpus(cx, opt);
     opt->archives = herd_msg_int(run, "archives");
     opt->multitask = herd_msg_int(run, "multitask");
     opt->frames_per_eg = herd_msg_int(run, "frames");

@@ -1,5 +1,6 @@
 /* Archives of examples: making them with Kaldi's scripts, and adopting a folder of them. */
 #include "base/text.h"
+#include "corpus/corpus.h"
 #include "model/computable.h"
 #include "steps/config/egs_dir.h"
 #include "steps/train/prepare/preparation.h"
@@ -7,12 +8,12 @@
 herd_egs_context herd_egs_context_of(const herd_preparation *p) {
     const herd_train_options *opt = p->opt;
     int left = 0, right = 0, modulus;
-    if (!*opt->input_model) {
+    if (!*opt->input_model && !opt->standalone) {
         left = herd_config_variable(p, "model_left_context");
         right = herd_config_variable(p, "model_right_context");
-    } else if (!herd_nnet_context(p->cx, herd_nnet_load(p->cx, opt->input_model), &left, &right,
-                                  &modulus)) {
-        herd_fail(p->cx, "%s: " HERD_NOT_SIMPLE, opt->input_model);
+    } else if (!herd_nnet_context(p->cx, herd_reference_network(p), &left, &right, &modulus)) {
+        herd_fail(p->cx, "%s: " HERD_NOT_SIMPLE,
+                  *opt->input_model ? opt->input_model : opt->config);
     }
     int shifts = opt->driver == HERD_CHAIN ? opt->subsampling / 2 : 0;
     left += shifts;
@@ -25,7 +26,7 @@ herd_egs_context herd_egs_context_of(const herd_preparation *p) {
     };
 }
 
-static const char *width_of_examples(const herd_preparation *p) {
+const char *herd_egs_width(const herd_preparation *p) {
     return herd_trains_frames(p->opt) ? herd_format(p->cx, "%d", p->opt->frames_per_eg)
                                       : p->opt->chunk_width;
 }
@@ -39,7 +40,7 @@ static egs_script script_for(const herd_preparation *p) {
     herd_ctx *cx = p->cx;
     const herd_train_options *opt = p->opt;
     const char *width =
-        herd_format(cx, "--frames-per-eg %s", herd_shell_quote(cx, width_of_examples(p)));
+        herd_format(cx, "--frames-per-eg %s", herd_shell_quote(cx, herd_egs_width(p)));
     const char *rate = herd_format(cx, "--frame-subsampling-factor %d --frames-per-iter %d",
                                    opt->subsampling, opt->frames_per_iter);
     if (opt->flat_start)
@@ -67,6 +68,9 @@ void herd_make_archives(const herd_preparation *p) {
     const herd_train_options *opt = p->opt;
     egs_script script = script_for(p);
     herd_egs_context c = herd_egs_context_of(p);
+    if (*opt->valid_list)
+        herd_fail(cx, "--egs.valid-uttlist works only in direct mode");
+    herd_corpus_remove_saved(cx, opt->egs_dir);
     herd_shell(cx, "utils/split_data.sh %s %d", opt->feat_dir,
                opt->egs_jobs > 0 ? opt->egs_jobs : p->ali_parts);
     herd_shell(cx,
@@ -105,7 +109,7 @@ void herd_adopt_archives(const herd_preparation *p) {
     }
     herd_egs_context c = herd_egs_context_of(p);
     if (!p->opt->flat_start)
-        expect_info(p, "frames_per_eg", width_of_examples(p), false);
+        expect_info(p, "frames_per_eg", herd_egs_width(p), false);
     expect_info(p, "left_context", herd_format(cx, "%d", c.left), true);
     expect_info(p, "right_context", herd_format(cx, "%d", c.right), true);
     expect_info(p, "left_context_initial", herd_format(cx, "%d", c.left_initial), false);

@@ -127,7 +127,8 @@ static void check_targets(const checker *c) {
     scp_table table = open_table(c->cx, opt->targets, &herd_general_matrix_values);
     herd_strings keys = shared_keys(c, &table);
     if (!opt->dense_targets) {
-        int classes = herd_config_variable(c->p, "num_targets");
+        int classes =
+            opt->standalone ? c->network.output : herd_config_variable(c->p, "num_targets");
         if (c->network.output > 0 && classes != c->network.output)
             herd_fail(c->cx,
                       "%s/configs/vars has num_targets=%d, but the node `output` of %s has %d",

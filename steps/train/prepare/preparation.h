@@ -2,6 +2,7 @@
 #ifndef HERD_STEPS_TRAIN_PREPARE_PREPARATION_H
 #define HERD_STEPS_TRAIN_PREPARE_PREPARATION_H
 
+#include "corpus/options.h"
 #include "steps/config/options.h"
 #include "steps/config/shell_paths.h"
 #include "steps/config/shell_utils.h"
@@ -41,6 +42,22 @@ void herd_check_data(const herd_preparation *p);
 void herd_make_phone_lm(const herd_preparation *p);
 void herd_make_denominator(const herd_preparation *p);
 
+/* reference_network.c: the run's network, with stand-ins for what preparation will estimate. */
+herd_nnet *herd_reference_network(const herd_preparation *p);
+
+/* mode.c */
+
+/* Whether the run's own examples are to be cut directly. If not, it says why in one line. */
+bool herd_choose_direct_mode(const herd_preparation *p);
+/* Once the folder of examples is inspected: fails if --egs.mode asks for the other kind. */
+void herd_check_egs_mode(const herd_preparation *p, bool just_chosen);
+/* The options of the run's corpus. The first leaves out those that depend on the network. */
+herd_corpus_options herd_data_options_of(const herd_preparation *p);
+herd_corpus_options herd_corpus_options_of(const herd_preparation *p);
+
+/* corpus.c: surveys the corpus, describes it in the folder of examples, and sets opt->corpus. */
+void herd_make_corpus(const herd_preparation *p);
+
 /* archives.c */
 
 /* The frames that an example has on each side; the last two are -1 where they are not special. */
@@ -49,6 +66,8 @@ typedef struct {
 } herd_egs_context;
 
 herd_egs_context herd_egs_context_of(const herd_preparation *p);
+/* The sizes of the chunks, as --frames-per-eg takes them. */
+const char *herd_egs_width(const herd_preparation *p);
 /* Runs the driver's get_egs.sh. */
 void herd_make_archives(const herd_preparation *p);
 /* Inspects the folder of examples, checks it against the run, and copies what decoding needs. */
@@ -58,6 +77,11 @@ void herd_adopt_archives(const herd_preparation *p);
 void herd_estimate_lda(const herd_preparation *p);
 
 /* first_model.c */
+
+#define HERD_PRIOR_SCALES "presoftmax_prior_scale.vec"
+
+/* Whether the config names the file HERD_PRIOR_SCALES, which herd_count_pdfs makes. */
+bool herd_needs_pdf_counts(const herd_preparation *p);
 void herd_count_pdfs(const herd_preparation *p);
 void herd_make_first_model(const herd_preparation *p);
 

@@ -52,6 +52,9 @@ def lay_out(pc):
         "copy-feats ark:$corpus/feats.ark ark,scp:data/feats.ark,data/feats.scp;"
         "copy-feats ark:$corpus/ivectors.ark ark,scp:ivectors/all.ark,ivectors/ivector_online.scp;"
         "ali-to-pdf ali/final.mdl 'ark:gunzip -c ali/ali.*.gz |' ark,scp:targets.ark,targets.scp;"
+        "awk '{ all[$2] = all[$2] FS $1 } END { for (s in all) print s all[s] }' data/utt2spk |"
+        " sort >data/spk2utt; compute-cmvn-stats --spk2utt=ark:data/spk2utt scp:data/feats.scp"
+        " ark,scp:data/cmvn.ark,data/cmvn.scp;"
         "ln -s $(type -P true) utils/split_data.sh;"
         "for name in get_egs get_egs_targets chain/get_egs; do"
         f" ln -s '{STAND_INS}/get_egs.sh' steps/nnet3/$name.sh; done"
@@ -70,6 +73,7 @@ def command(driver, more="", epochs=1):
     return (
         f"herd train {driver} --stage=-10 --cmd 'herd run' --use-gpu false --dir exp --workers 1 "
         f"--feat-dir data --feat.online-ivector-dir ivectors {DATA_FLAGS[driver]} "
+        "--egs.opts '--num-utts-subset 6' "
         f"--trainer.num-epochs {epochs} {TUNING}num-jobs-final 2 --trainer.lda.rand-prune 0 "
         f"{TUNING}initial-effective-lrate 0.01 {TUNING}final-effective-lrate 0.002 {more}"
     )

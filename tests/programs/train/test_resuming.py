@@ -153,7 +153,7 @@ CHANGES = {
 def test_each_input_of_a_recipe_is_identified(recipe, driver):
     configure(recipe, driver)
     recipe.write("cmvn.conf", "--norm-vars=false\n")
-    train = command(driver, "--feat.cmvn-opts=--config=cmvn.conf")
+    train = command(driver, "--feat.cmvn-opts=--config=cmvn.conf --egs.mode archives")
     recipe(f"{train} --exit-stage 1")
     for name, what in CHANGES[driver]:
         path = recipe.files / name
