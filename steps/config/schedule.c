@@ -10,6 +10,10 @@
 #include "model/info.h"
 #include "steps/config/egs_dir.h"
 
+/* The time of an average that --fit-jobs allows for, in jobs: 0.5 s at 1 Gb beside a job of 0.7 s.
+ */
+#define SLOWEST_AVERAGE 0.75
+
 static int jobs_at(const herd_train_options *opt, int iteration, int count) {
     double ideal = opt->first_jobs + (opt->last_jobs - opt->first_jobs) * (double)iteration / count;
     int step = ideal < opt->jobs_step ? 1 : opt->jobs_step;
@@ -25,10 +29,10 @@ static herd_ints recipe_jobs(herd_ctx *cx, const herd_train_options *opt, int co
     return jobs;
 }
 
-/* Regroups the recipe's jobs for --fit-jobs. An iteration has as many as the recipe has at that
- * point of the data, rounded up to a multiple of the workers. An untrained model does not bear a
+/* Regroups the recipe's jobs. An iteration has as many as the recipe has at that point of the data,
+ * rounded up to a multiple of the workers, but at most `most`. An untrained model does not bear a
  * high rate, so the first iterations double the recipe's first number until they get there. */
-static herd_ints fitted_jobs(herd_ctx *cx, herd_ints recipe, int workers, int most) {
+static herd_ints regroup(herd_ctx *cx, herd_ints recipe, int workers, int most) {
     herd_ints jobs = {0};
     int64_t total = 0, done = 0, passed = recipe.v[0];
     HERD_EACH (count, recipe)
@@ -44,10 +48,30 @@ static herd_ints fitted_jobs(herd_ctx *cx, herd_ints recipe, int workers, int mo
     return jobs;
 }
 
+/* The time that equal workers need for these iterations, counted in jobs. */
+static double time_of(herd_ints jobs, int workers) {
+    double time = 0;
+    HERD_EACH (count, jobs)
+        time += fmax((double)*count / workers, 1) + SLOWEST_AVERAGE;
+    return time;
+}
+
+/* Fewer jobs at a time train better but average more often, so --fit-jobs takes the lowest limit
+ * with which the run is no longer than the recipe's. */
+static herd_ints fitted_jobs(herd_ctx *cx, herd_ints recipe, int workers, int most) {
+    int highest = HERD_MIN(most, HERD_MAX(recipe.v[0], recipe.v[recipe.n - 1]));
+    for (int limit = workers;; limit += workers) {
+        herd_ints jobs = regroup(cx, recipe, workers, HERD_MIN(limit, most));
+        if (limit >= highest || time_of(jobs, workers) <= time_of(recipe, workers))
+            return jobs;
+        herd_release(jobs.v);
+    }
+}
+
 static herd_ints choose_models(herd_ctx *cx, const herd_schedule *s) {
     const herd_train_options *opt = s->options;
     int count = s->iterations.n, stride = 1;
-    int last_jobs = herd_round_up(opt->last_jobs, HERD_MAX(opt->fitted_workers, 1));
+    int last_jobs = opt->fitted_workers ? s->most_jobs : opt->last_jobs;
     double half_epoch = (double)opt->archives * s->views / last_jobs / 2;
     int span = HERD_MIN((int)half_epoch + 1, count / 2);
     if (span > opt->models_to_combine)

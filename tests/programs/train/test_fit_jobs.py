@@ -28,19 +28,21 @@ def rounds(counts, workers):
 
 def test_tedliums_schedule_fills_six_gpus_from_its_third_iteration(local):
     counts, _ = schedule(local, 70, 3, (2, 12), "--fit-jobs --workers 6")
-    assert counts[:3] == [2, 4, 6] and set(counts[3:-1]) == {6, 12}
-    assert counts[:-1] == sorted(counts[:-1])
+    assert counts[:3] == [2, 4, 6] and set(counts[3:-1]) == {6}
     # The recipe's 1675 or so jobs take 372 rounds, and 280 is the least possible.
     assert rounds(counts, 6) == 281
 
 
-@pytest.mark.parametrize("jobs", [(2, 12), (1, 2), (3, 16), (6, 6), (8, 3)])
-def test_fitting_keeps_the_jobs_and_never_adds_a_round_or_an_average(local, jobs):
+@pytest.mark.parametrize("jobs", [(2, 12), (1, 2), (3, 16), (8, 8), (8, 3)])
+def test_fitting_keeps_the_jobs_and_never_makes_the_run_longer(local, jobs):
     own, data = schedule(local, 5, 4, jobs)
     for workers in (1, 2, 5, 6, 16, 64):
         fitted, same = schedule(local, 5, 4, jobs, f"--fit-jobs --workers {workers}")
-        assert same == data and len(fitted) <= len(own)
+        assert same == data
         assert rounds(fitted, workers) <= rounds(own, workers)
+        for average in (0, 0.7):  # In jobs, which may now move between workers.
+            new, old = (sum(max(n / workers, 1) + average for n in c) for c in (fitted, own))
+            assert new <= old + 1  # The last iteration has what is left, and may not be full.
 
 
 def jobs_run(folder):
