@@ -1,5 +1,6 @@
 #include "cmd/rerun.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -7,6 +8,7 @@
 #include "cmd/fence.h"
 #include "cmd/nfs_refresh.h"
 #include "os/file.h"
+#include "os/owned_folder.h"
 
 enum { MAX_NAMES_SHOWN = 20 };
 
@@ -60,9 +62,12 @@ void herd_rerun_begin(herd_rerun *r, herd_job_log *log, herd_strings paths) {
     fsync(log->fd);
     fstat(log->fd, &noted);
     r->lost_start = herd_seconds(noted.st_mtim) - age;
+    herd_strings folders = herd_folders_of(r->cx, paths);
+    if (getenv(HERD_STAGING_FOLDER)) /* Herd's programs rename their outputs from there. */
+        *HERD_PUSH(r->cx, folders) = getenv(HERD_STAGING_FOLDER);
     r->fence = herd_fence_begin(r->cx, &(herd_fence_options){
                                            .own = own_paths(r, paths),
-                                           .folders = herd_folders_of(r->cx, paths),
+                                           .folders = folders,
                                            .lost_start = r->lost_start,
                                            .repeat = herd_msg_int(r->start, "repeat"),
                                        });

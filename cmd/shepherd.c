@@ -179,7 +179,11 @@ static void end_job(job *j) {
 static bool leftovers_are_overdue(job *j, double waited) {
     if (waited < LEFTOVER_GRACE)
         return false;
+    bool noted = j->leftovers.finishing;
     j->leftovers = herd_leftovers_find(j->cx, j->shell, j->log.fd);
+    if (j->leftovers.finishing && !noted)
+        herd_job_log_note(&j->log, "Waiting for %s to finish in the background",
+                          j->leftovers.names);
     return !j->leftovers.finishing || waited > FINISHING_GRACE;
 }
 
