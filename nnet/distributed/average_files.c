@@ -5,6 +5,7 @@
 
 #include "distributed/average.h"
 #include "io/in.h"
+#include "os/progress_counter.h"
 
 typedef struct {
     herd_averager base;
@@ -33,6 +34,7 @@ static void save(herd_ctx *cx, const char *path, const herd_snapshot *s) {
     if (fd < 0 || close(fd) != 0 || !written)
         herd_fail(cx, "cannot write %s: %m", path);
     herd_release(params);
+    herd_count_progress();
 }
 
 static void load(herd_ctx *parent, const char *path, herd_snapshot *s) {

@@ -34,6 +34,7 @@ typedef struct {
     void *inside, *between; /* Within this PC and among the PCs; NULL without a partner there. */
     int pcs;
     double *stats; /* On the device. */
+    bool failed;   /* The context's failure is NCCL's. */
 } ranks;
 
 const char *herd_nccl_load(herd_ctx *cx) {
@@ -47,6 +48,7 @@ const char *herd_nccl_load(herd_ctx *cx) {
 }
 
 static void check(ranks *r, int status, const char *doing) {
+    r->failed |= status && !herd_error(r->base.cx);
     if (status)
         herd_fail(r->base.cx, "NCCL: %s: %s; NCCL_DEBUG=WARN makes it log more", doing,
                   nccl.GetErrorString(status));
@@ -67,6 +69,23 @@ static const char *interface_of(herd_ctx *cx, const char *address) {
     return name;
 }
 
+/* The runner copies the user's NCCL_SOCKET_IFNAME to every PC, but their interfaces may have other
+ * names. The variable lists prefixes, or whole names after `=`, or what to avoid after `^`. */
+static bool users_interface_exists(herd_ctx *cx) {
+    const char *list = getenv("NCCL_SOCKET_IFNAME");
+    struct ifaddrs *all;
+    if (!list || *list == '^' || getifaddrs(&all) != 0)
+        return list != NULL;
+    bool exact = *list == '=', found = false;
+    herd_strings names = herd_split(cx, list + exact, ",");
+    for (const struct ifaddrs *each = all; each; each = each->ifa_next)
+        HERD_EACH (name, names)
+            found |= **name && each->ifa_addr && each->ifa_addr->sa_family == AF_INET &&
+                     !strncmp(each->ifa_name, *name, strlen(*name) + exact);
+    freeifaddrs(all);
+    return found;
+}
+
 void herd_nccl_configure(herd_ctx *cx, herd_rank_info rank_info) {
     enum { DEFAULT, FORCE };
     const herd_process_hooks *process = herd_member_options_of(rank_info.member)->process;
@@ -77,10 +96,12 @@ void herd_nccl_configure(herd_ctx *cx, herd_rank_info rank_info) {
         process->set_variable("NCCL_P2P_DISABLE", "1", FORCE);
     const char *interface = interface_of(cx, rank_info.address);
     if (interface)
-        process->set_variable("NCCL_SOCKET_IFNAME", herd_format(cx, "=%s", interface), DEFAULT);
-    /* NCCL refuses two ranks on one card unless it takes them to be on different hosts. */
-    if (rank_info.cards_shared)
-        process->set_variable("NCCL_HOSTID", herd_format(cx, "herd-%d", rank_info.rank), FORCE);
+        process->set_variable("NCCL_SOCKET_IFNAME", herd_format(cx, "=%s", interface),
+                              users_interface_exists(cx) ? DEFAULT : FORCE);
+    /* NCCL is told which ranks share a PC, since host names may be equal. It refuses two ranks on
+     * one card, so those are each given a host of their own. */
+    int host = rank_info.cards_shared ? rank_info.rank : rank_info.pcs.v[rank_info.rank];
+    process->set_variable("NCCL_HOSTID", herd_format(cx, "herd-%d", host), FORCE);
 }
 
 static int position(herd_ints group, int rank) {
@@ -156,12 +177,17 @@ static void exchange(ranks *r, herd_snapshot *sum) {
     r->dev->copy(r->dev, sum->stats.v, r->stats, size);
 }
 
-static void set_deadline(herd_rank_info rank_info, const herd_snapshot *s, const char *type,
-                         const char *why) {
+static void set_deadline(herd_rank_info rank_info, const herd_snapshot *s, const char *why) {
     double bytes = (double)(herd_snapshot_floats(s) * sizeof(float));
     double patience = herd_member_options_of(rank_info.member)->patience;
-    herd_member_deadline(rank_info.member, 2 * patience + bytes / slowest_bytes_per_second, type,
-                         why);
+    herd_member_deadline(rank_info.member, 2 * patience + bytes / slowest_bytes_per_second,
+                         HERD_TRANSPORT_FAILED, why);
+}
+
+/* Any other failure is the card's or the PC's, and is left to the caller. */
+static void quit_if_failed(const ranks *r) {
+    if (r->failed)
+        herd_member_quit(r->base.rank_info.member, HERD_TRANSPORT_FAILED, herd_error(r->base.cx));
 }
 
 static void average(herd_averager *averager, const herd_contribution *contributions, int count,
@@ -170,9 +196,9 @@ static void average(herd_averager *averager, const herd_contribution *contributi
     herd_sum_own_contributions(averager, contributions, count, mean);
     /* Every rank arrives first, so that the deadline measures NCCL alone. */
     herd_member_gather(averager->rank_info.member, cx, "");
-    set_deadline(averager->rank_info, mean, HERD_WORKER_FAILED,
-                 "NCCL did not finish an average in time");
+    set_deadline(averager->rank_info, mean, "NCCL did not finish an average in time");
     exchange((ranks *)averager, mean);
+    quit_if_failed((ranks *)averager);
     herd_member_deadline(averager->rank_info.member, 0, NULL, NULL);
     herd_ctx_free(cx);
 }
@@ -185,7 +211,7 @@ static void self_test(herd_ctx *cx, ranks *r, herd_snapshot *trial) {
     if (sums)
         r->dev->copy(r->dev, sums, trial->params.v, count * sizeof(float));
     for (size_t i = 0; i < count && !herd_error(cx); i++)
-        if (sums[i] != size * (size + 1) / 2)
+        if ((r->failed = sums[i] != size * (size + 1) / 2))
             herd_fail(cx, "NCCL gave a wrong sum in its self-test");
 }
 
@@ -199,13 +225,12 @@ herd_averager *herd_average_nccl_open(herd_ctx *cx, herd_rank_info rank_info,
     herd_snapshot *trial = herd_snapshot_like(scratch, like);
     if (herd_error(cx))
         return &r->base;
-    set_deadline(rank_info, like, HERD_TRANSPORT_FAILED,
-                 "NCCL did not finish its self-test in time");
+    set_deadline(rank_info, like, "NCCL did not finish its self-test in time");
     connect_all(scratch, r);
     self_test(scratch, r, trial);
-    if (herd_error(cx))
-        herd_member_quit(rank_info.member, HERD_TRANSPORT_FAILED, herd_error(cx));
-    herd_member_gather(rank_info.member, scratch, "");
+    quit_if_failed(r);
+    if (!herd_error(cx))
+        herd_member_gather(rank_info.member, scratch, "");
     herd_member_deadline(rank_info.member, 0, NULL, NULL);
     herd_ctx_free(scratch);
 

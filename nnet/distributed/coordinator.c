@@ -1,61 +1,51 @@
 #include "distributed/coordinator.h"
 
-#include <arpa/inet.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/log.h"
+#include "distributed/faults.h"
 #include "distributed/member.h"
+#include "distributed/route.h"
 
-/* The work is given up when the penalties since the last checkpoint reach the limit. A worker that
- * says why it failed will probably fail again, unlike a PC that is lost. */
-enum { LOSS_PENALTY = 1, FAILURE_PENALTY = 4, PENALTY_LIMIT = 10 };
-#define TICK 0.2 /* Seconds between calls of the start hook. */
+/* Seconds. */
+#define TICK 0.2       /* Between calls of the start hook. */
+#define CAUSE_WAIT 0.3 /* For the loss that may be behind a failure of the transport. */
+/* Multiples of the patience. */
+#define SHORT_WAIT 0.25     /* For workers that may never come. */
+#define RETURN_WAIT 10.0    /* For a lost PC, when only faulty ones are left. */
+#define FALLBACK_PAUSE 15.0 /* From the first fallback to the next try. */
 
-/* The two ends of a connection, as the coordinator sees them. */
-typedef struct {
-    struct in_addr near, far;
-    bool local; /* Both are on this PC. */
-} route;
-
-static route route_to(const herd_peer *peer) {
-    struct sockaddr_in near = {0}, far = {0};
-    getsockname(peer->channel->in, (struct sockaddr *)&near, &(socklen_t){sizeof near});
-    getpeername(peer->channel->in, (struct sockaddr *)&far, &(socklen_t){sizeof far});
-    return (route){near.sin_addr, far.sin_addr,
-                   near.sin_family != AF_INET || near.sin_addr.s_addr == far.sin_addr.s_addr};
-}
-
-/* A PC is known by its name and its address together, since two PCs may have one name. */
-static int pc_of(herd_coordinator *c, const char *host, const herd_peer *peer) {
-    route r = route_to(peer);
-    char *key = herd_format(c->cx, "%s %s", host, r.local ? "" : inet_ntoa(r.far));
-    for (int pc = 0; pc < c->pcs.n; pc++)
-        if (!strcmp(c->pcs.v[pc], key)) {
-            herd_release(key);
-            return pc;
-        }
-    *HERD_PUSH(c->cx, c->pcs) = key;
+/* Two PCs may have one name. The second is then called by its address. */
+static int pc_of(herd_coordinator *c, const char *host, const char *address) {
+    bool name_taken = false;
+    HERD_EACH (pc, c->pcs) {
+        if (!strcmp(pc->host, host) && !strcmp(pc->address, address))
+            return (int)(pc - c->pcs.v);
+        name_taken |= !strcmp(pc->name, host);
+    }
+    const char *name = !name_taken ? host : *address ? address : "localhost";
+    *HERD_PUSH(c->cx, c->pcs) = (herd_known_pc){
+        herd_strdup(c->cx, host), herd_strdup(c->cx, address), herd_strdup(c->cx, name)};
     return c->pcs.n - 1;
 }
 
 /* Gives a new process to the worker of its slot and PC. */
 static herd_worker *attach(herd_coordinator *c, herd_peer *peer, int slot, const char *host,
                            const char *card) {
-    int pc = pc_of(c, host, peer);
+    int pc = pc_of(c, host, herd_peer_address(peer->cx, peer));
+    const char *pc_name = c->pcs.v[pc].name;
     herd_worker *w = NULL;
     HERD_EACH (each, c->known)
         if ((*each)->pc == pc && (*each)->slot == slot && !(*each)->peer)
             w = *each;
     if (!w) {
         w = *HERD_PUSH(c->cx, c->known) = HERD_NEW(c->cx, herd_worker, 1);
-        *w = (herd_worker){.slot = slot,
-                           .pc = pc,
-                           .card = "",
-                           .name = herd_format(c->cx, "%s%s%d", host, *host ? "/" : "", slot)};
+        w->slot = slot;
+        w->pc = pc;
+        w->name = herd_format(c->cx, "%s%s%d", pc_name, *pc_name ? "/" : "", slot);
     }
-    if (strcmp(w->card, card) != 0)
-        w->card = herd_strdup(c->cx, card);
+    w->device = herd_known_device_find(c->cx, &c->devices, pc, pc_name, card);
     w->peer = peer;
     w->awaited_until = 0;
     peer->owner = w;
@@ -68,7 +58,7 @@ void herd_coordinator_adopt(herd_coordinator *c, int slot, const char *card, int
 
 static void admit(herd_coordinator *c, herd_peer *peer, const herd_msg *join) {
     const herd_worker_hooks *hooks = &c->options.hooks;
-    if (!herd_rendezvous_admits(c->options.rendezvous, join)) {
+    if (!herd_rendezvous_admits(c->options.rendezvous, join) || peer->channel->closed) {
         herd_peers_drop(c->peers, peer);
         return;
     }
@@ -98,54 +88,102 @@ static void end_group(void *coordinator) {
     c->group.n = 0;
 }
 
-/* Seconds to wait for workers that may never come. */
-static double short_wait(const herd_coordinator *c) {
-    return c->options.patience / 4;
+static bool is_usable(const herd_worker *w) {
+    return w->peer && !herd_is_set_aside(w->device);
 }
 
-/* Applies the rules to a member that is lost or has sent its last message. */
-static void handle_failure(herd_coordinator *c, herd_worker *w, herd_event event) {
-    const herd_msg *last = event.message;
-    const char *ending = dismiss(c, w);
-    const char *why = last           ? herd_msg_text(last, "why")
-                      : event.silent ? "it has fallen silent"
-                      : ending       ? ending
-                                     : "it has ended";
-    if (last && herd_msg_is(last, HERD_TRANSPORT_FAILED)) {
-        c->transport = herd_transport_fallback(c->transport);
-        HERD_WARN("Worker %s: %s. Falling back to --averaging=%s.", w->name, why,
-                  herd_transport_name(c->transport));
-    } else if (c->options.recovers &&
-               (c->penalty += last ? FAILURE_PENALTY : LOSS_PENALTY) < PENALTY_LIMIT) {
-        HERD_WARN("Worker %s: %s. Going back to the last checkpoint.", w->name, why);
-    } else {
-        herd_fail(c->cx, "worker %s: %s", w->name, why);
-        if (last && herd_msg_int(last, "status"))
-            herd_set_status(c->cx, herd_msg_int(last, "status"));
-    }
-    end_group(c);
-    /* The whole PC of a lost worker may be gone, and that of a silent one probably is. */
+static int count_usable(const herd_coordinator *c) {
+    int count = 0;
+    HERD_EACH (w, c->known)
+        count += is_usable(*w);
+    return count;
+}
+
+int herd_coordinator_count_set_aside(const herd_coordinator *c) {
+    int count = 0;
+    HERD_EACH (w, c->known)
+        count += (*w)->peer && !is_usable(*w);
+    return count;
+}
+
+static void blame(herd_coordinator *c, const herd_worker *w, herd_fault fault, const char *why) {
+    bool alone = true;
     HERD_EACH (other, c->known)
-        if (!last && (*other)->pc == w->pc)
-            (*other)->awaited_until =
-                fmin((*other)->awaited_until, event.silent ? 0 : herd_now() + short_wait(c));
+        alone &= !is_usable(*other) || (*other)->device == w->device;
+    const char *card = w->device->card;
+    char *who =
+        *card ? herd_format(c->cx, "%s, on GPU %s", w->name, card) : herd_strdup(c->cx, w->name);
+    if (c->options.recovers &&
+        herd_blame_device(c->devices, w->device, fault, alone, c->options.patience))
+        HERD_WARN("Worker %s: %s. Going back to the last checkpoint.", who, why);
+    else
+        herd_fail(c->cx, "worker %s: %s", who, why);
+    herd_release(who);
+    end_group(c);
 }
 
-/* Handles one event, and returns it if it is a member's message for the caller. */
+/* For a member that is lost, or has said that it cannot go on. */
+static void handle_fault(herd_coordinator *c, herd_event event) {
+    herd_worker *w = event.from->owner;
+    if (event.message) {
+        blame(c, w, HERD_FAULT_FAILED, herd_msg_text(event.message, "why"));
+        if (herd_error(c->cx) && herd_msg_int(event.message, "status"))
+            herd_set_status(c->cx, herd_msg_int(event.message, "status"));
+        return;
+    }
+    const char *ending = dismiss(c, w);
+    blame(c, w, HERD_FAULT_LOST,
+          event.silent ? "it has fallen silent"
+          : ending     ? ending
+                       : "it has ended");
+    /* The whole PC of a lost worker may be gone, and that of a silent one probably is. */
+    double until = event.silent ? 0 : herd_now() + SHORT_WAIT * c->options.patience;
+    HERD_EACH (other, c->known)
+        if ((*other)->pc == w->pc)
+            (*other)->awaited_until = fmin((*other)->awaited_until, until);
+}
+
+/* Waits for one event and handles it. Returns it if it is a member's message, other than a fault.
+ */
 static herd_event handle_event(herd_coordinator *c) {
     herd_event event = herd_peers_wait(c->peers, TICK);
-    const herd_msg *m = event.message;
     if (!event.from)
         return event;
     if (!event.from->owner)
-        admit(c, event.from, m);
+        admit(c, event.from, event.message);
     else if (event.from->rank < 0)
         dismiss(c, event.from->owner);
-    else if (!m || herd_msg_is(m, HERD_WORKER_FAILED) || herd_msg_is(m, HERD_TRANSPORT_FAILED))
-        handle_failure(c, event.from->owner, event);
+    else if (!event.message || herd_msg_is(event.message, HERD_WORKER_FAILED))
+        handle_fault(c, event);
     else
         return event;
     return (herd_event){0};
+}
+
+/* NCCL also fails in the other ranks when one dies. So the transport is blamed only if no member
+ * turns out to be lost. */
+static void handle_transport_failure(herd_coordinator *c, herd_event event) {
+    const herd_worker *w = event.from->owner;
+    char *why = herd_strdup(c->cx, herd_msg_text(event.message, "why"));
+    for (double end = herd_now() + CAUSE_WAIT; c->group.n && herd_now() < end;) {
+        if (event.message && herd_msg_is(event.message, HERD_TRANSPORT_FAILED))
+            event.from->ignored = true;
+        event = handle_event(c);
+    }
+    if (c->group.n) {
+        herd_fallback_step(c->cx, &c->fallback, c->group);
+        HERD_WARN("Worker %s: %s. Falling back to --averaging=%s.", w->name, why,
+                  herd_transport_name(c->fallback.present));
+        end_group(c);
+    }
+    herd_release(why);
+}
+
+static void watch_progress(herd_coordinator *c) {
+    double before = c->clock.seconds, elapsed = herd_awake_now(&c->clock) - before;
+    herd_worker *stuck = herd_find_stuck(c->group, c->options.patience, elapsed);
+    if (stuck)
+        blame(c, stuck, HERD_FAULT_STUCK, herd_describe_stall(stuck->peer->cx, stuck));
 }
 
 static void start_workers(const herd_coordinator *c) {
@@ -160,69 +198,69 @@ herd_coordinator *herd_coordinator_new(herd_ctx *cx, herd_coordinator_options op
     *c = (herd_coordinator){.cx = own,
                             .options = options,
                             .peers = herd_peers_new(own, listener, options.patience),
-                            .transport = options.transport};
+                            .fallback = {.best = options.transport,
+                                         .present = options.transport,
+                                         .pause = FALLBACK_PAUSE * options.patience},
+                            .clock = {herd_now(), 0}};
     herd_defer(cx, end_group, c);
     return c;
 }
 
-static int count_present(const herd_coordinator *c) {
-    int count = 0;
-    HERD_EACH (w, c->known)
-        count += (*w)->peer != NULL;
-    return count;
-}
-
-bool herd_coordinator_has_newcomers(const herd_coordinator *c) {
-    return count_present(c) > c->group.n;
+bool herd_coordinator_should_regroup(const herd_coordinator *c) {
+    return HERD_MIN(count_usable(c), c->options.most) > c->group.n ||
+           herd_fallback_has_expired(&c->fallback);
 }
 
 static bool any_awaited(const herd_coordinator *c) {
     HERD_EACH (w, c->known)
-        if (herd_now() < (*w)->awaited_until)
+        if (herd_now() < (*w)->awaited_until && !herd_is_set_aside((*w)->device))
             return true;
     return false;
+}
+
+/* The seconds to wait for a sound worker when all that are here have been set aside. */
+static double wait_for_sound(const herd_coordinator *c) {
+    HERD_EACH (device, c->devices)
+        if (!herd_is_set_aside(*device))
+            return RETURN_WAIT * c->options.patience;
+    return c->options.has_spares ? SHORT_WAIT * c->options.patience : 0;
 }
 
 /* A queue may start only some of the workers, so the first group waits for the rest only briefly.
  * Later groups wait for the members of the group before. */
 static void wait_for_workers(herd_coordinator *c) {
+    double began = herd_now();
     for (double first = 0; start_workers(c), !herd_error(c->cx); handle_event(c)) {
-        int present = count_present(c);
-        first = !present ? 0 : first > 0 ? first : herd_now();
-        bool enough =
-            c->groups > 0 || present >= c->options.expected || herd_now() - first > short_wait(c);
-        if (present && enough && !any_awaited(c))
+        if (!count_usable(c) && herd_coordinator_count_set_aside(c) &&
+            herd_now() >= began + wait_for_sound(c))
+            herd_take_back_devices(c->devices);
+        int usable = count_usable(c);
+        first = !usable ? 0 : first > 0 ? first : herd_now();
+        bool enough = c->groups > 0 || usable >= c->options.expected ||
+                      herd_now() - first > SHORT_WAIT * c->options.patience;
+        if (usable && enough && !any_awaited(c))
             return;
     }
 }
 
-/* Rank 0 writes the models, so it is best where they need not cross the network. */
+/* Devices that have never been set aside are chosen first. Rank 0 writes the models, so it is best
+ * where they need not cross the network. */
 static void rank_workers(herd_coordinator *c) {
-    for (int remote = 0; remote < 2; remote++)
-        HERD_EACH (w, c->known)
-            if ((*w)->peer && (*w)->remote == remote) {
-                (*w)->peer->rank = c->group.n;
-                *HERD_PUSH(c->cx, c->group) = *w;
+    for (int drawbacks = 0; drawbacks < 4; drawbacks++)
+        HERD_EACH (each, c->known) {
+            herd_worker *w = *each;
+            if (is_usable(w) && 2 * (w->device->pause > 0) + w->remote == drawbacks &&
+                c->group.n < c->options.most) {
+                w->peer->rank = c->group.n;
+                *HERD_PUSH(c->cx, c->group) = w;
             }
-}
-
-/* The address by which the other members reach this one. For the coordinator's own PC it is the one
- * at which another PC connected, or loopback if there is no other. */
-static const char *address_of(const herd_coordinator *c, herd_ctx *cx, const herd_worker *w) {
-    route own = route_to(w->peer);
-    struct in_addr found = own.local ? (struct in_addr){htonl(INADDR_LOOPBACK)} : own.far;
-    HERD_EACH (member, c->group) {
-        route other = route_to((*member)->peer);
-        if (own.local && !other.local)
-            found = other.near;
-    }
-    return herd_strdup(cx, inet_ntoa(found));
+        }
 }
 
 static bool cards_are_shared(herd_workers group) {
     for (int a = 0; a < group.n; a++)
         for (int b = 0; b < a; b++)
-            if (group.v[a]->pc == group.v[b]->pc && !strcmp(group.v[a]->card, group.v[b]->card))
+            if (group.v[a]->device == group.v[b]->device)
                 return true;
     return false;
 }
@@ -232,10 +270,12 @@ void herd_coordinator_form_group(herd_coordinator *c) {
     wait_for_workers(c);
     if (herd_error(c->cx))
         return;
+    herd_announce_set_aside(c->devices);
     rank_workers(c);
     c->groups++;
     herd_ctx *cx = herd_ctx_new(c->cx);
     bool shared = cards_are_shared(c->group);
+    herd_transport transport = herd_fallback_choose(&c->fallback, c->group);
     for (int rank = 0; rank < c->group.n; rank++) {
         herd_msg *m = herd_msg_new(cx, "group");
         herd_msg_put_number(m, "number", c->groups);
@@ -243,8 +283,8 @@ void herd_coordinator_form_group(herd_coordinator *c) {
         HERD_EACH (member, c->group)
             herd_msg_put_number(m, "pc", (*member)->pc);
         herd_msg_put_number(m, "cards-shared", shared);
-        herd_msg_put(m, "transport", herd_transport_name(c->transport));
-        herd_msg_put(m, "address", address_of(c, cx, c->group.v[rank]));
+        herd_msg_put(m, "transport", herd_transport_name(transport));
+        herd_msg_put(m, "address", herd_member_address(cx, c->group, c->group.v[rank]));
         herd_coordinator_send(c, rank, m);
     }
     herd_ctx_free(cx);
@@ -259,7 +299,11 @@ const herd_msg *herd_coordinator_next(herd_coordinator *c, int *rank) {
     while (c->group.n && !herd_error(c->cx)) {
         start_workers(c);
         herd_event event = handle_event(c);
-        if (event.message) {
+        if (!event.message) {
+            watch_progress(c);
+        } else if (herd_msg_is(event.message, HERD_TRANSPORT_FAILED)) {
+            handle_transport_failure(c, event);
+        } else {
             *rank = event.from->rank;
             return event.message;
         }
@@ -268,5 +312,5 @@ const herd_msg *herd_coordinator_next(herd_coordinator *c, int *rank) {
 }
 
 void herd_coordinator_note_checkpoint(herd_coordinator *c) {
-    c->penalty = 0;
+    herd_forgive_devices(c->devices);
 }

@@ -1,6 +1,6 @@
 /* The supervisor of workers, for `herd train` and for --num-gpus. It admits workers, makes groups
- * of them, and has the rules for a worker that is lost, one that fails, and a transport that fails.
- * How a worker's process starts is left to a hook.
+ * of them, and applies the rules for a worker that is lost, fails or is stuck (faults.h) and for a
+ * transport that fails (fallback.h). How a worker's process starts is left to a hook.
  *
  * A group never changes. It ends when a member is lost or fails, or when the caller forms the next
  * one, and its processes end with it. So NCCL reads its settings afresh for every group, and no
@@ -19,23 +19,9 @@
 #ifndef HERD_DISTRIBUTED_COORDINATOR_H
 #define HERD_DISTRIBUTED_COORDINATOR_H
 
-#include "distributed/peers.h"
+#include "distributed/fallback.h"
 #include "distributed/rendezvous.h"
-#include "distributed/transport.h"
-
-/* A slot on a PC. It outlasts the processes that join for it, one after another. */
-typedef struct {
-    int slot;
-    int pc;           /* Equal for the workers of one PC. */
-    const char *name; /* For messages, as in "pc2/3". */
-    const char *card; /* Its process's CUDA_VISIBLE_DEVICES. */
-    bool remote;      /* The run's files are on another PC, so it is a poor choice for rank 0. */
-    herd_peer *peer;  /* NULL while it has no process. */
-    double awaited_until; /* The next group waits this long for its next process. */
-    void *data;           /* The caller's. */
-} herd_worker;
-
-typedef HERD_LIST(herd_worker *) herd_workers;
+#include "distributed/worker_record.h"
 
 typedef struct {
     void *arg;
@@ -53,12 +39,19 @@ typedef struct {
     herd_worker_hooks hooks;
     const herd_rendezvous *rendezvous; /* Where workers connect; NULL if all are adopted. */
     int expected;                      /* The workers that the first group waits for, briefly. */
-    double patience;                   /* The longest silence, in seconds. */
-    herd_transport transport;          /* The first to try. */
+    int most;                          /* The largest group. */
+    bool has_spares; /* The start hook may find a worker in place of one that is set aside. */
+    double patience; /* The longest silence, in seconds. */
+    herd_transport transport; /* The first to try. */
     /* Whether the caller has checkpoints to go back to. If not, the first loss or failure of a
      * worker fails the context. */
     bool recovers;
 } herd_coordinator_options;
+
+typedef struct {
+    const char *host, *address; /* These two identify it. */
+    const char *name;
+} herd_known_pc;
 
 typedef struct {
     herd_workers known; /* All that have ever joined. */
@@ -68,10 +61,11 @@ typedef struct {
     herd_ctx *cx;
     herd_coordinator_options options;
     herd_peers *peers;
-    herd_strings pcs; /* What identifies each PC. */
-    herd_transport transport;
-    int groups;  /* Formed so far. */
-    int penalty; /* For the losses and failures since the last checkpoint. */
+    HERD_LIST(herd_known_pc) pcs;
+    herd_known_devices devices;
+    herd_fallback fallback;
+    herd_awake_clock clock;
+    int groups; /* Formed so far. */
 } herd_coordinator;
 
 /* Freeing cx ends the group. */
@@ -79,10 +73,12 @@ herd_coordinator *herd_coordinator_new(herd_ctx *cx, herd_coordinator_options op
 /* For the start hook: takes the socket of a process on this PC. */
 void herd_coordinator_adopt(herd_coordinator *c, int slot, const char *card, int socket);
 
-/* Ends the present group, waits for workers, and makes a group of all that have joined. */
+/* Ends the present group, waits for workers, and makes a group of those that are not set aside. */
 void herd_coordinator_form_group(herd_coordinator *c);
-/* Whether a new group would have workers that the present one lacks. */
-bool herd_coordinator_has_newcomers(const herd_coordinator *c);
+/* Whether a new group would be larger than the present one, or would try a better transport. */
+bool herd_coordinator_should_regroup(const herd_coordinator *c);
+/* The workers that have a process but stay out of groups. The start hook may add as many slots. */
+int herd_coordinator_count_set_aside(const herd_coordinator *c);
 
 /* Does nothing once the group has ended. */
 void herd_coordinator_send(const herd_coordinator *c, int rank, const herd_msg *m);

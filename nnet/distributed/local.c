@@ -29,7 +29,8 @@ typedef struct {
 } launcher;
 
 static herd_strings claim_cards(herd_ctx *cx, herd_local_group group) {
-    herd_strings cards = group.gpus ? herd_cards_claim(cx, group.size) : (herd_strings){0};
+    herd_strings cards =
+        group.gpus && !group.cards.n ? herd_cards_claim(cx, group.size) : group.cards;
     if (group.gpus && cards.n < (group.share_gpus ? 1 : group.size))
         herd_fail(cx, "%d GPUs are wanted, but this job could have only %d", group.size, cards.n);
     return cards;
@@ -101,6 +102,7 @@ void herd_local_run(herd_ctx *parent, herd_local_group group, herd_local_task *t
     l.coordinator = herd_coordinator_new(
         cx, (herd_coordinator_options){.hooks = {.arg = &l, .start = start, .stop = stop},
                                        .expected = group.size,
+                                       .most = group.size,
                                        .patience = group.patience,
                                        .transport = group.transport});
     /* A group that ends without a failure has asked for another transport. */

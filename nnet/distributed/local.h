@@ -8,8 +8,9 @@
 
 typedef struct {
     int size;
-    bool gpus;       /* Each worker sees one of the cards that this process can claim. */
-    bool share_gpus; /* Workers share cards if there are too few. */
+    bool gpus;          /* Each worker sees one of the cards that this process can claim. */
+    bool share_gpus;    /* Workers share cards if there are too few. */
+    herd_strings cards; /* Unless empty, the cards to use, which the caller holds. */
     herd_transport transport;
     double patience;                   /* The longest silence, in seconds. */
     const herd_process_hooks *process; /* For the workers' processes, not the caller's. */

@@ -2,9 +2,12 @@
 
 #include <pthread.h>
 #include <sys/socket.h>
+#include <sys/vfs.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "distributed/peers.h"
+#include "os/progress_counter.h"
 
 enum { TICK_MS = 200 };
 
@@ -12,12 +15,14 @@ struct herd_member {
     herd_ctx *cx;
     herd_channel *channel;
     herd_member_options options;
+    _Atomic unsigned long answers; /* How often the shared folders have answered. */
 
     pthread_mutex_t lock; /* Guards cx, the channel and all below. */
     pthread_cond_t arrived;
     HERD_LIST(herd_msg *) inbox; /* Each has a context of its own. */
     double allowed;              /* Seconds left before the deadline. */
     const char *overdue_type, *overdue_why;
+    bool waiting; /* The process waits for the coordinator, and so has no work. */
 };
 
 static _Noreturn void end_process(const herd_member *m) {
@@ -54,9 +59,45 @@ static bool take_messages(herd_member *m) {
     }
 }
 
+/* statfs always asks a file server, so this thread hangs whenever a mount does. */
+static void *watch_folders(void *self) {
+    herd_member *m = self;
+    for (struct statfs unused;; m->answers++) {
+        usleep((useconds_t)(1e6 * HERD_MIN(m->options.patience / HERD_BEATS, 60)));
+        HERD_EACH (folder, m->options.folders)
+            statfs(*folder, &unused);
+    }
+    return NULL;
+}
+
+/* When a counter was last seen to change. */
+typedef struct {
+    unsigned long count;
+    double changed_at;
+} observation;
+
+static double seconds_unchanged(observation *o, unsigned long count, double now) {
+    if (count != o->count)
+        *o = (observation){count, now};
+    return now - o->changed_at;
+}
+
+static void send_heartbeat(herd_member *m, double stalled, double files_silent) {
+    herd_ctx *cx = herd_ctx_new(m->cx);
+    herd_msg *beat = herd_msg_new(cx, HERD_HEARTBEAT);
+    herd_msg_put_number(beat, "stalled", stalled);
+    if (m->options.folders.n)
+        herd_msg_put_number(beat, "files",
+                            files_silent < m->options.patience / 2 ? HERD_FILES_ANSWER
+                                                                   : HERD_FILES_HANG);
+    herd_channel_send(m->channel, beat);
+    herd_ctx_free(cx);
+}
+
 static void *keep_alive(void *self) {
     herd_member *m = self;
     herd_awake_clock clock = {herd_now(), 0};
+    observation progress = {0}, answers = {0};
     for (double heard = 0, last_beat = 0;;) {
         poll(&(struct pollfd){.fd = m->channel->in, .events = POLLIN}, 1, TICK_MS);
         double before = clock.seconds, now = herd_awake_now(&clock);
@@ -74,8 +115,12 @@ static void *keep_alive(void *self) {
         }
         if (m->overdue_type && (m->allowed -= now - before) < 0)
             quit_locked(m, m->overdue_type, m->overdue_why);
+        if (m->waiting || m->overdue_type) /* A deadline takes the place of this watch. */
+            progress.changed_at = now;
+        double stalled = seconds_unchanged(&progress, herd_progress_counted(), now);
+        double files_silent = seconds_unchanged(&answers, m->answers, now);
         if (now - last_beat > m->options.patience / HERD_BEATS) {
-            herd_channel_send(m->channel, &(herd_msg){.type = HERD_HEARTBEAT});
+            send_heartbeat(m, stalled, files_silent);
             last_beat = now;
         }
         pthread_mutex_unlock(&m->lock);
@@ -92,8 +137,9 @@ herd_member *herd_member_new(int socket, herd_member_options options) {
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .arrived = PTHREAD_COND_INITIALIZER};
     pthread_t thread;
-    if (pthread_create(&thread, NULL, keep_alive, m) != 0)
-        quit_locked(m, HERD_WORKER_FAILED, "cannot start a thread");
+    if (pthread_create(&thread, NULL, keep_alive, m) != 0 ||
+        (options.folders.n && pthread_create(&thread, NULL, watch_folders, m) != 0))
+        herd_member_quit(m, HERD_WORKER_FAILED, "cannot start a thread");
     return m;
 }
 
@@ -114,12 +160,15 @@ static void free_context(void *cx) {
 /* Takes the oldest answer to a gather from the inbox, or else the oldest other message. */
 static herd_msg *await(herd_member *m, herd_ctx *cx, bool gathered) {
     pthread_mutex_lock(&m->lock);
+    m->waiting = true;
     int i = 0;
     while (i == m->inbox.n || herd_msg_is(m->inbox.v[i], HERD_GATHER) != gathered)
         if (i == m->inbox.n)
             pthread_cond_wait(&m->arrived, &m->lock);
         else
             i++;
+    m->waiting = false;
+    herd_count_progress();
     herd_msg *message = m->inbox.v[i];
     for (m->inbox.n--; i < m->inbox.n; i++)
         m->inbox.v[i] = m->inbox.v[i + 1];

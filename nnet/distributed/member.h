@@ -3,9 +3,10 @@
  * Call herd_member_new and then herd_member_await_group. After that, take orders with
  * herd_member_next and answer with herd_member_send, until the coordinator ends the group.
  *
- * A thread sends heartbeats. When the coordinator closes the connection or falls silent, or when a
- * deadline passes, that thread calls the hook that ends the process, because nothing gentler is
- * sure to stop a process that is inside NCCL. */
+ * A thread sends heartbeats, which say for how long the process has had work and made no progress
+ * (os/progress_counter.h), and whether its shared folders answer. When the coordinator closes the
+ * connection or falls silent, or when a deadline passes, that thread calls the hook that ends the
+ * process, because nothing gentler is sure to stop a process that is inside NCCL. */
 #ifndef HERD_DISTRIBUTED_MEMBER_H
 #define HERD_DISTRIBUTED_MEMBER_H
 
@@ -29,6 +30,7 @@ typedef struct {
     const herd_process_hooks *process;
     double patience;         /* The longest silence, in seconds. */
     _Atomic long *heartbeat; /* Unless NULL, it is counted up several times a second. */
+    herd_strings folders; /* The shared folders to watch. They must last as long as the process. */
 } herd_member_options;
 
 /* A member's place in its group. */

@@ -81,7 +81,10 @@ static herd_msg *next_from(herd_peers *peers, herd_peer *peer) {
         if (herd_msg_is(m, HERD_GATHER) && peer->rank >= 0) {
             peer->gathering = herd_strdup(peer->cx, herd_msg_text(m, "text"));
             finish_gather(peers);
-        } else if (!herd_msg_is(m, HERD_HEARTBEAT)) {
+        } else if (herd_msg_is(m, HERD_HEARTBEAT)) {
+            peer->stalled = herd_msg_number(m, "stalled");
+            peer->files = herd_msg_int(m, "files");
+        } else {
             return m;
         }
     }
@@ -92,6 +95,8 @@ static herd_event find_event(herd_peers *peers) {
     double now = herd_awake_now(&peers->clock);
     HERD_EACH (each, peers->all) {
         herd_peer *peer = *each;
+        if (peer->ignored)
+            continue;
         herd_msg *message = next_from(peers, peer);
         bool flooding = !peer->owner && peer->channel->received.n > MOST_FROM_STRANGER;
         if (message || peer->channel->closed || flooding)
@@ -115,7 +120,8 @@ static void listen_for(herd_peers *peers, int milliseconds) {
     int listener = peers->all.n < MAX_PEERS ? peers->listener : -1;
     *HERD_PUSH(peers->event, polls) = (struct pollfd){.fd = listener, .events = POLLIN};
     HERD_EACH (peer, peers->all)
-        herd_channel_watch(peers->event, (*peer)->channel, &polls);
+        if (!(*peer)->ignored)
+            herd_channel_watch(peers->event, (*peer)->channel, &polls);
     poll(polls.v, polls.n, milliseconds);
     int socket = polls.v[0].revents ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
     if (socket >= 0) {

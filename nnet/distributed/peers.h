@@ -21,6 +21,9 @@ typedef struct {
 /* Call it at least once a second. */
 double herd_awake_now(herd_awake_clock *clock);
 
+/* Whether a worker's shared folders answer. */
+typedef enum { HERD_FILES_UNWATCHED, HERD_FILES_ANSWER, HERD_FILES_HANG } herd_files_state;
+
 typedef struct {
     herd_ctx *cx; /* Is freed when the peer is dropped. */
     herd_channel *channel;
@@ -28,6 +31,11 @@ typedef struct {
     int rank;        /* In the group that gathers, or -1. */
     double heard;    /* When its last message arrived. */
     char *gathering; /* Its text for the gather that is under way, or NULL. */
+    bool ignored;    /* It gives no more events. */
+
+    /* From its last heartbeat. */
+    double stalled; /* Seconds for which it has had work and made no progress. */
+    herd_files_state files;
 } herd_peer;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "distributed/rendezvous.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -13,16 +14,44 @@
 #include "io/in.h"
 #include "os/channel.h"
 
-static int listen_on(herd_ctx *cx, const char *address, herd_msg *m) {
+herd_port_range herd_parse_ports(herd_ctx *cx, const char *text) {
+    herd_port_range ports = {0};
+    if (!*text)
+        return ports;
+    const char *dash = strchr(text, '-'),
+               *first = dash ? herd_strndup(cx, text, dash - text) : text;
+    if (herd_parse_int(first, &ports.first) &&
+        herd_parse_int(dash ? dash + 1 : text, &ports.last) && ports.first >= 1 &&
+        ports.first <= ports.last && ports.last <= UINT16_MAX)
+        return ports;
+    herd_fail(cx, "--ports is '%s', but must be a TCP port or a range such as 29500-29999", text);
+    return (herd_port_range){0};
+}
+
+/* Returns the socket and completes *at, or returns -1 with errno set. */
+static int try_to_listen(struct sockaddr_in *at) {
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (fd < 0 || (bind(fd, (struct sockaddr *)at, sizeof *at) == 0 && listen(fd, SOMAXCONN) == 0 &&
+                   getsockname(fd, (struct sockaddr *)at, &(socklen_t){sizeof *at}) == 0))
+        return fd;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+static int listen_on(herd_ctx *cx, const char *address, herd_port_range ports, herd_msg *m) {
     struct sockaddr_in at = {.sin_family = AF_INET};
-    socklen_t size = sizeof at;
     if (*address && inet_pton(AF_INET, address, &at.sin_addr) != 1)
         herd_fail(cx, "--address is '%s', which is no IPv4 address", address);
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int fd = -1;
+    for (int port = ports.first; fd < 0 && !herd_error(cx); port++) {
+        at.sin_port = htons(port);
+        if ((fd = try_to_listen(&at)) < 0 && (errno != EADDRINUSE || port == ports.last))
+            herd_fail(cx, "cannot listen for the workers on port %d: %m", port);
+    }
     herd_close_with(cx, fd);
-    if (herd_error(cx) || bind(fd, (struct sockaddr *)&at, size) != 0 ||
-        listen(fd, SOMAXCONN) != 0 || getsockname(fd, (struct sockaddr *)&at, &size) != 0)
-        herd_fail(cx, "cannot listen for the workers: %m");
     herd_msg_put_number(m, "port", ntohs(at.sin_port));
     return fd;
 }
@@ -41,7 +70,8 @@ static void put_addresses(herd_msg *m, const char *address) {
     herd_msg_put(m, "address", *address ? address : "127.0.0.1");
 }
 
-herd_rendezvous herd_rendezvous_listen(herd_ctx *cx, const char *folder, const char *address) {
+herd_rendezvous herd_rendezvous_listen(herd_ctx *cx, const char *folder, const char *address,
+                                       herd_port_range ports) {
     unsigned long long secret[3] = {0};
     if (getrandom(secret, sizeof secret, 0) != sizeof secret)
         herd_fail(cx, "cannot draw a random token: %m");
@@ -50,7 +80,7 @@ herd_rendezvous herd_rendezvous_listen(herd_ctx *cx, const char *folder, const c
     put_addresses(m, address);
     /* A new name each time, since a PC may remember an old file for a minute. */
     return (herd_rendezvous){m, herd_format(cx, "%s/%08x", folder, (unsigned)secret[2]),
-                             listen_on(cx, address, m)};
+                             listen_on(cx, address, ports, m)};
 }
 
 void herd_msg_save(herd_ctx *cx, const herd_msg *m, const char *path) {

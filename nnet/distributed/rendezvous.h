@@ -14,9 +14,19 @@ typedef struct {
     int listener; /* The host's listening socket, which does not block. */
 } herd_rendezvous;
 
-/* Listens on an IPv4 address, or on all if that is "", until cx is freed. The file will be in
- * `folder`. */
-herd_rendezvous herd_rendezvous_listen(herd_ctx *cx, const char *folder, const char *address);
+/* TCP ports, for firewalls. Both are 0 where any will do. */
+typedef struct {
+    int first, last;
+} herd_port_range;
+
+#define HERD_PORTS_HELP "the TCP ports to listen on, as in 29500-29999; by default any"
+/* Parses the value of --ports: a port, a range or "". */
+herd_port_range herd_parse_ports(herd_ctx *cx, const char *text);
+
+/* Listens on an IPv4 address, or on all if that is "", at the first free port, until cx is freed.
+ * The file will be in `folder`. */
+herd_rendezvous herd_rendezvous_listen(herd_ctx *cx, const char *folder, const char *address,
+                                       herd_port_range ports);
 void herd_rendezvous_publish(herd_ctx *cx, const herd_rendezvous *m);
 /* Whether a peer's message has the token. */
 bool herd_rendezvous_admits(const herd_rendezvous *m, const herd_msg *greeting);

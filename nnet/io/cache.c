@@ -11,6 +11,7 @@
 #include "io/cache_dir.h"
 #include "os/channel.h"
 #include "os/file.h"
+#include "os/progress_counter.h"
 
 /* A PIECE is fetched at a time, and a SPAN is read and checked at a time. Each BLOCK of a copy has
  * eight bytes of checksum in the file NAME.sums. */
@@ -95,6 +96,7 @@ static off_t sums_offset(off_t start) {
 /* False if the original is no longer the version that the copy is named after. */
 static bool read_original(const herd_cached *c, char *bytes, ssize_t size, off_t start) {
     struct stat now;
+    herd_count_progress();
     return pread(c->original, bytes, size, start) == size && fstat(c->original, &now) == 0 &&
            herd_same_version(&now, &c->version);
 }

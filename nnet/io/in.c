@@ -12,6 +12,7 @@
 #include "io/pipe.h"
 #include "io/specifier.h"
 #include "os/file.h"
+#include "os/progress_counter.h"
 
 /* Reads start small after a seek, for lists that hop about in an archive, and stay within the
  * processor's cache. */
@@ -236,8 +237,10 @@ static size_t read_some(source *s, char *bytes, size_t size) {
                       : s->regular ? pread(s->fd, bytes, size, s->position)
                                    : read(s->fd, bytes, size);
         s->position += HERD_MAX(got, 0);
-        if (got > 0)
+        if (got > 0) {
+            herd_count_progress();
             return (size_t)got;
+        }
         if (got == 0)
             reach_end(s);
         else if (errno == EAGAIN)

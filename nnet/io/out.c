@@ -11,6 +11,7 @@
 #include "io/pipe.h"
 #include "io/specifier.h"
 #include "os/file.h"
+#include "os/progress_counter.h"
 
 /* A buffer starts small, because a program may have hundreds of outputs. */
 enum { FIRST_BUFFER = 4096, FULL_BUFFER = 128 << 10, WRITE_BACK = 4 << 20 };
@@ -137,6 +138,7 @@ static void send_bytes(sink *s, const char *bytes, size_t size) {
         if (done >= 0) {
             bytes += done;
             s->sent += done;
+            herd_count_progress();
             write_back(s);
         } else if (errno == EAGAIN) {
             poll(&(struct pollfd){s->atomic_file.fd, POLLOUT, 0}, 1, -1);

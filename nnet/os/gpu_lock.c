@@ -113,7 +113,7 @@ bool herd_card_hold(herd_ctx *cx, const herd_card *card) {
     return false;
 }
 
-static herd_cards visible_cards(herd_ctx *cx) {
+herd_cards herd_cards_visible(herd_ctx *cx) {
     herd_cards found = herd_cards_find(cx), visible = {0};
     const char *list = getenv("CUDA_VISIBLE_DEVICES");
     if (!list)
@@ -140,7 +140,7 @@ herd_strings herd_cards_claim(herd_ctx *cx, int count) {
         held.n = HERD_MAX(HERD_MIN(held.n, HERD_MIN(most, count)), 0);
         return held;
     }
-    herd_cards cards = visible_cards(cx);
+    herd_cards cards = herd_cards_visible(cx);
     for (int busy = 0; busy < 2; busy++)
         HERD_EACH (card, cards)
             if (held.n < count && card->busy == busy && herd_card_hold(cx, card))
@@ -151,4 +151,5 @@ herd_strings herd_cards_claim(herd_ctx *cx, int count) {
 void herd_card_make_visible(const char *id, int (*set_variable)(const char *, const char *, int)) {
     set_variable("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 1);
     set_variable("CUDA_VISIBLE_DEVICES", id, 1);
+    set_variable(HERD_GRANTED_GPUS, "1", 1);
 }

@@ -22,6 +22,8 @@ typedef HERD_LIST(herd_card) herd_cards;
 
 /* What nvidia-smi lists; empty without it. */
 herd_cards herd_cards_find(herd_ctx *cx);
+/* Those that CUDA_VISIBLE_DEVICES names, listed or not; or all, if it is unset. */
+herd_cards herd_cards_visible(herd_ctx *cx);
 /* Asks nvidia-smi again which of them are busy. */
 void herd_cards_update(herd_cards cards);
 /* Whether `word`, an index or the start of a UUID, names the card. */
@@ -34,8 +36,8 @@ bool herd_card_hold(herd_ctx *cx, const herd_card *card);
  * first, and returns their ids. It does not wait for more. In a job of Herd's runner it picks among
  * the cards that were granted. */
 herd_strings herd_cards_claim(herd_ctx *cx, int count);
-/* Makes this the only card that CUDA sees, through the caller's setenv. Call it before CUDA and
- * before any thread starts. */
+/* Makes this the only card that CUDA sees, and marks it as granted, through the caller's setenv.
+ * Call it before CUDA and before any thread starts. */
 void herd_card_make_visible(const char *id, int (*set_variable)(const char *, const char *, int));
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "distributed/average.h"
+#include "distributed/rendezvous.h"
 #include "egs/sizes.h"
 #include "model/config.h"
 #include "train/frame_objective.h"
@@ -162,6 +163,7 @@ static flags flags_of(herd_ctx *cx, herd_train_options *opt, int *left_truncate)
         FLAG(ALL, "fit-jobs", fit_jobs, "round each iteration's jobs up to a multiple of the workers"),
         FLAG(ALL | FREE, "averaging", averaging, HERD_TRANSPORT_HELP),
         FLAG(ALL | FREE, "address", address, "this PC's IPv4 address for the workers; by default any"),
+        FLAG(ALL | FREE, "ports", ports, HERD_PORTS_HELP),
         FLAG(ALL | FREE, "patience", patience, "seconds of silence after which a worker is lost"),
         FLAG(ALL | FREE, "share-gpus", share_gpus, "let workers share a card, for checks"),
         FLAG(ALL | FREE, "dry-run", dry_run, "print the schedule for examples that exist, and stop"),
@@ -288,6 +290,7 @@ static void check(herd_ctx *cx, const herd_train_options *opt) {
             opt->lda_jobs > 0 && opt->prior_subset > 0 && opt->prior_jobs > 0 &&
                 opt->prior_jobs <= HERD_MAX_TRAINING_JOBS,
             "the LDA statistics and the priors need from 1 to 4096 jobs, and some examples");
+    herd_parse_ports(cx, opt->ports);
     require(cx, opt->patience >= 1, "--patience is at least 1");
     herd_parse_sizes(cx, opt->minibatch);
     herd_parse_transport(cx, opt->averaging);

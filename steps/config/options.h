@@ -54,7 +54,7 @@ typedef struct {
     int models_to_combine, evaluations, prior_subset, prior_jobs;
 
     /* What a run may change when it is resumed. */
-    const char *cmd, *egs_cmd, *email, *averaging, *address;
+    const char *cmd, *egs_cmd, *email, *averaging, *address, *ports;
     herd_device_options device_options;
     int stage, exit_stage, preserve_interval, workers;
     bool cleanup, remove_egs, fit_jobs, share_gpus, dry_run;

@@ -48,7 +48,7 @@ static void check_pc(doctor *d, const herd_cluster_status_pc *pc) {
     if (idle < cards)
         herd_finding(f, HERD_NOTE, "GPUs", "%d are busy, and are not checked", cards - idle);
     if (idle && (m = herd_prober_run(d->prober, f, pc->name, "gpus", idle)))
-        herd_judge_gpus(f, m);
+        herd_judge_gpus(f, m, pc);
     bool on_cpu = !cards && strcmp(use_gpu, "yes") != 0;
     herd_timed_pc timed = {.name = pc->name, .workers = on_cpu ? pc->cores : cards, .link = link};
     if (d->options->run && (idle || on_cpu))
@@ -70,6 +70,7 @@ int herd_run_doctor(herd_ctx *cx, const herd_doctor_options *options) {
     herd_prober_options probing = {.herd = options->herd,
                                    .machines = options->machines,
                                    .address = address_to_listen_on(cluster, options->run),
+                                   .ports = options->ports,
                                    .share_gpus = options->share_gpus,
                                    .words = options->words};
     doctor d = {.options = options, .findings = {cx}, .prober = herd_prober_new(cx, &probing)};

@@ -8,6 +8,7 @@ typedef struct {
     const char *herd;     /* The path of this program. */
     const char *machines; /* The machines file, or NULL for the runner's default. */
     const char *use_gpu;  /* "no" leaves the GPUs out, and "yes" times a model on them alone. */
+    const char *ports;    /* As --ports gives them. */
     bool share_gpus;      /* Try NCCL even on one card. */
     /* The run to time and estimate, or NULL; and the words that it was parsed from. */
     const herd_train_options *run;

@@ -46,7 +46,7 @@ static double place_workers(herd_timed_pcs pcs, worker *workers, int count, doub
 /* Adds the time of `repeats` iterations of `jobs` jobs to the workers. Returns their wall time. */
 static double simulate(herd_ctx *cx, worker *workers, int count, int jobs, int repeats,
                        double averaging) {
-    herd_host_cache host_cache = {HERD_NEW(cx, bool, 1), 0};
+    herd_host_cache host_cache = {.holds = HERD_NEW(cx, bool, 1)};
     herd_worker_speed *speeds = HERD_NEW(cx, herd_worker_speed, count);
     double *busy = HERD_NEW(cx, double, count), longest = 0;
     for (int i = 0; i < count; i++) {

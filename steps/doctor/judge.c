@@ -19,7 +19,8 @@ static bool judge_link(herd_findings *f, double rate) {
         herd_finding(f, HERD_FAULT, "link",
                      "it cannot call this PC back on a TCP port, as workers must");
         herd_suggest_fix(
-            "let the firewall pass TCP between the PCs, or give herd train this PC's --address.");
+            "let the firewall pass TCP between the PCs, or the range that --ports gives; or give "
+            "herd train this PC's --address.");
     } else if (rate < SLOW_LINK) {
         herd_finding(f, HERD_FAULT, "slow link", "%.1f MB/s, where 1 Gb Ethernet carries 117",
                      rate / 1e6);
@@ -88,19 +89,49 @@ void herd_judge_setup(herd_findings *f, const herd_msg *m, bool local) {
     judge_path(f, m);
 }
 
-void herd_judge_gpus(herd_findings *f, const herd_msg *m) {
+static bool is_listed(const herd_cluster_status_pc *pc, const char *id) {
+    HERD_EACH (card, pc->cards)
+        if (!strcmp(card->id, id) && *card->uuid)
+            return true;
+    return false;
+}
+
+/* Returns how many cards can train. */
+static int judge_cards(herd_findings *f, const herd_msg *m, const herd_cluster_status_pc *pc) {
+    herd_strings ids = herd_msg_all(f->cx, m, "card"), problems = herd_msg_all(f->cx, m, "problem");
+    int sound = 0;
+    for (int i = 0; i < HERD_MIN(ids.n, problems.n); i++) {
+        const char *topic = herd_format(f->cx, "GPU %s", ids.v[i]);
+        if (!*problems.v[i]) {
+            sound++;
+        } else if (is_listed(pc, ids.v[i])) {
+            herd_finding(f, HERD_FAULT, topic, "%s", problems.v[i]);
+            herd_suggest_fix(
+                "build Herd where nvcc is, with a driver that is as new as that toolkit; "
+                "or leave this card out of gpus= in the machines file.");
+        } else {
+            herd_finding(
+                f, HERD_FAULT, topic,
+                "gpus= in the machines file names it, but nvidia-smi on %s lists no such card (%s)",
+                pc->name, problems.v[i]);
+            herd_suggest_fix(
+                "give gpus= the numbers that `nvidia-smi -L` prints there, or remove it.");
+        }
+    }
+    return sound;
+}
+
+void herd_judge_gpus(herd_findings *f, const herd_msg *m, const herd_cluster_status_pc *pc) {
     const char *failure = herd_msg_text(m, "failure"), *transport = herd_msg_text(m, "transport");
+    int sound = judge_cards(f, m, pc);
+    if (sound)
+        herd_finding(f, HERD_OK, "GPUs", "a small network trains on %d, with driver %s", sound,
+                     herd_msg_text(m, "driver"));
     if (*failure) {
-        herd_finding(f, HERD_FAULT, "GPUs", "%s", failure);
-        herd_suggest_fix(
-            strstr(failure, "libcublas")
-                ? "install the cuBLAS of the build's CUDA version on that PC, or build with a "
-                  "toolkit that lies on the share."
-                : "build Herd where nvcc is, and install a driver that is as new as that toolkit.");
+        herd_finding(f, HERD_FAULT, "NCCL", "%s", failure);
+        herd_suggest_fix("NCCL_DEBUG=WARN shows more; --averaging files does without NCCL.");
         return;
     }
-    herd_finding(f, HERD_OK, "GPUs", "CUDA starts on each, with driver %s",
-                 herd_msg_text(m, "driver"));
     if (herd_msg_int(m, "no-p2p"))
         herd_finding(f, HERD_NOTE, "P2P",
                      "%d pairs of cards have none, which is usual for GeForce; Herd needs none",

@@ -16,6 +16,7 @@
 #include "os/gpu_lock.h"
 #include "os/process.h"
 #include "steps/config/shell_utils.h"
+#include "steps/doctor/card_check.h"
 #include "steps/doctor/trial.h"
 
 /* What a command prints, whether or not it succeeds. */
@@ -102,21 +103,41 @@ static int pairs_without_p2p(herd_ctx *cx) {
     return count / 2;
 }
 
+/* Returns the granted cards that can train. */
+static herd_strings check_cards(int count, const herd_process_hooks *process, herd_msg *result) {
+    herd_ctx *cx = result->cx;
+    herd_strings cards = herd_cards_claim(cx, count), sound = {0};
+    HERD_EACH (card, cards) {
+        const char *problem = herd_check_card(cx, *card, process);
+        herd_msg_put(result, "card", *card);
+        herd_msg_put(result, "problem", problem ? problem : "");
+        if (!problem)
+            *HERD_PUSH(cx, sound) = *card;
+    }
+    return sound;
+}
+
 static void measure_gpus(const herd_rendezvous *rendezvous, int cards,
                          const herd_process_hooks *process, herd_msg *result) {
     enum { PATIENCE = 20, MODEL_BYTES = 40 << 20 };
     herd_ctx *cx = result->cx;
     bool share = herd_msg_int(rendezvous->message, "share-gpus");
+    herd_strings sound = check_cards(cards, process, result);
+    if (!sound.n)
+        return;
     herd_msg_put(
         result, "driver",
         output_of(cx, "nvidia-smi --id=0 --query-gpu=driver_version --format=csv,noheader"));
     herd_msg_put_number(result, "no-p2p", pairs_without_p2p(cx));
-    herd_local_group group = {.size = HERD_MAX(cards, 1 + share),
+    herd_local_group group = {.size = HERD_MAX(sound.n, 1 + share),
+                              .cards = sound,
                               .gpus = true,
                               .share_gpus = share,
                               .transport = HERD_BY_AUTO,
                               .patience = PATIENCE,
                               .process = process};
+    if (group.size < 2)
+        return;
     herd_local_trial trial = herd_local_try(cx, group, MODEL_BYTES);
     herd_msg_put_number(result, "ranks", group.size);
     herd_msg_put(result, "transport", trial.transport);

@@ -18,7 +18,8 @@
  * |       | trainer                | The nnet3-train that path.sh gives                  |
  * |       | foreign                | 1 if that trainer is not this Herd's                |
  * |       | blas                   | Why OpenBLAS does not load, if it does not          |
- * | gpus  | driver                 | The NVIDIA driver's version                         |
+ * | gpus  | card, problem          | For each card, why it cannot train, or nothing      |
+ * |       | driver                 | The NVIDIA driver's version                         |
  * |       | no-p2p                 | The number of pairs of cards without P2P            |
  * |       | ranks, transport       | How many workers averaged, and through what         |
  * |       | seconds                | The time of that average                            |

@@ -49,7 +49,8 @@ herd_prober *herd_prober_new(herd_ctx *cx, const herd_prober_options *options) {
     if (options->machines)
         p->runner =
             herd_format(cx, "%s --machines %s", p->runner, herd_shell_quote(cx, options->machines));
-    p->rendezvous = herd_rendezvous_listen(cx, folder, options->address);
+    p->rendezvous =
+        herd_rendezvous_listen(cx, folder, options->address, herd_parse_ports(cx, options->ports));
     herd_msg_put_number(p->rendezvous.message, "share-gpus", options->share_gpus);
     HERD_EACH (word, options->words)
         herd_msg_put(p->rendezvous.message, "word", *word);

@@ -12,6 +12,7 @@ typedef struct {
     const char *herd;     /* The path of the program that the PCs run. */
     const char *machines; /* The machines file, or NULL for the runner's default. */
     const char *address;  /* Where to listen; "" means every address of this PC. */
+    const char *ports;    /* As --ports gives them. */
     bool share_gpus;      /* Try NCCL even on one card. */
     herd_strings words;   /* The command line of herd train, for a trial. */
 } herd_prober_options;

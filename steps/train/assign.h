@@ -10,6 +10,7 @@
 typedef struct {
     bool *holds; /* By the archive's number. */
     int held;
+    bool listed; /* A worker there has said what earlier runs left. */
 } herd_host_cache;
 
 typedef struct {

@@ -211,7 +211,7 @@ static void run_iterations(driver *d, int end) {
         herd_ctx_free(cx);
         cx = later;
         ranks = ahead;
-        if (!going || herd_coordinator_has_newcomers(d->coordinator))
+        if (!going || herd_coordinator_should_regroup(d->coordinator))
             break;
     }
     herd_ctx_free(cx);
@@ -283,7 +283,7 @@ void herd_run_driver(herd_ctx *cx, const herd_schedule *schedule, herd_state *st
     int count = schedule->iterations.n;
     bool exits = opt->exit_stage >= 0 && opt->exit_stage < count;
     while (state->next < (exits ? opt->exit_stage : count + 2) && !herd_error(cx)) {
-        if (!d.coordinator->group.n || herd_coordinator_has_newcomers(d.coordinator))
+        if (!d.coordinator->group.n || herd_coordinator_should_regroup(d.coordinator))
             herd_worker_pool_form_group(d.pool, state->next);
         if (!d.coordinator->group.n || herd_error(cx))
             continue;

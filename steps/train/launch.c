@@ -18,6 +18,7 @@
 
 /* A slot is given up after so many calls in a row that brought no worker. */
 enum { MOST_FAILED_CALLS = 2 };
+enum { MOST_SPARES = 8 };
 enum { LONGEST_PAUSE = 30, QUIET_SECONDS = 30 };
 
 /* One call of --cmd at a time, for one worker. */
@@ -35,6 +36,7 @@ struct herd_launcher {
     bool runner, cancelled;
     herd_rendezvous rendezvous;
     HERD_LIST(slot) slots;
+    int wanted, most; /* Slots, without and with spares. */
     herd_launch_log *log;
     double alone_since; /* Since when there has been no worker, or 0. */
     bool told_of_wait;
@@ -118,29 +120,46 @@ static void stop_all(void *launcher) {
 herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_train_options *opt, char **words,
                                    const char *herd, herd_capacity capacity, int count) {
     herd_launcher *l = HERD_NEW(cx, herd_launcher, 1);
-    *l = (herd_launcher){.cx = cx,
-                         .opt = opt,
-                         .runner = capacity.runner,
-                         .log = herd_launch_log_open(cx, opt->dir),
-                         .call = herd_format(cx, "exec %s%s%s", opt->cmd,
-                                             capacity.gpus ? " --gpu 1" : "",
-                                             capacity.runner ? " --rerun false" : ""),
-                         .herd = herd};
+    *l = (herd_launcher){
+        .cx = cx,
+        .opt = opt,
+        .runner = capacity.runner,
+        .log = herd_launch_log_open(cx, opt->dir),
+        .call = herd_format(cx, "exec %s%s%s", opt->cmd, capacity.gpus ? " --gpu 1" : "",
+                            capacity.runner ? " --gpus-per-job 1 --rerun false" : ""),
+        .herd = herd};
     l->folder = herd_format(cx, "%s/herd.work", opt->dir);
     herd_remove_folder(l->folder);
     herd_make_folder(cx, l->folder);
     l->rendezvous = herd_rendezvous_listen(
-        cx, l->folder, *opt->address || capacity.elsewhere ? opt->address : "127.0.0.1");
+        cx, l->folder, *opt->address || capacity.elsewhere ? opt->address : "127.0.0.1",
+        herd_parse_ports(cx, opt->ports));
     describe_run(l->rendezvous.message, opt, words);
     herd_rendezvous_publish(cx, &l->rendezvous);
     herd_defer(cx, stop_all, l);
-    while (l->slots.n < count)
-        HERD_PUSH(cx, l->slots);
+    l->wanted = l->most = count;
+    if (capacity.gpus || capacity.elsewhere) /* A spare on this PC's CPUs would be no better. */
+        l->most = HERD_MAX(
+            count, HERD_MIN(count + MOST_SPARES, capacity.most ? capacity.most : INT32_MAX));
+    herd_launcher_add_spares(l, 0);
     return l;
 }
 
 const herd_rendezvous *herd_launcher_rendezvous(const herd_launcher *l) {
     return &l->rendezvous;
+}
+
+int herd_launcher_wanted(const herd_launcher *l) {
+    return l->wanted;
+}
+
+bool herd_launcher_has_spares(const herd_launcher *l) {
+    return l->most > l->wanted;
+}
+
+void herd_launcher_add_spares(herd_launcher *l, int count) {
+    while (l->slots.n < HERD_MIN(l->wanted + count, l->most))
+        HERD_PUSH(l->cx, l->slots);
 }
 
 void herd_launcher_note_join(herd_launcher *l, int number) {

@@ -25,6 +25,13 @@ typedef struct herd_launcher herd_launcher;
 herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_train_options *opt, char **words,
                                    const char *herd, herd_capacity capacity, int count);
 const herd_rendezvous *herd_launcher_rendezvous(const herd_launcher *l);
+/* The `count` of herd_launch_workers. */
+int herd_launcher_wanted(const herd_launcher *l);
+/* Whether --cmd may have room for more workers than that. */
+bool herd_launcher_has_spares(const herd_launcher *l);
+/* Makes sure of so many more slots, as far as there is room. They stand in for workers that are set
+ * aside, whose calls keep their cards so that no other call gets those. */
+void herd_launcher_add_spares(herd_launcher *l, int count);
 /* Notes that a call's worker has joined. */
 void herd_launcher_note_join(herd_launcher *l, int number);
 /* Makes a call for each slot that has none, and says why the run waits if it has no workers. It

@@ -1,6 +1,7 @@
 #include "steps/train/worker.h"
 
 #include "io/cache.h"
+#include "os/progress_counter.h"
 #include "os/work_queue.h"
 #include "steps/config/egs_dir.h"
 #include "steps/train/finalize.h"
@@ -56,9 +57,31 @@ static void answer(const worker *w, const herd_msg *m) {
         herd_member_send(w->rank_info.member, m);
 }
 
+static void list_cache(const worker *w, herd_msg *ready) {
+    const herd_train_options *opt = w->schedule->options;
+    for (int archive = 1; archive <= opt->archives; archive++) {
+        if (herd_cache_holds(
+                herd_archive_path(ready->cx, opt, herd_format(ready->cx, "%d", archive))))
+            herd_msg_put_number(ready, "holds", archive);
+        herd_count_progress();
+    }
+}
+
+/* A worker whose card is unusable would hold the others up if it took the CPU instead. And it does
+ * not wait for room on its card, since the driver can go on without it. */
+static void open_device(worker *w, const herd_msg *order) {
+    herd_device_options options = herd_job_settings_at(w->cx, w->schedule, 0).device_options;
+    if (herd_msg_int(order, "needs-card") && strcmp(options.use_gpu, "no") != 0)
+        options.use_gpu = "yes";
+    w->dev = herd_device_open(w->cx, options);
+    herd_count_progress();
+}
+
 static void load(worker *w, const herd_msg *order) {
     herd_ctx *cx = w->cx;
     const herd_schedule *s = w->schedule;
+    open_device(w, order);
+    w->fetcher = herd_work_queue_new(cx);
     int iteration = HERD_MIN(herd_msg_int(order, "stage"), s->iterations.n);
     const char *model = herd_model_path(cx, s->options, iteration);
     w->net = herd_nnet_load(cx, model);
@@ -77,6 +100,8 @@ static void load(worker *w, const herd_msg *order) {
             herd_checkpointer_new(cx, s, w->rank_info.member, iteration, w->device_net);
     herd_msg *ready = herd_msg_new(cx, "ready");
     herd_msg_put(ready, "transport", herd_error(cx) ? "" : herd_averager_describe(w->averager));
+    if (herd_msg_int(order, "list-cache"))
+        list_cache(w, ready);
     answer(w, ready);
 }
 
@@ -230,8 +255,6 @@ static void handle_order(worker *w, const herd_msg *order) {
 
 void herd_work(herd_ctx *cx, const herd_schedule *schedule, herd_rank_info rank_info) {
     worker w = {.cx = cx, .schedule = schedule, .rank_info = rank_info};
-    w.dev = herd_device_open(cx, herd_job_settings_at(cx, schedule, 0).device_options);
-    w.fetcher = herd_work_queue_new(cx);
     while (!herd_error(cx)) {
         herd_ctx *own = herd_ctx_new(NULL);
         handle_order(&w, herd_member_next(rank_info.member, own));

@@ -7,6 +7,7 @@ static void start(void *arg) {
     bool any_present = false;
     HERD_EACH (w, pool->coordinator->known)
         any_present |= (*w)->peer != NULL;
+    herd_launcher_add_spares(pool->launcher, herd_coordinator_count_set_aside(pool->coordinator));
     herd_launcher_poll(pool->launcher, any_present);
 }
 
@@ -21,6 +22,7 @@ static herd_host_cache *host_cache_of(const herd_worker_pool *pool, int pc) {
 }
 
 static void joined(void *arg, herd_worker *w, const herd_msg *join) {
+    (void)join;
     const herd_worker_pool *pool = arg;
     herd_worker_stats *stats = w->data;
     if (!stats) {
@@ -28,10 +30,6 @@ static void joined(void *arg, herd_worker *w, const herd_msg *join) {
         stats->host_cache = host_cache_of(pool, w->pc);
         w->data = stats;
     }
-    herd_ints held = herd_msg_ints(join->cx, join, "holds");
-    HERD_EACH (archive, held)
-        if (*archive >= 1 && *archive <= pool->options->archives)
-            herd_host_cache_add(stats->host_cache, *archive);
     herd_launcher_note_join(pool->launcher, w->slot);
 }
 
@@ -43,6 +41,8 @@ herd_worker_pool *herd_worker_pool_new(herd_ctx *cx, const herd_train_options *o
         .hooks = {.arg = pool, .start = start, .joined = joined},
         .rendezvous = herd_launcher_rendezvous(launcher),
         .expected = expected,
+        .most = herd_launcher_wanted(launcher),
+        .has_spares = herd_launcher_has_spares(launcher),
         .patience = options->patience,
         .transport = herd_parse_transport(cx, options->averaging),
         .recovers = true,
@@ -66,21 +66,40 @@ const herd_msg *herd_worker_pool_await(herd_worker_pool *pool, const char *type,
     return m;
 }
 
+/* A PC's workers list its cached archives only until one list has arrived. */
+static herd_msg *load_order(herd_ctx *cx, const herd_worker *w, int stage) {
+    herd_host_cache *host_cache = ((herd_worker_stats *)w->data)->host_cache;
+    herd_msg *load = herd_msg_new(cx, "load");
+    herd_msg_put_number(load, "stage", stage);
+    herd_msg_put_number(load, "list-cache", w->remote && !host_cache->listed);
+    herd_msg_put_number(load, "needs-card", *w->device->card && !w->device->last_resort);
+    return load;
+}
+
+static void note_cache(const herd_worker_pool *pool, const herd_worker *w, const herd_msg *ready) {
+    herd_host_cache *host_cache = ((herd_worker_stats *)w->data)->host_cache;
+    herd_ints held = herd_msg_ints(ready->cx, ready, "holds");
+    HERD_EACH (archive, held)
+        if (*archive >= 1 && *archive <= pool->options->archives)
+            herd_host_cache_add(host_cache, *archive);
+    host_cache->listed = true;
+}
+
 void herd_worker_pool_form_group(herd_worker_pool *pool, int stage) {
     herd_coordinator *c = pool->coordinator;
     herd_coordinator_form_group(c);
     herd_ctx *cx = herd_ctx_new(pool->cx);
-    herd_msg *load = herd_msg_new(cx, "load");
-    herd_msg_put_number(load, "stage", stage);
     herd_text names = herd_text_new(cx);
     for (int rank = 0; rank < c->group.n; rank++) {
-        herd_coordinator_send(c, rank, load);
+        herd_coordinator_send(c, rank, load_order(cx, c->group.v[rank], stage));
         herd_text_printf(&names, " %s", c->group.v[rank]->name);
     }
     const herd_msg *ready = NULL;
-    for (int count = 0, rank; count < c->group.n; count++)
+    for (int count = 0, rank; count < c->group.n; count++) {
         if (!(ready = herd_worker_pool_await(pool, "ready", &rank)))
             break;
+        note_cache(pool, c->group.v[rank], ready);
+    }
     if (ready)
         printf("Workers:%s, averaging through %s\n", names.v, herd_msg_text(ready, "transport"));
     herd_ctx_free(cx);

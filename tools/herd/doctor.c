@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "cmd/cluster_status.h"
+#include "distributed/rendezvous.h"
 #include "steps/config/shell_utils.h"
 #include "steps/doctor/trial.h"
 #include "tools/programs.h"
@@ -18,7 +19,7 @@ static bool describes_run(char **words) {
 }
 
 void herd_main_doctor(herd_ctx *cx, char **argv) {
-    herd_doctor_options options = {.herd = herd_take_path(cx), .use_gpu = "optional"};
+    herd_doctor_options options = {.herd = herd_take_path(cx), .use_gpu = "optional", .ports = ""};
     herd_train_options run;
     const herd_opt opts[] = {
         HERD_ABOUT(
@@ -28,6 +29,7 @@ void herd_main_doctor(herd_ctx *cx, char **argv) {
             "  herd doctor --trainer.input-model MODEL --egs.dir EGS [FLAGS]"),
         HERD_OPT("machines", &options.machines, "the list of PCs, as for herd run"),
         HERD_OPT("use-gpu", &options.use_gpu, "no leaves the GPUs out"),
+        HERD_OPT("ports", &options.ports, HERD_PORTS_HELP),
         HERD_OPT("share-gpus", &options.share_gpus, "try NCCL even on one card"),
     };
     setvbuf(stdout, NULL, _IOLBF, 0);
@@ -40,6 +42,7 @@ void herd_main_doctor(herd_ctx *cx, char **argv) {
         herd_cmd_is_runner(cx, run.cmd, &options.machines);
         options.run = &run;
         options.use_gpu = run.device_options.use_gpu;
+        options.ports = run.ports;
         options.share_gpus = run.share_gpus;
     } else if (!herd_parse_args(cx, argv, opts, HERD_LEN(opts))) {
         return;

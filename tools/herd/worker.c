@@ -10,7 +10,6 @@
 #include "distributed/average.h"
 #include "distributed/peers.h"
 #include "distributed/rendezvous.h"
-#include "io/cache.h"
 #include "os/file.h"
 #include "os/gpu_lock.h"
 #include "os/netfs.h"
@@ -19,11 +18,14 @@
 #include "steps/config/shell_utils.h"
 #include "steps/train/protocol.h"
 #include "steps/train/worker.h"
+#include "tools/port_range.h"
 #include "tools/programs.h"
 #include "tools/worker_process.h"
 
 typedef struct {
-    const char *path, *slot;
+    const char *path;
+    int slot;
+    const char *card; /* Or "". */
     herd_rendezvous rendezvous;
     herd_train_options options;
     herd_schedule schedule;
@@ -55,17 +57,13 @@ static bool read_rendezvous(herd_ctx *cx, worker_slot *p) {
 static herd_msg *join_message(herd_ctx *cx, const worker_slot *p) {
     char *host = herd_alloc(cx, HOST_NAME_MAX + 1, 1);
     gethostname(host, HOST_NAME_MAX);
-    const char *card = getenv("CUDA_VISIBLE_DEVICES");
     bool remote = herd_on_network(p->options.egs_dir);
     herd_msg *m = herd_msg_new(cx, "join");
     herd_msg_pass_on(m, p->rendezvous.message, "token");
-    herd_msg_put(m, "slot", p->slot);
+    herd_msg_put_number(m, "slot", p->slot);
     herd_msg_put(m, "host", host);
-    herd_msg_put(m, "card", card ? card : "");
+    herd_msg_put(m, "card", p->card);
     herd_msg_put_number(m, "remote", remote);
-    for (int archive = 1; remote && archive <= p->options.archives; archive++)
-        if (herd_cache_holds(herd_archive_path(cx, &p->options, herd_format(cx, "%d", archive))))
-            herd_msg_put_number(m, "holds", archive);
     return m;
 }
 
@@ -73,9 +71,16 @@ static int run_child(void *arg) {
     const worker_slot *p = arg;
     herd_ctx *cx = herd_ctx_new(NULL);
     signal(SIGCHLD, SIG_DFL);
+    herd_port_range ports = herd_parse_ports(cx, p->options.ports);
+    if (ports.last > ports.first) /* The first is left to the driver. */
+        herd_confine_ports((herd_port_range){ports.first + 1, ports.last});
+    const char *folders[] = {p->options.dir, p->options.egs_dir};
     herd_msg_write(join_message(cx, p), p->socket);
     herd_member *member = herd_member_new(
-        p->socket, (herd_member_options){&herd_worker_process, p->options.patience, p->heartbeat});
+        p->socket, (herd_member_options){.process = &herd_worker_process,
+                                         .patience = p->options.patience,
+                                         .heartbeat = p->heartbeat,
+                                         .folders = {.v = folders, .n = HERD_LEN(folders)}});
     herd_rank_info rank_info = herd_member_await_group(member, cx, p->path);
     herd_nccl_configure(cx, rank_info);
     herd_work(cx, &p->schedule, rank_info);
@@ -131,32 +136,44 @@ static void serve(herd_ctx *cx, worker_slot *p) {
                   herd_msg_int(p->rendezvous.message, "port"));
 }
 
-/* Leaves this process and its children one card to see, unless workers share cards. */
-static void take_card(herd_ctx *cx, const herd_train_options *opt) {
+/* Leaves this process and its children one card to see. Workers that share cards take them in turn,
+ * and hold none. */
+static void take_card(herd_ctx *cx, worker_slot *p) {
+    const herd_train_options *opt = &p->options;
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     if (opt->share_gpus && visible && !*visible) /* The runner was asked for no card. */
         unsetenv("CUDA_VISIBLE_DEVICES");
-    if (opt->share_gpus || !herd_device_wants_gpu(cx, opt->device_options) ||
-        !herd_cards_find(cx).n)
+    if (!herd_device_wants_gpu(cx, opt->device_options))
         return;
-    herd_strings held = herd_cards_claim(cx, 1);
-    if (held.n)
-        herd_card_make_visible(held.v[0], setenv);
-    else
-        herd_fail(cx, "other jobs hold every GPU of this PC");
+    herd_cards cards = herd_cards_visible(cx);
+    if (!cards.n)
+        return;
+    if (opt->share_gpus) {
+        p->card = cards.v[(p->slot - 1) % cards.n].id;
+    } else {
+        herd_strings held = herd_cards_claim(cx, 1);
+        if (!held.n)
+            herd_fail(cx, "other jobs hold every GPU of this PC");
+        p->card = held.n ? held.v[0] : "";
+    }
+    herd_card_make_visible(p->card, setenv);
 }
 
 void herd_main_work(herd_ctx *cx, char **argv) {
-    worker_slot p;
+    worker_slot p = {.card = ""};
+    const char *number;
     const herd_opt opts[] = {
         HERD_ABOUT("A worker of herd train, which starts it."),
         HERD_ARG("rendezvous-file", &p.path, "where to find the run"),
-        HERD_ARG("number", &p.slot, "of this worker"),
+        HERD_ARG("number", &number, "of this worker"),
     };
     herd_take_path(cx);
     if (!herd_parse_args(cx, argv, opts, HERD_LEN(opts)) || !read_rendezvous(cx, &p))
         return;
-    take_card(cx, &p.options);
+    if (!herd_parse_int(number, &p.slot) || p.slot < 1)
+        herd_fail(cx, "'%s' is no number of a worker", number);
+    else
+        take_card(cx, &p);
     if (!herd_error(cx))
         serve(cx, &p);
 }
