@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "corpus/source.h"
+#include "corpus/supervision_store.h"
 #include "tools/programs.h"
 
 void herd_main_cut_egs(herd_ctx *cx, char **argv) {
@@ -46,7 +47,9 @@ void herd_main_fetch_corpus(herd_ctx *cx, char **argv) {
     if (!herd_parse_args(cx, argv, opts, HERD_LEN(opts)))
         return;
     herd_corpus_options options = herd_corpus_options_load(cx, path);
-    herd_corpus *corpus = herd_corpus_open(cx, &options);
+    herd_corpus *corpus = herd_corpus_open_inputs(cx, &options);
+    if (!herd_is_chain_corpus(&options) || herd_store_is_finished(cx, options.labels))
+        herd_corpus_open_labels(cx, corpus);
     if (!herd_error(cx))
         herd_corpus_fetch(corpus);
 }

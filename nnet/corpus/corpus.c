@@ -20,7 +20,7 @@ static void open_ivectors(herd_ctx *cx, herd_corpus *c) {
         herd_matrix_source(cx, &c->data, herd_format(cx, "%s/ivector_online.scp", folder));
 }
 
-herd_corpus *herd_corpus_open(herd_ctx *cx, const herd_corpus_options *options) {
+herd_corpus *herd_corpus_open_inputs(herd_ctx *cx, const herd_corpus_options *options) {
     const herd_eg_format *f = &options->format;
     if (HERD_MIN(f->left, f->right) < 0 ||
         HERD_MAX(HERD_MAX(f->left, f->right), HERD_MAX(f->left_initial, f->right_final)) >
@@ -38,7 +38,18 @@ herd_corpus *herd_corpus_open(herd_ctx *cx, const herd_corpus_options *options) 
     c->tables[HERD_FEATURES] = herd_feature_source(cx, &c->options, &c->data);
     if (*options->ivector_dir)
         open_ivectors(cx, c);
-    c->tables[HERD_LABELS] = c->label_type->open(cx, &c->options, &c->data);
+    return c;
+}
+
+void herd_corpus_open_labels(herd_ctx *cx, herd_corpus *c) {
+    if (!herd_error(cx))
+        c->tables[HERD_LABELS] = c->label_type->open(cx, &c->options, &c->data);
+    c->fetched = false;
+}
+
+herd_corpus *herd_corpus_open(herd_ctx *cx, const herd_corpus_options *options) {
+    herd_corpus *c = herd_corpus_open_inputs(cx, options);
+    herd_corpus_open_labels(cx, c);
     return c;
 }
 

@@ -41,6 +41,10 @@ typedef struct herd_corpus {
 
 /* Reads the lists, and none of the matrices. Never NULL. */
 herd_corpus *herd_corpus_open(herd_ctx *cx, const herd_corpus_options *options);
+/* The same in two steps, for labels that are still being made. Between them, the corpus can only be
+ * fetched. */
+herd_corpus *herd_corpus_open_inputs(herd_ctx *cx, const herd_corpus_options *options);
+void herd_corpus_open_labels(herd_ctx *cx, herd_corpus *corpus);
 /* Brings the corpus into this PC's cache, unless this process has done so already. */
 void herd_corpus_fetch(herd_corpus *corpus);
 

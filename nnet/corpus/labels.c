@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "corpus/alignments.h"
+#include "corpus/chain_labels.h"
 #include "corpus/scp_source.h"
 
 /* Frames by which labels may be longer or shorter than their features, as in nnet3-get-egs. */
@@ -160,7 +161,8 @@ const herd_label_type herd_dense_labels = {.name = "dense",
 
 const herd_label_type *herd_label_type_named(herd_ctx *cx, const char *name) {
     static const herd_label_type *const types[] = {&herd_alignment_labels, &herd_sparse_labels,
-                                                   &herd_dense_labels};
+                                                   &herd_dense_labels, &herd_chunk_supervision,
+                                                   &herd_whole_supervision};
     for (int i = 0; i < HERD_LEN(types); i++)
         if (!strcmp(types[i]->name, name))
             return types[i];

@@ -32,6 +32,44 @@ herd_corpus_options herd_corpus_defaults(void) {
                                  .max_missing = 0.1};
 }
 
+herd_corpus_options herd_chain_corpus_defaults(bool flat_start) {
+    herd_corpus_options o = herd_corpus_defaults();
+    o.subset_utts = flat_start ? 1400 : 300;
+    o.chain = (herd_chain_corpus_options){.frames_per_iter = 400000,
+                                          .diagnostic_egs = flat_start ? 700 : 400,
+                                          .train_combine_egs = 1000,
+                                          .alignment_subsampling = 3,
+                                          .left_tolerance = 5,
+                                          .right_tolerance = 5,
+                                          .constrained = true,
+                                          .normalize = true,
+                                          .lm_scale = "",
+                                          .prune_beam = "",
+                                          .acoustic_scale = 0.1,
+                                          .deriv_weights = ""};
+    return o;
+}
+
+static herd_opt chain_rows(herd_ctx *cx, herd_chain_corpus_options *c) {
+    const herd_opt rows[] = {
+        HERD_OPT("frames-per-iter", &c->frames_per_iter, ""),
+        HERD_OPT("num-egs-diagnostic", &c->diagnostic_egs, ""),
+        HERD_OPT("num-valid-egs-combine", &c->valid_combine_egs, ""),
+        HERD_OPT("num-train-egs-combine", &c->train_combine_egs, ""),
+        HERD_OPT("frames-overlap-per-eg", &c->overlap, ""),
+        HERD_OPT("alignment-subsampling-factor", &c->alignment_subsampling, ""),
+        HERD_OPT("left-tolerance", &c->left_tolerance, ""),
+        HERD_OPT("right-tolerance", &c->right_tolerance, ""),
+        HERD_OPT("constrained", &c->constrained, ""),
+        HERD_OPT("normalize-egs", &c->normalize, ""),
+        HERD_OPT("lattice-lm-scale", &c->lm_scale, ""),
+        HERD_OPT("lattice-prune-beam", &c->prune_beam, ""),
+        HERD_OPT("acwt", &c->acoustic_scale, ""),
+        HERD_OPT("deriv-weights-scp", &c->deriv_weights, ""),
+    };
+    return HERD_GROUP_OF(cx, rows);
+}
+
 /* The options that Kaldi's scripts have too. */
 static herd_opt script_rows(herd_ctx *cx, herd_corpus_options *o) {
     const herd_opt rows[] = {
@@ -94,7 +132,8 @@ const char *herd_corpus_apply_script_options(herd_ctx *cx, herd_corpus_options *
                                              const char *text) {
     herd_ctx *trial = herd_ctx_apart(cx);
     herd_strings words = herd_shell_words(trial, text);
-    herd_opt rows = script_rows(cx, options);
+    const herd_opt rows[] = {script_rows(cx, options), chain_rows(cx, &options->chain)};
+    bool chain = herd_is_chain_corpus(options);
     for (int i = 0; i < words.n && !herd_error(trial); i++) {
         char *option = herd_strdup(cx, words.v[i]);
         for (char *c = option; *c && *c != '='; c++)
@@ -103,9 +142,10 @@ const char *herd_corpus_apply_script_options(herd_ctx *cx, herd_corpus_options *
             option = herd_format(cx, "%s=%s", option, words.v[++i]);
         if (has_no_effect(option))
             continue;
-        if (strncmp(option, "--", 2) != 0 || !is_row(option, rows))
+        if (strncmp(option, "--", 2) != 0 ||
+            !(is_row(option, rows[0]) || (chain && is_row(option, rows[1]))))
             return option;
-        herd_parse_args_quietly(cx, (char *[]){"", option, NULL}, &rows, 1);
+        herd_parse_args_quietly(cx, (char *[]){"", option, NULL}, rows, HERD_LEN(rows));
         herd_blame(cx, "the options of the examples");
     }
     return herd_error(trial) ? text : NULL;
@@ -116,9 +156,10 @@ void herd_corpus_options_save(herd_ctx *parent, const herd_corpus_options *optio
     herd_ctx *cx = herd_ctx_new(parent);
     herd_corpus_options copy = *options;
     int format = FORMAT;
-    const herd_opt groups[] = {own_rows(cx, &copy, &format), script_rows(cx, &copy)};
+    const herd_opt groups[] = {own_rows(cx, &copy, &format), script_rows(cx, &copy),
+                               chain_rows(cx, &copy.chain)};
     herd_out *out = herd_out_open_raw(cx, path);
-    for (int g = 0; g < HERD_LEN(groups); g++)
+    for (int g = 0; g < HERD_LEN(groups) - !herd_is_chain_corpus(options); g++)
         for (int i = 0; i < groups[g].count; i++) {
             const herd_opt *row = (const herd_opt *)groups[g].value + i;
             char *line = row->type == HERD_OPT_STRING
@@ -143,7 +184,8 @@ herd_corpus_options herd_corpus_options_load(herd_ctx *cx, const char *path) {
             *HERD_PUSH(cx, words) = *line;
     *HERD_PUSH(cx, words) = NULL;
     int format = 0;
-    const herd_opt groups[] = {own_rows(cx, &options, &format), script_rows(cx, &options)};
+    const herd_opt groups[] = {own_rows(cx, &options, &format), script_rows(cx, &options),
+                               chain_rows(cx, &options.chain)};
     herd_ctx *trial = herd_ctx_apart(cx);
     herd_parse_args_quietly(trial, (char **)words.v, groups, HERD_LEN(groups));
     if (format > FORMAT)
@@ -159,7 +201,8 @@ int herd_usual_chunk_frames(const herd_corpus_options *options) {
 }
 
 int herd_archives_for(const herd_corpus_options *options, int64_t frames) {
-    int64_t each =
-        (int64_t)herd_usual_chunk_frames(options) * HERD_MAX(options->samples_per_iter, 1);
+    int64_t each = herd_is_chain_corpus(options) ? options->chain.frames_per_iter
+                                                 : (int64_t)herd_usual_chunk_frames(options) *
+                                                       HERD_MAX(options->samples_per_iter, 1);
     return (int)HERD_MIN(frames / each + 1, INT32_MAX);
 }

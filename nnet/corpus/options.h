@@ -5,6 +5,19 @@
 
 #include "egs/make.h"
 
+/* What only the chain scripts have. */
+typedef struct {
+    int frames_per_iter;
+    int diagnostic_egs, valid_combine_egs, train_combine_egs;
+
+    /* These go into the making of the supervision. */
+    int overlap, alignment_subsampling, left_tolerance, right_tolerance;
+    bool constrained, normalize;
+    const char *lm_scale, *prune_beam; /* Numbers, or "". */
+    double acoustic_scale;             /* For the pruning. */
+    const char *deriv_weights;         /* An scp file, or "". */
+} herd_chain_corpus_options;
+
 /* A text that is not given is "". */
 typedef struct {
     const char *data_dir, *ivector_dir;
@@ -28,9 +41,17 @@ typedef struct {
     int sample_one_in;  /* Above 1, the corpus is only so small a part of the folder. It is not
                            saved. */
     double max_missing; /* The share of the utterances that may be unusable. */
+
+    herd_chain_corpus_options chain; /* Its .frames_per_iter is 0 for frame-level labels. */
 } herd_corpus_options;
 
 herd_corpus_options herd_corpus_defaults(void);
+/* Those of chain/get_egs.sh, or of get_egs_e2e.sh. */
+herd_corpus_options herd_chain_corpus_defaults(bool flat_start);
+
+static inline bool herd_is_chain_corpus(const herd_corpus_options *options) {
+    return options->chain.frames_per_iter > 0;
+}
 
 /* Applies the options of a get_egs.sh script, which are shell text such as `--nj 4 --online-cmvn
  * true`. Returns NULL, or else the first option that only the script has. */

@@ -84,13 +84,17 @@ static const herd_cut_utterance *read_utterance(cutter *c, int number) {
 /* The sets are in two parts: the held-out utterances, and the subset of the training ones. */
 static int set_limit(const cutter *c, bool valid) {
     const herd_corpus_options *o = &c->corpus->options;
-    const char *set = c->selection.set;
-    if (!strcmp(set, "combine"))
-        return (valid ? o->valid_combine_frames : o->train_combine_frames) /
-               herd_usual_chunk_frames(o);
-    return valid == !strcmp(set, "valid_diagnostic")
-               ? o->diagnostic_frames / herd_usual_chunk_frames(o)
-               : 0;
+    bool combine = !strcmp(c->selection.set, "combine");
+    if (!combine && valid != !strcmp(c->selection.set, "valid_diagnostic"))
+        return 0;
+    if (herd_is_chain_corpus(o))
+        return !combine ? o->chain.diagnostic_egs
+               : valid  ? o->chain.valid_combine_egs
+                        : o->chain.train_combine_egs;
+    int frames = !combine ? o->diagnostic_frames
+                 : valid  ? o->valid_combine_frames
+                          : o->train_combine_frames;
+    return frames / herd_usual_chunk_frames(o);
 }
 
 static int part_limit(const cutter *c, int part) {

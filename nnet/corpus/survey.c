@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "corpus/chain_labels.h"
 #include "corpus/held_out.h"
 
 double herd_corpus_cache_estimate(const herd_corpus *corpus) {
@@ -76,7 +77,7 @@ static const char *find_mismatch(const surveyor *s, int utterance) {
 }
 
 static bool is_too_short(const surveyor *s, int frames) {
-    if (s->corpus->label_type->kind != HERD_FRAME_EGS ||
+    if (s->corpus->label_type == &herd_whole_supervision ||
         frames >= herd_usual_chunk_frames(&s->corpus->options))
         return false;
     herd_rng rng = {0};

@@ -45,17 +45,12 @@ bool herd_preview_archives(herd_ctx *parent, herd_train_options *opt) {
     const herd_preparation p = {.cx = cx, .opt = opt};
     herd_corpus_options options = herd_data_options_of(&p);
     int64_t frames = count_frames(cx, &options);
-    opt->archives = opt->driver == HERD_CHAIN
-                        ? (int)(frames / HERD_MAX(opt->frames_per_iter, 1)) + 1
-                        : herd_archives_for(&options, frames);
+    opt->archives = herd_archives_for(&options, frames);
     herd_ctx_free(cx);
     return false;
 }
 
 void herd_preview_examples(herd_ctx *cx, herd_train_options *opt) {
-    if (opt->driver == HERD_CHAIN)
-        herd_fail(cx, "a chain network can be timed only with its supervision. Make that first, by "
-                      "giving herd train these flags and --exit-stage=0");
     const herd_preparation p = herd_preparation_new(cx, opt, "");
     herd_check_data(&p);
     herd_corpus_options options = herd_corpus_options_of(&p);
@@ -63,7 +58,12 @@ void herd_preview_examples(herd_ctx *cx, herd_train_options *opt) {
     options.samples_per_iter = INT32_MAX;
     options.valid_list = "";
     options.valid_utts = options.train_utts = 0;
-    opt->corpus = herd_corpus_open(cx, &options);
+    if (opt->driver == HERD_CHAIN)
+        options.chain.frames_per_iter = INT32_MAX;
+    opt->corpus = herd_corpus_open_inputs(cx, &options);
+    if (opt->driver == HERD_CHAIN && !herd_error(cx))
+        opt->corpus->options.labels = herd_trial_supervision(&p, opt->corpus);
+    herd_corpus_open_labels(cx, opt->corpus);
     herd_survey survey = herd_corpus_survey(cx, opt->corpus, (herd_fetch_progress){0});
     herd_survey_check_missing(cx, opt->corpus, &survey);
 }

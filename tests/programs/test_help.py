@@ -9,7 +9,7 @@ TABLE = (ROOT / "tools/programs.def").read_text()
 PROGRAMS = re.findall(r'^PROGRAM\("([^"]+)"', TABLE, re.M)
 # The summaries of the commands that only Herd starts are in brackets.
 COMMANDS = [f"herd {name}" for name in re.findall(r'^COMMAND\("([^"]+)", \w+,\s+"\w', TABLE, re.M)]
-DRIVERS = [f"herd train {name}" for name in ("dnn", "rnn", "raw-dnn", "raw-rnn", "chain")]
+DRIVERS = [f"herd train {name}" for name in ("dnn", "rnn", "raw-dnn", "raw-rnn", "chain", "e2e")]
 LEANS_ON_ANOTHER_LINE = re.compile(
     r"^(the same|the last$|then|or|and|its|their|they|such|beyond|at|in one|how many to)\b"
     r"|\b(them|those|too|that pruning)$|\bthe same (for|as)\b"

@@ -160,6 +160,8 @@ static void describe_corpus(const herd_preparation *p, const herd_corpus *corpus
     describe_features(p, o);
     put_list(p, "valid_uttlist", corpus, index->valid);
     put_list(p, "train_subset_uttlist", corpus, index->train_subset);
+    if (herd_is_chain_corpus(o))
+        put_number(p, "info/num_pdfs", index->classes);
     put_number(p, "info/feat_dim", index->feature_dim);
     put_number(p, "info/ivector_dim", index->ivector_dim);
     put_number(p, "info/num_frames", frames);
@@ -172,17 +174,33 @@ static void describe_corpus(const herd_preparation *p, const herd_corpus *corpus
     herd_put_file(p->cx, IN_EGS("info/frames_per_eg"), herd_format(p->cx, "%s\n", o->num_frames));
 }
 
+/* This PC fetches the features while the jobs make the supervision. */
+static void add_supervision(const herd_preparation *p, herd_corpus *corpus) {
+    herd_supervision_jobs jobs = herd_start_supervision(p, &corpus->options, IN_EGS("corpus.conf"));
+    if (jobs.call)
+        herd_corpus_fetch(corpus);
+    herd_await_supervision(p, &jobs);
+    herd_corpus_open_labels(p->cx, corpus);
+}
+
 void herd_make_corpus(const herd_preparation *p) {
     herd_ctx *cx = p->cx;
     herd_corpus_options options = herd_corpus_options_of(p);
+    bool chain = herd_is_chain_corpus(&options);
+    if (chain)
+        options.labels = herd_supervision_store(p, &options);
     herd_make_folder(cx, IN_EGS("info"));
     herd_corpus_remove_saved(cx, p->opt->egs_dir);
     herd_corpus_options_save(cx, &options, IN_EGS("corpus.conf"));
-    herd_corpus *corpus = herd_corpus_open(cx, &options);
+    herd_corpus *corpus = herd_corpus_open_inputs(cx, &options);
+    if (!chain)
+        herd_corpus_open_labels(cx, corpus);
     if (herd_error(cx))
         return;
     say_room(p, corpus);
     fetch_on_other_pcs(p);
+    if (chain)
+        add_supervision(p, corpus);
     progress shown = {.lock = PTHREAD_MUTEX_INITIALIZER,
                       .utterances = corpus->data.feats.n,
                       .tables = HERD_CORPUS_TABLES - !corpus->tables[HERD_IVECTORS],

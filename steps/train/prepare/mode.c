@@ -1,10 +1,43 @@
 /* The choice between direct mode and archives, and the run's flags as the options of a corpus. */
 #include <stdio.h>
 
+#include "base/text.h"
+#include "corpus/chain_labels.h"
 #include "corpus/cmvn.h"
 #include "corpus/corpus.h"
 #include "steps/config/network_dims.h"
 #include "steps/train/prepare/preparation.h"
+
+/* The lines of allowed_lengths.txt, with commas between them. */
+static const char *allowed_lengths(const herd_preparation *p) {
+    const char *path = herd_format(p->cx, "%s/allowed_lengths.txt", p->opt->feat_dir);
+    herd_strings lines = herd_clean_lines(p->cx, herd_read_text_file(p->cx, path));
+    herd_text list = herd_text_new(p->cx);
+    HERD_EACH (line, lines) {
+        int length = 0;
+        if (herd_parse_int(*line, &length) && length > 0)
+            herd_text_printf(&list, "%s%d", list.n ? "," : "", length);
+        else if (**line)
+            herd_fail(p->cx, "%s has '%s', which is no number of frames", path, *line);
+    }
+    if (!list.n)
+        herd_fail(p->cx, "%s has no length", path);
+    return list.v;
+}
+
+static void apply_chain_flags(const herd_preparation *p, herd_corpus_options *o) {
+    const herd_train_options *opt = p->opt;
+    o->label_type = (opt->flat_start ? herd_whole_supervision : herd_chunk_supervision).name;
+    if (opt->flat_start)
+        o->num_frames = allowed_lengths(p);
+    o->format.subsampling = opt->subsampling;
+    o->chain.frames_per_iter = HERD_MAX(opt->frames_per_iter, 1);
+    o->chain.alignment_subsampling = opt->alignment_subsampling;
+    o->chain.left_tolerance = opt->left_tolerance;
+    o->chain.right_tolerance = opt->right_tolerance;
+    if (opt->alignment_subsampling < 1)
+        herd_fail(p->cx, "--chain.alignment-subsampling-factor must be positive");
+}
 
 /* As in the drivers' calls of get_egs.sh, the flags override what --egs.opts says. */
 static void apply_flags(const herd_preparation *p, herd_corpus_options *o) {
@@ -22,11 +55,15 @@ static void apply_flags(const herd_preparation *p, herd_corpus_options *o) {
     o->seed = opt->seed;
     o->valid_list = opt->valid_list;
     o->max_missing = opt->max_missing;
+    if (opt->driver == HERD_CHAIN)
+        apply_chain_flags(p, o);
 }
 
 /* Sets *lacking to what only get_egs.sh can do of --egs.opts, or to NULL. */
 static herd_corpus_options options_of_flags(const herd_preparation *p, const char **lacking) {
-    herd_corpus_options o = herd_corpus_defaults();
+    herd_corpus_options o = p->opt->driver == HERD_CHAIN
+                                ? herd_chain_corpus_defaults(p->opt->flat_start)
+                                : herd_corpus_defaults();
     if (p->opt->standalone)
         o.subset_utts = -1;
     *lacking = herd_corpus_apply_script_options(p->cx, &o, p->opt->egs_opts);
@@ -60,9 +97,6 @@ herd_corpus_options herd_corpus_options_of(const herd_preparation *p) {
 
 /* What the run needs and direct mode lacks, or NULL. */
 static const char *beyond_direct_mode(const herd_preparation *p) {
-    const herd_train_options *opt = p->opt;
-    if (opt->driver == HERD_CHAIN)
-        return "direct mode has no chain supervision";
     const char *lacking;
     herd_corpus_options o = options_of_flags(p, &lacking);
     if (lacking)

@@ -55,6 +55,26 @@ void herd_check_egs_mode(const herd_preparation *p, bool just_chosen);
 herd_corpus_options herd_data_options_of(const herd_preparation *p);
 herd_corpus_options herd_corpus_options_of(const herd_preparation *p);
 
+/* supervision.c, for a chain run in direct mode that has its denominator. */
+
+/* The store that suits these options, whether or not it is made yet. */
+const char *herd_supervision_store(const herd_preparation *p, const herd_corpus_options *options);
+
+typedef struct {
+    const char *store;
+    int parts;
+    pid_t call; /* Of --cmd; 0 if there is nothing to make. */
+} herd_supervision_jobs;
+
+/* Starts the jobs that make options->labels. `options_file` holds the same options. */
+herd_supervision_jobs herd_start_supervision(const herd_preparation *p,
+                                             const herd_corpus_options *options,
+                                             const char *options_file);
+void herd_await_supervision(const herd_preparation *p, const herd_supervision_jobs *jobs);
+/* For a trial: makes a denominator in a temporary folder, on this PC, and returns a store that has
+ * at least the utterances of `corpus`. It sets the run's .chain.graph. */
+const char *herd_trial_supervision(const herd_preparation *p, const struct herd_corpus *corpus);
+
 /* corpus.c: surveys the corpus, describes it in the folder of examples, and sets opt->corpus. */
 void herd_make_corpus(const herd_preparation *p);
 

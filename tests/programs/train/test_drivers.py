@@ -48,9 +48,12 @@ def test_kaldi_decodes_a_frame_level_model_with_its_priors(recipe, kaldi, driver
 
 
 @pytest.mark.parametrize("constrained", ["true", "false"])
-def test_kaldi_decodes_a_chain_model(recipe, kaldi, constrained):
+@pytest.mark.parametrize("mode", ["direct", "archives"])
+def test_kaldi_decodes_a_chain_model(recipe, kaldi, constrained, mode):
     configure(recipe, "chain")
-    recipe(command("chain", f"--egs.opts '--constrained {constrained}'", epochs=3))
+    options = f"--num-utts-subset 6 --constrained {constrained}"
+    flags = f"--egs.mode {mode} --egs.opts '{options}' --feat.cmvn-opts=--norm-means=false"
+    recipe(command("chain", flags, epochs=3))
     assert not list(recipe.files.glob("exp/egs/cegs.*.ark"))
     assert recipe.read("exp/frame_subsampling_factor") == "3\n"
     assert word_errors(recipe, kaldi, "--frame-subsampling-factor=3") < 10
