@@ -6,7 +6,7 @@
 #include "train/frame_objective.h"
 
 herd_opt herd_combining_options(herd_ctx *cx, herd_combining *c) {
-    *c = (herd_combining){.device_options = {"yes", ""},
+    *c = (herd_combining){.device_options = {.use_gpu = "yes", .precision = ""},
                           .combination = {.max_evaluations = 30, .dropout_test_mode = true},
                           .binary = true,
                           .combined = ""};

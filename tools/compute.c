@@ -151,7 +151,7 @@ static void run(job *j, herd_forwarder *forwarder) {
 
 void herd_main_compute(herd_ctx *cx, char **argv) {
     double started = herd_now();
-    herd_device_options device_options = {"yes", ""};
+    herd_device_options device_options = {.use_gpu = "yes", .precision = ""};
     job j = {
         .cx = cx,
         .model = "",

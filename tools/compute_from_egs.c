@@ -29,7 +29,7 @@ static herd_mat reorder(herd_ctx *cx, herd_mat y, const herd_batch_io *s, const 
 }
 
 void herd_main_compute_from_egs(herd_ctx *cx, char **argv) {
-    herd_device_options device_options = {"yes", ""};
+    herd_device_options device_options = {.use_gpu = "yes", .precision = ""};
     bool apply_exp = false;
     const char *name = "output", *model = "", *examples = "", *dst = "";
     const herd_opt opts[] = {

@@ -65,6 +65,7 @@ static const char *spool(herd_ctx *parent, const char *rspecifier) {
 }
 
 static void average(worker *w) {
+    herd_trainer_flush(w->trainer);
     herd_snapshot_take(w->model, w->device_net);
     w->exchanging += herd_average_timed(w->averager, w->model, w->mean);
     herd_snapshot_put(w->mean, w->device_net, 1);

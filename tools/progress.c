@@ -62,7 +62,7 @@ static void log_gains(herd_ctx *cx, path *p, herd_device_options device_options)
 }
 
 void herd_main_show_progress(herd_ctx *cx, char **argv) {
-    herd_device_options device_options = {"no", ""};
+    herd_device_options device_options = {.use_gpu = "no", .precision = ""};
     path p = {.segments = 1, .accuracy = true};
     const herd_opt opts[] = {
         HERD_ABOUT("Shows how far each component moved between two networks and, given examples, "

@@ -9,7 +9,7 @@
 #include "train/profile.h"
 
 herd_opt herd_training_options(herd_ctx *cx, herd_training *t) {
-    *t = (herd_training){.device_options = {"yes", ""},
+    *t = (herd_training){.device_options = {.use_gpu = "yes", .precision = ""},
                          .settings = herd_train_defaults(),
                          .binary = true,
                          .fuse = true,
@@ -87,7 +87,8 @@ void herd_training_run(herd_ctx *cx, herd_training *t, herd_objective_maker make
 }
 
 herd_opt herd_scoring_options(herd_ctx *cx, herd_scoring *s) {
-    *s = (herd_scoring){{"no", ""}, .batchnorm_test_mode = true, .dropout_test_mode = true};
+    *s = (herd_scoring){
+        {.use_gpu = "no", .precision = ""}, .batchnorm_test_mode = true, .dropout_test_mode = true};
     const herd_opt opts[] = {
         HERD_OPT("batchnorm-test-mode", &s->batchnorm_test_mode,
                  "normalise by the stored statistics, and not by each minibatch's"),

@@ -1,5 +1,5 @@
 /* One thread runs the filters and keeps a ring of minibatches full. That thread alone takes and
- * returns examples; the consumer borrows one minibatch at a time. */
+ * returns examples; the consumer borrows the minibatches. */
 #include "egs/loader.h"
 
 #include <pthread.h>
@@ -9,7 +9,8 @@
 
 #include "egs/filter.h"
 
-enum { RING = 24, RING_BYTES = 64 << 20, MAX_HELPERS = 5 };
+enum { MOST_AHEAD = 24, AHEAD_BYTES = 64 << 20, MAX_HELPERS = 5 };
+enum { RING = MOST_AHEAD + HERD_MOST_HELD + 1 };
 
 struct herd_loader {
     herd_ctx *cx;
@@ -22,19 +23,20 @@ struct herd_loader {
     pthread_cond_t filled, drained;
     const herd_batch *ring[RING];
     long made, lent, returned; /* Counts of minibatches. */
-    int depth;                 /* How much of the ring to fill. */
+    int depth;                 /* How many to make beyond those that were lent. */
+    int held;                  /* The consumer's own. */
     bool ended, stopping;
 };
 
 static bool is_half_empty(const herd_loader *loader) {
-    return loader->made - loader->returned <= loader->depth / 2;
+    return loader->made - loader->lent <= loader->depth / 2;
 }
 
 /* Once the ring is full, this waits until half of it is free, so that the consumer seldom has to
  * wake the thread. Returns how many minibatches the consumer has finished with, or -1 to stop. */
 static long await_room(herd_loader *loader) {
     pthread_mutex_lock(&loader->lock);
-    if (loader->made - loader->returned >= loader->depth)
+    if (loader->made - loader->lent >= loader->depth)
         while (!is_half_empty(loader) && !loader->stopping)
             pthread_cond_wait(&loader->drained, &loader->lock);
     long returned = loader->stopping ? -1 : loader->returned;
@@ -45,7 +47,7 @@ static long await_room(herd_loader *loader) {
 static int depth_for(const herd_eg *eg) {
     const herd_eg *part = eg->parts.n ? eg->parts.v[0] : eg;
     size_t bytes = (part->arena.used + part->bulk.used) * HERD_MAX(eg->parts.n, 1);
-    return (int)HERD_MIN(2 + RING_BYTES / bytes, RING);
+    return (int)HERD_MIN(2 + AHEAD_BYTES / bytes, MOST_AHEAD);
 }
 
 /* Adds a minibatch to the ring, or marks the end if it is NULL. */
@@ -76,7 +78,7 @@ static void *produce(void *self) {
             break;
         publish(loader, batch, depth_for(*eg));
     }
-    publish(loader, NULL, RING);
+    publish(loader, NULL, MOST_AHEAD);
     return NULL;
 }
 
@@ -95,7 +97,7 @@ herd_loader *herd_loader_open(herd_ctx *cx, herd_filter *last) {
     herd_loader *loader = HERD_NEW(cx, herd_loader, 1);
     *loader = (herd_loader){.cx = cx,
                             .egs = last,
-                            .depth = RING,
+                            .depth = MOST_AHEAD,
                             .lock = PTHREAD_MUTEX_INITIALIZER,
                             .filled = PTHREAD_COND_INITIALIZER,
                             .drained = PTHREAD_COND_INITIALIZER};
@@ -116,11 +118,15 @@ herd_loader *herd_loader_open(herd_ctx *cx, herd_filter *last) {
     return loader;
 }
 
+void herd_loader_hold(herd_loader *loader, int count) {
+    loader->held = count;
+}
+
 const herd_batch *herd_loader_next(herd_loader *loader) {
     if (herd_error(loader->cx))
         return NULL;
     pthread_mutex_lock(&loader->lock);
-    loader->returned = loader->lent;
+    loader->returned = HERD_MAX(loader->returned, loader->lent - loader->held);
     if (is_half_empty(loader))
         pthread_cond_signal(&loader->drained);
     while (loader->lent == loader->made && !loader->ended)

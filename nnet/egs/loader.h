@@ -18,4 +18,8 @@ herd_loader *herd_loader_open(herd_ctx *cx, struct herd_filter *last);
  * filter has failed; the failure is then in the loader's context. */
 const herd_batch *herd_loader_next(herd_loader *loader);
 
+enum { HERD_MOST_HELD = 32 };
+/* From now on, herd_loader_next leaves the last `count` minibatches valid, if they still are. */
+void herd_loader_hold(herd_loader *loader, int count);
+
 #endif

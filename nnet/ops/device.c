@@ -24,6 +24,11 @@ void *herd_dev_alloc(herd_ctx *cx, herd_dev *dev, size_t size) {
     return a->memory;
 }
 
+size_t herd_dev_room(herd_dev *dev) {
+    size_t room = dev->room(dev);
+    return dev->limit ? HERD_MIN(room, dev->limit - HERD_MIN(dev->limit, dev->bytes)) : room;
+}
+
 /* lib/libherd-cuda.so, in the nearest folder above the running program that has it. */
 static bool find_cuda_side(char path[PATH_MAX]) {
     static const char library[] = "/lib/libherd-cuda.so";

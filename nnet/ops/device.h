@@ -41,6 +41,7 @@ struct herd_dev {
     bool concurrent; /* Independent ops of a recorded step run side by side. */
     size_t bytes;    /* Allocated so far. */
     size_t limit;    /* Unless 0, steps are planned so that `bytes` stays within this. */
+    size_t reserve;  /* What its libraries, workspaces and graphs take once steps have run. */
     void *stream;    /* A GPU's CUDA stream, for libraries that queue work on it. */
 
     /* Zeroed device memory, or with `host` the kind of host memory that send and receive need. */
@@ -84,6 +85,9 @@ static inline herd_type herd_dev_type(const herd_dev *dev) {
            : dev->precision == HERD_PRECISION_FP16 ? HERD_F16
                                                    : HERD_F32;
 }
+
+/* The bytes that may still be allocated, within any limit. */
+size_t herd_dev_room(herd_dev *dev);
 
 /* Zeroed device memory that lives as long as cx, which must not outlive the device. */
 void *herd_dev_alloc(herd_ctx *cx, herd_dev *dev, size_t size);

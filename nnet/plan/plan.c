@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "plan/graph.h"
+#include "program/loss_scale.h"
 
 /* A device that overlaps ops gets the hoisted products in pieces of about this many rows, so that
  * one recurrent layer can start before the one below it has finished. */
@@ -156,6 +157,7 @@ herd_mix herd_plan_output(herd_plan *plan, int node) {
 
 void herd_plan_derivative(herd_plan *plan, int node, herd_view derivative) {
     plan->g.vertices[node].spans[0].dx = derivative;
+    herd_mark_derivative(plan->p, derivative);
 }
 
 /* The part of `frames` that takes part in the backward pass. */
@@ -195,10 +197,12 @@ static void find_derivatives(herd_plan *plan, const herd_group *group) {
     HERD_EACH (node, group->nodes) {
         herd_vertex *v = &plan->g.vertices[*node];
         plan->backprop_states[v->device_component - plan->device_net->v].nodes_left += needed;
-        for (herd_span *span = v->spans; span < v->spans + v->span_count; span++)
+        for (herd_span *span = v->spans; span < v->spans + v->span_count; span++) {
             if (source_needs_derivative(&plan->g, v, span))
                 span->dx = herd_scratch(plan->p, rows_of(plan, v->slots.n),
                                         herd_round_up(span->cols, v->flags & HERD_LINEAR ? 8 : 1));
+            herd_mark_derivative(plan->p, span->dx);
+        }
     }
 }
 

@@ -1,9 +1,12 @@
 #include "program/executor.h"
 
 #include "base/random.h"
+#include "os/progress_counter.h"
 #include "program/mix.h"
 
 enum { MOST_VARIANTS = 24 };
+/* After this many steps, the device has taken all but a part of its reserve. */
+enum { WARM_STEPS = 16, RESERVE_PARTS = 3 };
 
 /* The program under one setting of its conditions. */
 typedef struct {
@@ -147,6 +150,7 @@ static void finish_slot(herd_executor *ex, int number) {
     if (!done)
         return;
     ex->dev->wait(ex->dev, number);
+    herd_count_progress();
     if (!herd_error(ex->cx))
         done(s->arg, s->tag, s->outbox.memory);
 }
@@ -154,6 +158,22 @@ static void finish_slot(herd_executor *ex, int number) {
 void herd_executor_drain(herd_executor *ex) {
     for (int i = 0; i < HERD_SLOTS; i++)
         finish_slot(ex, (int)((ex->steps + i) % HERD_SLOTS));
+}
+
+size_t herd_executor_room(const herd_executor *ex) {
+    size_t room = herd_dev_room(ex->dev);
+    size_t reserve = ex->dev->reserve / (ex->steps < WARM_STEPS ? 1 : RESERVE_PARTS);
+    return ex->arena.size + room - HERD_MIN(room, reserve);
+}
+
+size_t herd_executor_arena_size(const herd_executor *ex) {
+    return ex->arena.size;
+}
+
+void herd_executor_release(herd_executor *ex) {
+    herd_executor_drain(ex);
+    drop_block(ex->dev, &ex->arena, false);
+    ex->in_arena = NULL;
 }
 
 void *herd_executor_begin(herd_executor *ex, herd_loaded *loaded) {

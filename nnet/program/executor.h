@@ -36,6 +36,12 @@ herd_executor *herd_executor_new(herd_ctx *cx, herd_dev *dev, herd_run_mode mode
  * freeing that. */
 herd_loaded *herd_executor_load(herd_executor *ex, herd_program *p);
 
+/* The largest arena that it has or could get, leaving the device its reserve. */
+size_t herd_executor_room(const herd_executor *ex);
+size_t herd_executor_arena_size(const herd_executor *ex);
+/* Waits for every step, and frees the arena. The next step gets a new, clean one. */
+void herd_executor_release(herd_executor *ex);
+
 /* The host's inbox for the next step, with the program's constants filled in. NULL on failure. */
 void *herd_executor_begin(herd_executor *ex, herd_loaded *loaded);
 /* Starts the step, running the ops whose conditions hold now. */

@@ -18,9 +18,10 @@ typedef enum {
 typedef struct {
     herd_view view;
     herd_place place;
-    size_t size, offset;  /* The offset is in the arena. */
-    const void *constant; /* What an inbox buffer always holds, if anything. */
-    int first_op, last_op;
+    size_t size, offset;   /* The offset is in the arena. */
+    const void *constant;  /* What an inbox buffer always holds, if anything. */
+    int first_op, last_op; /* See program/lifetimes.h; -1 if no op uses it. */
+    bool derivative;       /* See program/loss_scale.h. */
 } herd_buffer;
 
 typedef struct {
@@ -39,8 +40,15 @@ typedef struct {
     const bool *when;      /* Given to each new op, as is the owner. */
     const char *owner;
 
+    /* The writer may set these. The arena should fit in `room`, and may take up to `spare_room` so
+     * that ops can run side by side. */
+    size_t room, spare_room;
+    herd_loss_scale *loss_scale;
+
     /* Set by herd_program_finish. The arena holds the inbox, the outbox and then scratch. */
     size_t inbox_size, outbox_size, arena_size;
+    size_t live_peak;             /* The most scratch that is in use at once. */
+    int recomputed;               /* The ops that were added to make it fit. */
     HERD_LIST(herd_view) padding; /* To be zeroed when the program takes over the arena. */
 } herd_program;
 
@@ -56,6 +64,8 @@ herd_view herd_scratch(herd_program *p, int rows, int cols);
 herd_view herd_scratch_of(herd_program *p, herd_type type, int rows, int cols);
 /* A matrix without padding, in any place. */
 herd_view herd_buffer_new(herd_program *p, herd_place place, herd_type type, int rows, int cols);
+/* Another buffer of the same place and layout. */
+herd_view herd_buffer_like(herd_program *p, herd_buffer other);
 /* A row of constant integers. */
 herd_view herd_int_constants(herd_program *p, const int *values, int count);
 herd_rng_key herd_program_rng_key(const herd_program *p, uint32_t salt);

@@ -12,9 +12,9 @@ herd_opt herd_device_flags(herd_ctx *cx, herd_device_options *device_options) {
     const herd_opt opts[] = {
         HERD_OPT("use-gpu", &device_options->use_gpu,
                  "yes, no, optional (the CPU if there is no GPU) or wait (until one has room)"),
-        HERD_OPT(
-            "precision", &device_options->precision,
-            "of a GPU's matrix products: fp32, tf32 or bf16; by default tf32 if the card has it"),
+        HERD_OPT("precision", &device_options->precision, HERD_PRECISION_HELP),
+        HERD_OPT("max-memory", &device_options->max_memory,
+                 "the MB of the device's memory to plan for; 0 for all that is free"),
         HERD_IGNORED("compiler.cache-capacity", int),
         HERD_IGNORED("compiler.use-shortcut", bool),
         HERD_IGNORED("computation.debug", bool),
@@ -86,16 +86,20 @@ static int use_of(herd_ctx *cx, herd_device_options device_options) {
 }
 
 static int precision_of(herd_ctx *cx, herd_device_options device_options) {
-    static const char *const precisions[] = {"", "fp32", "tf32", "bf16", NULL};
-    return choose(cx, "precision", device_options.precision, precisions, "fp32, tf32 or bf16");
+    static const char *const precisions[] = {"", "fp32", "tf32", "bf16", "fp16", NULL};
+    return choose(cx, "precision", device_options.precision, precisions,
+                  "fp32, tf32, fp16 or bf16");
 }
 
 void herd_device_options_check(herd_ctx *cx, herd_device_options device_options) {
     use_of(cx, device_options);
     precision_of(cx, device_options);
+    if (!(device_options.max_memory >= 0 && device_options.max_memory < 1e12))
+        herd_fail(cx, "--max-memory is %g, but must be a number of MB, or 0",
+                  device_options.max_memory);
 }
 
-herd_dev *herd_device_open(herd_ctx *cx, herd_device_options device_options) {
+static herd_dev *open_device(herd_ctx *cx, herd_device_options device_options) {
     int use = use_of(cx, device_options), precision = precision_of(cx, device_options);
     const char *why = "Herd was built without CUDA";
     while (use != NO && herd_cuda_built() && !herd_error(cx)) {
@@ -116,6 +120,14 @@ herd_dev *herd_device_open(herd_ctx *cx, herd_device_options device_options) {
     if (use != NO)
         HERD_WARN("%s, so this runs on the CPU", why);
     return herd_cpu_open(cx);
+}
+
+herd_dev *herd_device_open(herd_ctx *cx, herd_device_options device_options) {
+    herd_device_options_check(cx, device_options);
+    herd_dev *dev = open_device(cx, device_options);
+    if (dev)
+        dev->limit = (size_t)((double)device_options.max_memory * (1 << 20));
+    return dev;
 }
 
 typedef struct {

@@ -6,16 +6,21 @@
 #include "model/nnet.h"
 #include "ops/device.h"
 
+#define HERD_PRECISION_HELP \
+    "the precision of a GPU's matrix products: fp32, tf32, fp16 or bf16; by default tf32 if the " \
+    "card has it"
+
 typedef struct {
     const char *use_gpu;   /* yes, no, optional or wait. */
-    const char *precision; /* fp32, tf32, bf16, or "" for TF32 where the card has it. */
+    const char *precision; /* fp32, tf32, bf16, fp16, or "" for the card's default. */
+    float max_memory;      /* In MB; 0 for all that is free. */
 } herd_device_options;
 
-/* The rows --use-gpu and --precision, and Kaldi's flags for its compiler and its CUDA allocator,
- * which have no effect on results. */
+/* The rows --use-gpu, --precision and --max-memory, and Kaldi's flags for its compiler and its CUDA
+ * allocator, which have no effect on results. */
 herd_opt herd_device_flags(herd_ctx *cx, herd_device_options *device_options);
 
-/* Fails if either word is not one of its choices. */
+/* Fails if an option has a value that it cannot take. */
 void herd_device_options_check(herd_ctx *cx, herd_device_options device_options);
 /* Whether herd_device_open would look for a GPU, and there is reason to expect one. It does not
  * start CUDA. */

@@ -18,6 +18,9 @@ typedef struct {
     /* In training: the factor by which max-change scaled each component, then that for all of them
      * (0 if the step was dropped), then the norm of the change before that. */
     const float *limits;
+    /* The step overflowed FP16, and left the model and its statistics alone. Nothing else is set.
+     * Later steps may overflow too, until herd_engine_recover. */
+    bool overflowed;
 } herd_result;
 
 typedef struct {
@@ -58,6 +61,17 @@ bool herd_engine_begin(herd_engine *e, const herd_batch *shape);
  * listed in *frames as positions in the input's times. Empty for an output. */
 herd_mat herd_engine_input(const herd_engine *e, int io_index, herd_ints *frames);
 void herd_engine_submit(herd_engine *e, herd_control control, bool frozen, int64_t tag);
+
+/* A step with no minibatch, which applies the pending update. It needs `momentum`. */
+void herd_engine_update(herd_engine *e, herd_control control, int64_t tag);
+/* Clears what an overflow has spoilt. The engine goes on in FP16 with a lower loss scale, or else
+ * switches the device to another precision with FP32 activations. */
+void herd_engine_recover(herd_engine *e, herd_precision precision);
+
+/* Whether the device lacks room for as much again as the steps take. */
+bool herd_engine_fills_device(const herd_engine *e);
+/* Waits for the steps, and frees their memory until the next one. */
+void herd_engine_release(herd_engine *e);
 
 /* Waits until every step has given its result. */
 void herd_engine_drain(herd_engine *e);

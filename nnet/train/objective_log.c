@@ -60,7 +60,7 @@ static void note_limits(herd_objective_log *j, int64_t minibatch, const float *l
                   minibatch, limits[count]);
     for (int c = 0; c <= count && isfinite(norm); c++)
         j->limited[c] += limits[c] < 1;
-    j->steps++;
+    j->steps += norm != 0; /* It is 0 in a step that only accumulates. */
 }
 
 void herd_objective_log_note(herd_objective_log *j, int64_t minibatch, const char *suffix,

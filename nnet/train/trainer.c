@@ -5,12 +5,16 @@
 
 #include "train/device_options.h"
 #include "train/objective_log.h"
+#include "train/overflow.h"
 
 struct herd_trainer {
     herd_ctx *cx, *job_cx;
     herd_engine *engine;
     herd_objective *objective;
-    bool momentum, fresh;
+    herd_overflow_guard *guard;
+    bool keeps_update; /* The pending update outlives a step. */
+    bool fresh;
+    int accumulated; /* The minibatches that wait for an update. */
     herd_train_settings settings;
     herd_objective_log objective_log;
     herd_job_result job;
@@ -26,6 +30,7 @@ herd_train_settings herd_train_defaults(void) {
                                  .l2_factor = 1,
                                  .batchnorm_stats_scale = 0.8F,
                                  .backstitch_interval = 1,
+                                 .accumulate = 1,
                                  .print_interval = 100,
                                  .zero_stats = true};
 }
@@ -33,6 +38,7 @@ herd_train_settings herd_train_defaults(void) {
 herd_opt herd_trainer_flags(herd_ctx *cx, herd_train_settings *s) {
     const herd_opt opts[] = {
         HERD_OPT("momentum", &s->momentum, "the share of each update that is kept for the next"),
+        HERD_OPT("accumulate", &s->accumulate, "the minibatches whose gradients make one update"),
         HERD_OPT("max-param-change", &s->max_param_change,
                  "the largest norm of one minibatch's change to the model; 0 for no limit"),
         HERD_OPT("l2-regularize-factor", &s->l2_factor,
@@ -60,11 +66,19 @@ herd_opt herd_trainer_flags(herd_ctx *cx, herd_train_settings *s) {
     return HERD_GROUP_OF(cx, opts);
 }
 
+static bool keeps_update(const herd_train_settings *s) {
+    return s->momentum != 0 || s->accumulate > 1;
+}
+
 static void check(herd_trainer *t, const herd_train_settings *s) {
     if (!(s->momentum >= 0 && s->momentum < 1))
         herd_fail(t->cx, "--momentum is %g, but must be at least 0 and less than 1", s->momentum);
-    if (t->momentum != (s->momentum != 0))
-        herd_fail(t->cx, "momentum cannot be turned on or off between jobs");
+    if (t->keeps_update != keeps_update(s))
+        herd_fail(t->cx, "momentum and accumulation cannot be turned on or off between jobs");
+    if (s->accumulate < 1)
+        herd_fail(t->cx, "--accumulate is %d, but must be positive", s->accumulate);
+    if (s->backstitch_scale > 0 && s->accumulate > 1)
+        herd_fail(t->cx, "--backstitch-training-scale needs --accumulate=1");
     if (!(s->max_param_change >= 0 && s->backstitch_scale >= 0))
         herd_fail(t->cx, "--max-param-change and --backstitch-training-scale must not be negative");
     if (!(s->batchnorm_stats_scale >= 0 && s->batchnorm_stats_scale <= 1))
@@ -80,7 +94,8 @@ static void check(herd_trainer *t, const herd_train_settings *s) {
 /* A tag is twice the minibatch's number, plus 1 for the second pass of a backstitch. */
 static void on_result(void *arg, const herd_result *result) {
     herd_trainer *t = arg;
-    if (t->job.divergence)
+    herd_overflow_guard_note(t->guard, result);
+    if (t->job.divergence || result->overflowed)
         return;
     herd_objective_log_note(&t->objective_log, result->tag / 2,
                             result->tag % 2 ? "_backstitch" : "", result);
@@ -98,8 +113,11 @@ static void free_job(void *trainer) {
 herd_trainer *herd_trainer_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
                                herd_objective *objective, const herd_train_settings *settings) {
     herd_trainer *t = HERD_NEW(cx, herd_trainer, 1);
-    *t = (herd_trainer){
-        .cx = cx, .objective = objective, .momentum = settings->momentum != 0, .fresh = true};
+    *t = (herd_trainer){.cx = cx,
+                        .objective = objective,
+                        .guard = herd_overflow_guard_new(cx, dev),
+                        .keeps_update = keeps_update(settings),
+                        .fresh = true};
     check(t, settings);
     herd_defer(cx, free_job, t);
     t->engine = herd_engine_new(
@@ -110,7 +128,7 @@ herd_trainer *herd_trainer_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
                                .arg = t,
                                .mode = settings->mode,
                                .unfused = settings->unfused,
-                               .momentum = t->momentum,
+                               .momentum = t->keeps_update,
                                .no_statistics = !settings->store_stats,
                                .limits_times = true,
                                .min_deriv_time = settings->min_deriv_time,
@@ -134,12 +152,17 @@ void herd_trainer_begin(herd_trainer *t, const herd_train_settings *settings, do
         herd_device_net_restart(device_net);
     if (settings->zero_stats)
         herd_device_net_zero_stats(device_net);
+    const herd_dev *dev = device_net->dev;
+    if (dev->card != HERD_NO_CARD)
+        HERD_LOG("Training in %s on the %s.", herd_precision_name(dev->precision), dev->name);
     t->fresh = false;
+    t->accumulated = 0;
     t->began = herd_now();
     t->job = (herd_job_result){.startup = t->began - started};
 }
 
 const herd_batch *herd_trainer_next(herd_trainer *t, herd_loader *loader) {
+    herd_overflow_guard_hold(t->guard, t->engine, loader);
     double before = herd_now();
     const herd_batch *batch =
         herd_error(t->cx) || t->job.divergence ? NULL : herd_loader_next(loader);
@@ -147,44 +170,72 @@ const herd_batch *herd_trainer_next(herd_trainer *t, herd_loader *loader) {
     return batch;
 }
 
+static uint32_t job_key(const herd_train_settings *s) {
+    return herd_hash((uint32_t)s->seed + 1);
+}
+
+/* For a step that ends with an update. */
+static herd_control control_for(const herd_train_settings *s, int64_t number, int sequences) {
+    return (herd_control){.seed = herd_hash(job_key(s) + (uint32_t)number),
+                          .forced_draw = s->forced_draw,
+                          .step = 1 - s->momentum,
+                          .limit_scale = 1,
+                          .max_change = s->max_param_change,
+                          .momentum = s->momentum,
+                          .l2 = s->l2_factor * (float)sequences,
+                          .decay = s->batchnorm_stats_scale,
+                          .constrain = true};
+}
+
 void herd_trainer_step(herd_trainer *t, const herd_batch *batch) {
     if (herd_error(t->cx))
         return;
     const herd_train_settings *s = &t->settings;
     int64_t number = t->job.minibatches++;
-    uint32_t job_key = herd_hash((uint32_t)s->seed + 1);
-    herd_control control = {.seed = herd_hash(job_key + (uint32_t)number),
-                            .forced_draw = s->forced_draw,
-                            .step = 1 - s->momentum,
-                            .limit_scale = 1,
-                            .max_change = s->max_param_change,
-                            .momentum = s->momentum,
-                            .l2 = s->l2_factor * (float)batch->sequences,
-                            .decay = s->batchnorm_stats_scale,
-                            .constrain = true};
-    float alpha = s->backstitch_scale;
-    bool backstitch = alpha > 0 && (number + job_key) % s->backstitch_interval == 0;
-    if (backstitch) {
-        herd_control back = control;
-        back.step = -alpha;
-        back.limit_scale = alpha;
-        back.l2 = 0;
-        back.decay = 1;
-        herd_engine_run(t->engine, batch, back, true, 2 * number);
-        control.step = control.limit_scale = 1 + alpha;
-        control.l2 /= 1 + alpha;
-        control.constrain = false;
+    herd_step_request request = {.batch = batch,
+                                 .control = control_for(s, number, batch->sequences),
+                                 .tag = 2 * number,
+                                 .number = number};
+    herd_control *control = &request.control;
+    t->accumulated = (t->accumulated + 1) % s->accumulate;
+    if (t->accumulated) {
+        control->step = 0;
+        control->momentum = control->decay = 1;
+        control->constrain = false;
     }
-    herd_engine_run(t->engine, batch, control, false, 2 * number + backstitch);
+    float alpha = s->backstitch_scale;
+    if (alpha > 0 && (number + job_key(s)) % s->backstitch_interval == 0) {
+        herd_step_request back = request;
+        back.control.step = -alpha;
+        back.control.limit_scale = alpha;
+        back.control.l2 = 0;
+        back.control.decay = 1;
+        back.frozen = true;
+        herd_overflow_guard_run(t->guard, t->engine, back);
+        control->step = control->limit_scale = 1 + alpha;
+        control->l2 /= 1 + alpha;
+        control->constrain = false;
+        request.tag++;
+    }
+    herd_overflow_guard_run(t->guard, t->engine, request);
+}
+
+void herd_trainer_flush(herd_trainer *t) {
+    herd_overflow_guard_drain(t->guard, t->engine);
+    int64_t last = t->job.minibatches - 1;
+    if (t->accumulated && !t->job.divergence)
+        herd_engine_update(t->engine, control_for(&t->settings, last, 0), 2 * last);
+    t->accumulated = 0;
+    herd_engine_drain(t->engine);
 }
 
 herd_scores *herd_trainer_totals(herd_trainer *t) {
-    herd_engine_drain(t->engine);
+    herd_trainer_flush(t);
     return &t->objective_log.totals;
 }
 
 herd_job_result herd_trainer_end(herd_trainer *t) {
-    herd_engine_drain(t->engine);
+    herd_trainer_flush(t);
     t->job.compute = herd_now() - t->began - t->job.input;
     t->job.scores = t->objective_log.totals;
     t->job.frames = t->job.scores.n ? t->job.scores.v[0].weight : 0;

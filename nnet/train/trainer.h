@@ -16,9 +16,10 @@ typedef struct {
     bool store_stats;
     herd_run_mode mode;
     bool unfused;
-    /* These may differ between jobs, though momentum cannot be turned on or off. */
+    /* These may differ between jobs, though momentum and accumulation cannot be turned on or off.
+     */
     float momentum, max_param_change, l2_factor, batchnorm_stats_scale, backstitch_scale;
-    int backstitch_interval, print_interval, seed;
+    int accumulate, backstitch_interval, print_interval, seed;
     bool zero_stats;
     herd_forced_draw forced_draw;
     bool may_diverge; /* Values that are not finite end the job, but are no failure. */
@@ -54,7 +55,10 @@ herd_job_result herd_trainer_run(herd_trainer *t, const herd_train_settings *set
 void herd_trainer_begin(herd_trainer *t, const herd_train_settings *settings, double started);
 /* herd_loader_next, timed as waiting for input. */
 const herd_batch *herd_trainer_next(herd_trainer *t, herd_loader *loader);
+/* `batch` is the one that herd_trainer_next gave last. */
 void herd_trainer_step(herd_trainer *t, const herd_batch *batch);
+/* Waits until the model on the device has learnt from every minibatch so far. */
+void herd_trainer_flush(herd_trainer *t);
 /* Waits for the steps, and gives the job's totals so far. Another worker's may be added to them. */
 herd_scores *herd_trainer_totals(herd_trainer *t);
 /* Waits for the steps, and logs the totals. */

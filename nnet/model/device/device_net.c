@@ -2,6 +2,7 @@
 
 #include "model/device/hooks.h"
 #include "model/device/memory_layout.h"
+#include "program/loss_scale.h"
 
 /* The widths of the flat buffers. Each component starts on a new row. */
 enum { PARAM_ROW = 1024, STATS_ROW = 256 };
@@ -201,6 +202,11 @@ static void allocate(herd_binder *b) {
     device_net->stats_delta = stats->delta;
     device_net->stats_owners = upload_owners(device_net, stats);
     device_net->settings = new_buffer(device_net, HERD_F32, device_net->n, HERD_SETTINGS);
+    if (fast == HERD_F16 && device_net->purpose == HERD_FOR_TRAINING) {
+        device_net->loss_scale =
+            new_buffer(device_net, HERD_F32, 1, sizeof(herd_loss_scale) / sizeof(float)).v;
+        herd_loss_scale_reset(device_net->dev, device_net->loss_scale);
+    }
     b->dropouts = new_buffer(device_net, HERD_F32, 1, device_net->n);
     b->settings = HERD_NEW(device_net->cx, float, (size_t)device_net->n *(HERD_SETTINGS + 1));
 }
@@ -225,4 +231,16 @@ herd_device_net *herd_device_net_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net
     bind_all(b, false);
     herd_device_net_upload(device_net);
     return device_net;
+}
+
+void herd_device_net_drop_shadow(herd_device_net *device_net) {
+    herd_binder *b = device_net->binder;
+    device_net->shadow = (herd_view){0};
+    device_net->loss_scale = NULL;
+    for (int i = 0; i < HERD_POOLS; i++)
+        b->pools[i].shadow = (herd_view){0};
+    b->links.n = 0;
+    bind_all(b, false);
+    herd_device_net_upload_settings(device_net);
+    device_net->version++;
 }

@@ -43,6 +43,7 @@ typedef struct {
     herd_view params, delta, shadow, owners;    /* Floats; the shadow has the activations' type. */
     herd_view stats, stats_delta, stats_owners; /* Doubles. */
     herd_view settings;
+    herd_loss_scale *loss_scale; /* NULL unless it is trained in FP16. */
     int version; /* Grows when a change of settings outdates the programs written so far. */
     herd_binder *binder;
 } herd_device_net;
@@ -60,8 +61,12 @@ void herd_device_net_download_stats(herd_device_net *device_net);
 void herd_device_net_download_delta(herd_device_net *device_net);
 /* Uploads only learning rates, l2, max-changes and dropout proportions. */
 void herd_device_net_upload_settings(herd_device_net *device_net);
-/* Clears the pending update and the preconditioners, as at the start of a job. */
+/* Clears the pending update, the preconditioners and the loss scale, as at the start of a job. */
 void herd_device_net_restart(herd_device_net *device_net);
+void herd_device_net_reset_preconditioners(herd_device_net *device_net);
+/* Binds the components again, with new preconditioners, after the device has changed to a precision
+ * with FP32 activations. */
+void herd_device_net_drop_shadow(herd_device_net *device_net);
 /* Clears all statistics but those that a BatchNorm in test mode applies. */
 void herd_device_net_zero_stats(herd_device_net *device_net);
 /* Copies `params` to the shadow. Call it after writing to `params` on the device by other means

@@ -1,5 +1,6 @@
 /* Copies between a network's components on the host and the flat buffers of its device net. */
 #include "model/device/memory_layout.h"
+#include "program/loss_scale.h"
 #include "program/mix.h"
 
 enum { TILE = 16 };
@@ -160,6 +161,12 @@ void herd_device_net_restart(herd_device_net *device_net) {
         return;
     clear(device_net, device_net->delta);
     clear(device_net, device_net->stats_delta);
+    herd_device_net_reset_preconditioners(device_net);
+    if (device_net->loss_scale)
+        herd_loss_scale_reset(device_net->dev, device_net->loss_scale);
+}
+
+void herd_device_net_reset_preconditioners(herd_device_net *device_net) {
     HERD_EACH (device_component, *device_net)
         HERD_EACH (pre, device_component->preconditioners)
             herd_preconditioner_reset(*pre);

@@ -3,6 +3,8 @@
 
 #include "ops/cuda/gpu.h"
 
+enum { RESERVE = 384 << 20 };
+
 bool herd_cuda_check(herd_gpu *gpu, cudaError_t status, const char *doing) {
     if (status != cudaSuccess)
         herd_fail(gpu->dev.cx, "GPU: %s: %s", doing, cudaGetErrorString(status));
@@ -202,6 +204,7 @@ herd_dev *herd_cuda_open(herd_ctx *cx, int card, herd_precision precision) {
     gpu->cx = cx;
     gpu->dev = (herd_dev){.cx = cx,
                           .concurrent = true,
+                          .reserve = RESERVE,
                           .alloc = alloc,
                           .release = release,
                           .room = room,

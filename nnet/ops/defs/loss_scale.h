@@ -15,9 +15,10 @@ HERD_INLINE void herd_copy_stat(const herd_copy_stats_op *op, int r, int c) {
 }
 
 /* The state before a step. Its peak starts at a quarter of the target, so that only the few stores
- * above that have to raise it. */
+ * above that have to raise it. The scale is never below 1: a few huge derivatives, as Normalize has
+ * at a row of zeros, must overflow and be noticed, and not make all the others underflow. */
 HERD_INLINE herd_loss_scale herd_loss_scale_of(float scale, float target) {
-    scale = fminf(fmaxf(scale, 0x1p-40F), 0x1p40F);
+    scale = fminf(fmaxf(scale, 1), 0x1p40F);
     herd_loss_scale state = {
         .scale = scale, .inverse = 1 / scale, .target = target, .peak = target / 4};
     return state;
