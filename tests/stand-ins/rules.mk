@@ -28,3 +28,9 @@ $(STAND_INS)/lib/libherd-cuda.so: $(STAND_IN_OBJ)/$(CUDA_DIR)/card.o \
 $(STAND_INS)/lib/libnccl.so.2: $(patsubst %,$(STAND_IN_OBJ)/tests/stand-ins/%.o,nccl pc)
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) -shared $^ -o $@
+
+.PHONY: soak
+soak: all stand-ins
+	@HERD_SOAK_FAULTS=$(or $(FAULTS),200) HERD_SOAK_SEED=$(or $(SEED),1) HERD_TEST_LAN=1 \
+		HERD_BUILD=$(abspath $(OUT).) OPENBLAS_NUM_THREADS=1 $(or $(PYTHON),/usr/bin/python3) \
+		-m pytest -q -rsfP -p no:cacheprovider tests/programs/train/test_soak.py
