@@ -110,6 +110,7 @@ include tests/stand-ins/rules.mk
 test-gpu: all $(OP_TWINS)
 	@$(OP_TWINS) --gpu
 	@HERD_TEST_GPU=1 HERD_BUILD=$(abspath $(OUT).) tests/run programs/parity
+	@HERD_TEST_GPU=1 HERD_BUILD=$(abspath $(OUT).) tests/run test_rejoining
 
 check: all $(OP_TWINS) $(if $(T),$(foreach t,$(UNIT_TESTS),$(if $(findstring $(T),$(t)),$(t))),$(UNIT_TESTS))
 	@HERD_BUILD=$(abspath $(OUT).) tests/run $(T)

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "ops/card_list.h"
+
 typedef struct {
     herd_dev *dev;
     void *memory;
@@ -64,6 +66,13 @@ herd_dev *herd_gpu_open(herd_ctx *cx, int card, herd_precision precision) {
         return NULL;
     }
     return open(cx, card, precision);
+}
+
+herd_card_list herd_gpu_list_cards(herd_ctx *cx) {
+    char path[PATH_MAX];
+    void *library = find_cuda_side(path) ? dlopen(path, RTLD_LAZY) : NULL;
+    __typeof__(herd_gpu_list_cards) *list = library ? dlsym(library, "herd_cuda_list_cards") : NULL;
+    return list ? list(cx) : (herd_card_list){0};
 }
 
 herd_dev *herd_dev_sibling(herd_ctx *cx, const herd_dev *dev) {

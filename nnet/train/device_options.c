@@ -5,13 +5,14 @@
 
 #include "base/log.h"
 #include "os/gpu_lock.h"
+#include "train/card_choice.h"
 
-enum { WAIT_SECONDS = 5 };
+enum { TRIES_PER_WARNING = 60 };
 
 herd_opt herd_device_flags(herd_ctx *cx, herd_device_options *device_options) {
     const herd_opt opts[] = {
         HERD_OPT("use-gpu", &device_options->use_gpu,
-                 "yes, no, optional (the CPU if there is no GPU) or wait (until one has room)"),
+                 "yes, no, optional (the CPU if there is no GPU) or wait (for a card of its own)"),
         HERD_OPT("precision", &device_options->precision, HERD_PRECISION_HELP),
         HERD_OPT("max-memory", &device_options->max_memory,
                  "the MB of the device's memory to plan for; 0 for all that is free"),
@@ -55,24 +56,6 @@ static int choose(herd_ctx *cx, const char *option, const char *value, const cha
     return 0;
 }
 
-static void free_context(void *cx) {
-    herd_ctx_free(cx);
-}
-
-/* Unlike herd_gpu_open, leaves cx as it was if it fails, and puts the reason in *why. */
-static herd_dev *try_gpu(herd_ctx *cx, herd_precision precision, const char **why) {
-    herd_ctx *own = herd_ctx_new(NULL);
-    herd_dev *dev = herd_gpu_open(own, HERD_ANY_CARD, precision);
-    if (!dev) {
-        *why = herd_strdup(cx, herd_error(own));
-        herd_ctx_free(own);
-        return NULL;
-    }
-    herd_defer(cx, free_context, own);
-    dev->cx = cx;
-    return dev;
-}
-
 bool herd_device_wants_gpu(herd_ctx *cx, herd_device_options device_options) {
     return strcmp(device_options.use_gpu, "no") != 0 && herd_cuda_built() &&
            (strcmp(device_options.use_gpu, "optional") != 0 || herd_cards_find(cx).n > 0);
@@ -102,18 +85,19 @@ void herd_device_options_check(herd_ctx *cx, herd_device_options device_options)
 static herd_dev *open_device(herd_ctx *cx, herd_device_options device_options) {
     int use = use_of(cx, device_options), precision = precision_of(cx, device_options);
     const char *why = "Herd was built without CUDA";
-    while (use != NO && herd_cuda_built() && !herd_error(cx)) {
-        herd_dev *dev = try_gpu(cx, (herd_precision)precision, &why);
+    for (int tries = 0; use != NO && herd_cuda_built() && !herd_error(cx); tries++) {
+        herd_dev *dev = herd_open_best_card(cx, (herd_precision)precision, use == WAIT, &why);
         if (dev)
             return dev;
         if (use == OPTIONAL)
             break;
-        if (use == WAIT && strstr(why, HERD_GPU_BUSY)) {
-            HERD_WARN("%s; trying again in %d seconds", why, WAIT_SECONDS);
-            sleep(WAIT_SECONDS);
-        } else {
+        if (use != WAIT || !strstr(why, HERD_GPU_BUSY)) {
             herd_fail(cx, "%s. To compute on the CPU, give --use-gpu=no", why);
+            break;
         }
+        if (tries % TRIES_PER_WARNING == 0)
+            HERD_WARN("%s; trying again every second", why);
+        sleep(1);
     }
     if (herd_error(cx))
         return NULL;

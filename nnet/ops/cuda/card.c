@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
+#include "ops/card_list.h"
 #include "ops/cuda/gpu.h"
 
 typedef struct {
@@ -39,6 +40,40 @@ static int by_free_memory(const void *a, const void *b) {
     return x->free != y->free ? (x->free < y->free) - (x->free > y->free) : x->number - y->number;
 }
 
+/* So many cards from `first` on, with the emptiest first. */
+static candidate *rank_cards(herd_ctx *cx, int first, int count) {
+    candidate *cards = HERD_NEW(cx, candidate, count);
+    for (int i = 0; i < count; i++)
+        cards[i].number = first + i;
+    if (count > 1)
+        find_free_memory(cards, count);
+    qsort(cards, count, sizeof *cards, by_free_memory);
+    return cards;
+}
+
+static const char *uuid_of(herd_ctx *cx, int card) {
+    struct cudaDeviceProp properties = {0};
+    cudaGetDeviceProperties(&properties, card);
+    const char *text = "GPU";
+    for (int i = 0; i < HERD_LEN(properties.uuid.bytes); i++)
+        text = herd_format(cx, "%s%s%02x", text,
+                           i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "",
+                           (unsigned char)properties.uuid.bytes[i]);
+    return text;
+}
+
+/* herd_gpu_list_cards finds this by its name. */
+__attribute__((visibility("default"))) herd_card_list herd_cuda_list_cards(herd_ctx *cx) {
+    herd_card_list list = {0};
+    int count = 0;
+    if (cudaGetDeviceCount(&count) != cudaSuccess)
+        return list;
+    const candidate *cards = rank_cards(cx, 0, count);
+    for (int i = 0; i < count; i++)
+        *HERD_PUSH(cx, list) = (herd_listed_card){cards[i].number, uuid_of(cx, cards[i].number)};
+    return list;
+}
+
 static void describe(herd_gpu *gpu) {
     struct cudaDeviceProp properties;
     if (!herd_cuda_check(gpu, cudaGetDeviceProperties(&properties, gpu->dev.card),
@@ -73,12 +108,7 @@ void herd_cuda_take_card(herd_gpu *gpu, int card) {
         return;
     }
     count = card == HERD_ANY_CARD ? count : 1;
-    candidate *cards = HERD_NEW(gpu->cx, candidate, count);
-    for (int i = 0; i < count; i++)
-        cards[i].number = card == HERD_ANY_CARD ? i : card;
-    if (count > 1)
-        find_free_memory(cards, count);
-    qsort(cards, count, sizeof *cards, by_free_memory);
+    const candidate *cards = rank_cards(gpu->cx, HERD_MAX(card, 0), count);
     /* A card refuses if it is full, or in exclusive mode and taken. */
     for (int i = 0; i < count; i++) {
         gpu->dev.card = cards[i].number;

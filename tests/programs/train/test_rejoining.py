@@ -1,6 +1,7 @@
 """Ranks that join late, leave and return, through NCCL. The ranks share one card, which is a real
 one under `make test-gpu` and a pretend one otherwise."""
 
+import ctypes
 import os
 import re
 import signal
@@ -47,10 +48,19 @@ def usage(pc, call):
     }
 
 
+def has_nccl():
+    try:
+        return bool(ctypes.CDLL("libnccl.so.2"))
+    except OSError:
+        return False
+
+
 @pytest.fixture
 def pc(local, request):
     if not ON_GPU:
         request.getfixturevalue("cards").set("step-ms", 50)
+    elif not has_nccl():
+        pytest.skip("NCCL is not installed")
     local.shell.env["CUDA_VISIBLE_DEVICES"] = "0"
     prepare(local)
     local.write("gate.sh", "#!/bin/bash\n" + GATE).chmod(0o755)

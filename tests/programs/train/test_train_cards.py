@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from .runs import DEMO
 from .tiny_runs import assert_right_model, await_group, groups, prepare, tiny
 
 EGS = '"ark:nnet3-merge-egs --minibatch-size=300 ark:egs/egs.1.ark ark:- |"'
@@ -93,6 +94,29 @@ def test_one_job_on_two_cards_averages_through_nccl(pc, cards):
     assert "through NCCL" in pc(f"nnet3-train --use-gpu=yes {job} nccl.raw").stderr
     assert cards_of_processes(cards) == [["0"], ["1"]]
     pc("cmp files.raw nccl.raw")  # A sum of two has no order.
+
+
+def test_jobs_that_wait_for_a_card_take_one_each_and_then_take_turns(pc, cards):
+    """As Kaldi's drivers start them under run.pl. A card has room for one."""
+    for name, value in {
+        "memory": 500,
+        "context-mb": 300,
+        "context-ms": 300,
+        "step-ms": 100,
+    }.items():
+        cards.set(name, value)
+    pc(f"nnet3-init {DEMO}/tdnn.config 0.raw")
+    calls = [pc.start(f"nnet3-train --use-gpu=wait 0.raw {EGS} {n}.raw") for n in range(3)]
+    logs = [pc.finish(call) for call in calls]
+    assert {card for _, card in cards.events("context")[:2]} == {"0", "1"}
+    assert all(len(opened) == 1 for opened in cards_of_processes(cards))
+    assert not any("out of memory" in log for log in logs)
+
+
+def test_a_job_passes_over_a_card_that_it_cannot_use(pc, cards):
+    cards.set("capability", 61, card=0)
+    pc(f"nnet3-init tiny.config 0.raw; nnet3-train --use-gpu=yes 0.raw {EGS} 1.raw")
+    assert cards.events("context")[-1][1] == "1"
 
 
 def test_the_doctor_trains_on_each_card_and_names_those_that_fail_or_do_not_exist(pc, cards):
