@@ -41,13 +41,18 @@ herd_summands herd_computable_summands(herd_computable *r, int node, int t);
  * structure repeats in time. False, with only *modulus set, unless the network has those two nodes
  * and, if it has more inputs, an `ivector`. */
 bool herd_nnet_context(herd_ctx *cx, const herd_nnet *net, int *left, int *right, int *modulus);
-/* The same contexts for any output node, of a network that has one or more inputs of features. They
- * are widened if a frame that ReplaceIndex reads needs that. */
-void herd_output_context(herd_ctx *cx, const herd_nnet *net, int output, int subsampling, int *left,
-                         int *right);
 /* What to tell the user when herd_nnet_context returns false. */
 #define HERD_NOT_SIMPLE \
     "the network needs an output node `output` and an input node `input`, and `ivector` among " \
     "any other inputs"
+
+typedef struct {
+    int left, right;
+    bool any_length; /* Otherwise the shortest utterances lack frames, as an x-vector's do. */
+} herd_context;
+
+/* The same context for every `step`th frame of any output node, in a network with one or more
+ * inputs of features. It is wider only where Kaldi's would not serve even a long utterance. */
+herd_context herd_output_context(herd_ctx *cx, const herd_nnet *net, int output, int step);
 
 #endif

@@ -106,23 +106,30 @@ bool herd_nnet_context(herd_ctx *cx, const herd_nnet *net, int *left, int *right
     return true;
 }
 
-/* Whether the contexts give every output frame of the shortest utterances. */
-static bool suffices(herd_ctx *parent, const herd_nnet *net, const trial *tr, int left, int right,
-                     int step) {
-    enum { MOST_LENGTHS = 64 };
+/* Whether the context gives every output frame, for each phase of the length from `rows` on. */
+static bool suffices(herd_ctx *parent, const herd_nnet *net, const trial *tr, int step, int rows) {
+    enum { MOST_PHASES = 64 };
     bool all = true;
-    for (int last = 0; all && last <= HERD_MIN(tr->modulus, MOST_LENGTHS); last++) {
+    for (int phase = 0; all && phase < HERD_MIN(tr->modulus, MOST_PHASES); phase++) {
         herd_ctx *cx = herd_ctx_new(parent);
-        herd_computable *r = given_frames(cx, net, tr, -left, last * step + right + 1);
-        for (int row = 0; all && row <= last; row++)
-            all = herd_node_is_computable(r, tr->output, row * step);
+        int end = (rows - 1 + phase) * step;
+        herd_computable *r = given_frames(cx, net, tr, -tr->left, end + tr->right + 1);
+        for (int t = 0; all && t <= end; t += step)
+            all = herd_node_is_computable(r, tr->output, t);
         herd_ctx_free(cx);
     }
     return all;
 }
 
-void herd_output_context(herd_ctx *cx, const herd_nnet *net, int output, int subsampling, int *left,
-                         int *right) {
+/* One side has been widened by `most` frames, which suffices. This keeps as few of them as do. */
+static void keep_fewest(herd_ctx *cx, const herd_nnet *net, trial *tr, int *side, int most,
+                        int step) {
+    for (*side -= most; most > 0 && !suffices(cx, net, tr, step, 1); most--)
+        ++*side;
+}
+
+herd_context herd_output_context(herd_ctx *cx, const herd_nnet *net, int output, int step) {
+    enum { LONG_UTTERANCE = 200 };
     trial tr = {.ivector = node_of_type(net, "ivector", HERD_NODE_INPUT),
                 .output = output,
                 .modulus = modulus_of(cx, net),
@@ -130,21 +137,15 @@ void herd_output_context(herd_ctx *cx, const herd_nnet *net, int output, int sub
     for (int i = 0; i < net->nodes.n; i++)
         if (net->nodes.v[i].type == HERD_NODE_INPUT && i != tr.ivector)
             *HERD_PUSH(cx, tr.inputs) = i;
-    if (!find_context(cx, net, &tr))
-        return;
-    int more = 0;
-    while (!suffices(cx, net, &tr, tr.left + more, tr.right + more, subsampling)) {
-        more = 2 * more + 1;
-        if (more > LAST_WINDOW || herd_error(cx)) {
-            herd_fail(cx, "some frames of '%s' cannot be computed, whatever the context",
-                      net->nodes.v[output].name);
-            return;
-        }
-    }
-    *left = tr.left + more;
-    *right = tr.right + more;
-    while (*left > tr.left && suffices(cx, net, &tr, *left - 1, *right, subsampling))
-        --*left;
-    while (*right > tr.right && suffices(cx, net, &tr, *left, *right - 1, subsampling))
-        --*right;
+    int long_rows = 2 + LONG_UTTERANCE / step;
+    if (!find_context(cx, net, &tr) || suffices(cx, net, &tr, step, long_rows))
+        return (herd_context){tr.left, tr.right, suffices(cx, net, &tr, step, 1)};
+    tr.left += LONG_UTTERANCE;
+    tr.right += LONG_UTTERANCE;
+    if (!suffices(cx, net, &tr, step, long_rows))
+        herd_fail(cx, "some frames of '%s' cannot be computed, even with more context",
+                  net->nodes.v[output].name);
+    keep_fewest(cx, net, &tr, &tr.left, LONG_UTTERANCE, step);
+    keep_fewest(cx, net, &tr, &tr.right, LONG_UTTERANCE, step);
+    return (herd_context){tr.left, tr.right, true};
 }

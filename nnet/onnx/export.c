@@ -125,6 +125,15 @@ static const char *from_time_0(herd_exporter *e, herd_onnx_value value) {
                      HERD_ONNX_INTS(g, 1));
 }
 
+/* Where Kaldi would fail because the utterance is too short, the output is NaN. */
+static void mark_missing_frames(herd_exporter *e) {
+    const herd_desc output = {.type = HERD_DESC_NODE, .node = e->all.output};
+    herd_onnx_value *value = &e->values[e->all.output];
+    const char *mask = herd_onnx_defined(e, &output, (herd_onnx_times){.rows = value->rows});
+    if (mask)
+        value->tensor = herd_onnx_select(e->g, mask, value->tensor, herd_onnx_float(e->g, NAN));
+}
+
 static void add_output(herd_exporter *e, const herd_export_options *options) {
     herd_onnx_value value = e->values[e->all.output];
     int dim = e->all.nodes.v[e->all.output].dim;
@@ -141,7 +150,7 @@ static void add_output(herd_exporter *e, const herd_export_options *options) {
 }
 
 static void build(herd_ctx *cx, herd_onnx *g, herd_nnet *net, const herd_export_options *options) {
-    int output = keep_one_output(cx, net, options->output), left = 0, right = 0;
+    int output = keep_one_output(cx, net, options->output);
     if (herd_error(cx))
         return;
     herd_exporter e = {.cx = cx,
@@ -150,12 +159,13 @@ static void build(herd_ctx *cx, herd_onnx *g, herd_nnet *net, const herd_export_
                        .subsampling = options->subsampling};
     e.values = HERD_NEW(cx, herd_onnx_value, e.all.nodes.n);
     add_inputs(&e);
-    if (!herd_error(cx))
-        herd_output_context(cx, net, output, e.subsampling, &left, &right);
+    if (herd_error(cx))
+        return;
+    herd_context context = herd_output_context(cx, net, output, e.subsampling);
     if (options->xvector)
         herd_onnx_find_spans(&e.all, (herd_onnx_span){0, 0, true});
     else
-        herd_onnx_find_spans(&e.all, (herd_onnx_span){-left, right, true});
+        herd_onnx_find_spans(&e.all, (herd_onnx_span){-context.left, context.right, true});
     herd_onnx_find_frames(
         &e.all,
         (herd_onnx_frames){.step = options->xvector ? 0 : e.subsampling, .fixed = options->xvector},
@@ -166,9 +176,11 @@ static void build(herd_ctx *cx, herd_onnx *g, herd_nnet *net, const herd_export_
         add_group(&e, &e.all.groups.v[i]);
     if (herd_error(cx))
         return;
+    if (!options->streaming && (options->xvector || !context.any_length))
+        mark_missing_frames(&e);
     add_output(&e, options);
-    put_number(&e, "left_context", left);
-    put_number(&e, "right_context", right);
+    put_number(&e, "left_context", context.left);
+    put_number(&e, "right_context", context.right);
     put_number(&e, "frame_subsampling_factor", e.subsampling);
     put_number(&e, "priors_subtracted", options->priors.n > 0);
     put_number(&e, "streaming", options->streaming);

@@ -130,13 +130,19 @@ def try_one_of(folder, networks):
     return "refused by Kaldi", f"{script}: {why}"
 
 
-def main():
-    top, named = Path(sys.argv[1]), [Path(name) for name in sys.argv[2:]]
-    groups, counts = defaultdict(list), defaultdict(int)
+def find_networks(named):
+    """Lists of (script, xconfig): one for each named script, or else for each set of layer types."""
+    groups = defaultdict(list)
     for script in named or sorted((KALDI / "egs").rglob("*.sh")):
         wanted = named or not (script.is_symlink() or "rnnlm" in str(script))
         if wanted and (xconfig := xconfig_of(script)):
             groups[script if named else layer_types(xconfig)].append((script, xconfig))
+    return groups
+
+
+def main():
+    top, named = Path(sys.argv[1]), [Path(name) for name in sys.argv[2:]]
+    groups, counts = find_networks(named), defaultdict(int)
     for number, networks in enumerate(groups.values()):
         verdict, details = try_one_of(top / str(number), networks)
         counts[verdict] += 1

@@ -123,6 +123,16 @@ def compute_from_egs(kaldi, model, batches, node, metadata):
     return read_outputs(kaldi, batches)
 
 
+def long_enough(kaldi, path, model, batches, options=""):
+    """Leaves out the batches for which the model gives NaN, after checking that Kaldi fails."""
+    usable = [inputs for inputs in batches if not np.isnan(model(inputs)).any()]
+    for inputs in batches[: len(batches) - len(usable)]:
+        with pytest.raises(AssertionError, match="Not all outputs were computable"):
+            nnet3_compute(kaldi, path, [inputs], options)
+    assert usable[-1] is batches[-1]
+    return usable
+
+
 def largest_error(actual, expected):
     assert actual.shape == expected.shape and np.isfinite(expected).all()
     return float(np.nan_to_num(np.abs(actual - expected), nan=np.inf).max())
