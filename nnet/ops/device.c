@@ -76,6 +76,10 @@ herd_card_list herd_gpu_list_cards(herd_ctx *cx) {
 }
 
 herd_dev *herd_dev_sibling(herd_ctx *cx, const herd_dev *dev) {
-    return dev->card == HERD_NO_CARD ? herd_cpu_open(cx)
-                                     : herd_gpu_open(cx, dev->card, dev->training_precision);
+    herd_dev *sibling = dev->card == HERD_NO_CARD
+                            ? herd_cpu_open(cx)
+                            : herd_gpu_open(cx, dev->card, dev->training_precision);
+    if (sibling)
+        sibling->limit = dev->limit;
+    return sibling;
 }

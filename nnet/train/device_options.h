@@ -9,6 +9,7 @@
 #define HERD_PRECISION_HELP \
     "the precision of a GPU's matrix products: fp32, tf32, fp16 or bf16; by default tf32 if the " \
     "card has it"
+#define HERD_MAX_MEMORY_HELP "the MB of a device's memory to plan for; 0 for all that is free"
 
 typedef struct {
     const char *use_gpu;   /* yes, no, optional or wait. */

@@ -100,10 +100,13 @@ static void fail_for_room(herd_engine *e, const herd_batch *batch, const herd_pr
                       : "Not even one example fits");
 }
 
+static size_t live_bytes(const herd_program *p) {
+    return p->inbox_size + p->outbox_size + p->live_peak;
+}
+
 static void report_memory(herd_engine *e, const herd_program *p) {
     HERD_VLOG(1, "A step has %d ops and an arena of %.3f MB, of which at most %.3f MB are live.",
-              p->ops.n, (double)p->arena_size / (1 << 20),
-              (double)(p->inbox_size + p->outbox_size + p->live_peak) / (1 << 20));
+              p->ops.n, (double)p->arena_size / (1 << 20), (double)live_bytes(p) / (1 << 20));
     if (p->recomputed && !e->told_of_recomputation)
         HERD_LOG("To fit in the %zu MB that there is room for, a step recomputes activations in %d "
                  "of its %d ops. That takes longer, and gives the same results.",
@@ -250,6 +253,13 @@ void herd_engine_recover(herd_engine *e, herd_precision precision) {
     }
     device_net->dev->precision = precision;
     herd_device_net_drop_shadow(device_net);
+}
+
+size_t herd_engine_spare_bytes(const herd_engine *e) {
+    size_t arena = herd_executor_arena_size(e->executor), needed = 0;
+    for (int i = 0; i < MOST_PLANS && e->plans[i]; i++)
+        needed = HERD_MAX(needed, live_bytes(e->plans[i]->step.program));
+    return arena - HERD_MIN(arena, needed);
 }
 
 bool herd_engine_fills_device(const herd_engine *e) {

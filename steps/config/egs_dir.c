@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "corpus/source.h"
+#include "egs/sizes.h"
 #include "steps/config/shell_utils.h"
 
 enum { STAND_IN_EXAMPLES = 500, PRIOR_MINIBATCH = 128 };
@@ -21,7 +22,11 @@ static const char *task_table(herd_ctx *cx, const herd_train_options *opt, const
     return herd_format(cx, "ark:%s%s%s.ark", stem, number ? "." : "", number ? number : "");
 }
 
-static herd_filter *merge_up_to(herd_ctx *cx, herd_filter *source, int largest) {
+/* No minibatch is larger than those of training, so that it fits wherever they do. */
+static herd_filter *merge_up_to(herd_ctx *cx, const herd_train_options *opt, herd_filter *source,
+                                int largest) {
+    largest =
+        HERD_MIN(largest, herd_minibatch_size(herd_parse_sizes(cx, opt->minibatch), 1, INT32_MAX));
     return herd_merge_filter(cx, source,
                              &(herd_merge_options){.sizes = herd_format(cx, "1:%d", largest)});
 }
@@ -46,18 +51,19 @@ static const char *set_path(herd_ctx *cx, const herd_train_options *opt, const c
 herd_filter *herd_diagnostic_egs(herd_ctx *cx, const herd_train_options *opt, const char *name,
                                  int largest) {
     if (opt->corpus)
-        return merge_up_to(
-            cx, herd_corpus_egs(cx, opt->corpus, (herd_corpus_selection){.set = name}), largest);
+        return merge_up_to(cx, opt,
+                           herd_corpus_egs(cx, opt->corpus, (herd_corpus_selection){.set = name}),
+                           largest);
     const char *path = set_path(cx, opt, name);
     herd_copy_options copy = herd_copy_defaults();
     if (!herd_exists(path)) {
         herd_subset_options subset = {.count = STAND_IN_EXAMPLES};
         herd_filter *first = herd_archive_egs(cx, opt, "1", copy);
-        return merge_up_to(cx, herd_subset_filter(cx, first, &subset), largest);
+        return merge_up_to(cx, opt, herd_subset_filter(cx, first, &subset), largest);
     }
     copy.outputs = task_table(cx, opt, name, "output", NULL);
     copy.weights = task_table(cx, opt, name, "weight", NULL);
-    return merge_up_to(cx, herd_copy_filter(cx, read_file(cx, opt, path), &copy), largest);
+    return merge_up_to(cx, opt, herd_copy_filter(cx, read_file(cx, opt, path), &copy), largest);
 }
 
 int herd_prior_archive(const herd_train_options *opt, int job) {
@@ -71,12 +77,12 @@ herd_filter *herd_prior_egs(herd_ctx *cx, const herd_train_options *opt, int job
         some.epoch = opt->prior_jobs > opt->archives
                          ? job
                          : 0; /* So that they do not all share archive 1. */
-        return merge_up_to(cx, herd_corpus_egs(cx, opt->corpus, some), PRIOR_MINIBATCH);
+        return merge_up_to(cx, opt, herd_corpus_egs(cx, opt->corpus, some), PRIOR_MINIBATCH);
     }
     const char *number = herd_format(cx, "%d", herd_prior_archive(opt, job));
     herd_filter *archive = herd_archive_egs(cx, opt, number, herd_copy_defaults());
     herd_subset_options subset = {.count = opt->prior_subset, .seed = job};
-    return merge_up_to(cx, herd_subset_filter(cx, archive, &subset), PRIOR_MINIBATCH);
+    return merge_up_to(cx, opt, herd_subset_filter(cx, archive, &subset), PRIOR_MINIBATCH);
 }
 
 static int frames_of_first(herd_ctx *parent, const herd_train_options *opt) {

@@ -55,7 +55,7 @@ static herd_train_options defaults(herd_driver_type driver) {
     opt.saturation = 0.4;
     opt.momentum = recurrent ? 0.5 : 0;
     opt.max_param_change = 2;
-    opt.first_jobs = opt.jobs_step = opt.backstitch_interval = 1;
+    opt.first_jobs = opt.jobs_step = opt.backstitch_interval = opt.accumulate = 1;
     opt.last_jobs = 8;
     opt.shuffle_buffer = 5000;
     opt.margin = recurrent ? 8 : HERD_NO_MARGIN;
@@ -158,7 +158,9 @@ static flags flags_of(herd_ctx *cx, herd_train_options *opt, int *left_truncate)
         FLAG(ALL | FREE, "exit-stage", exit_stage, "the iteration before which to stop"),
         FLAG(ALL | FREE, "cmd", cmd, "the runner that starts workers and other jobs"),
         FLAG(ALL | FREE, "use-gpu", device_options.use_gpu, "whether to train on GPUs: yes, true, no, false, optional or wait"),
-        FLAG(ALL | FREE, "precision", device_options.precision, "the precision of a GPU's matrix products: fp32, tf32 or bf16"),
+        FLAG(ALL | FREE, "precision", device_options.precision, HERD_PRECISION_HELP),
+        FLAG(ALL | FREE, "max-memory", device_options.max_memory, HERD_MAX_MEMORY_HELP),
+        FLAG(ALL, "accumulate", accumulate, "the minibatches whose gradients make one update"),
         FLAG(ALL | FREE, "workers", workers, "workers to start; 0 for as many as there are GPUs and jobs"),
         FLAG(ALL, "fit-jobs", fit_jobs, "round each iteration's jobs up to a multiple of the workers"),
         FLAG(ALL | FREE, "averaging", averaging, HERD_TRANSPORT_HELP),
@@ -374,6 +376,7 @@ herd_job_settings herd_job_settings_from(herd_ctx *cx, const herd_train_options 
     s.train.print_interval = 10;
     s.train.momentum = (float)opt->momentum;
     s.train.backstitch_interval = opt->backstitch_interval;
+    s.train.accumulate = opt->accumulate;
     s.train.may_diverge = true;
     const herd_opt rows[] = {herd_trainer_flags(cx, &s.train),
                              herd_device_flags(cx, &s.device_options),

@@ -45,6 +45,7 @@ typedef struct {
     double epochs, first_rate, last_rate, proportional_shrink, shrink, saturation;
     double momentum, max_param_change, backstitch;
     int first_jobs, last_jobs, jobs_step, seed, shuffle_buffer, backstitch_interval, margin;
+    int accumulate;
     const char *minibatch, *dropout, *augmentation, *trainer_options, *chain_options;
     herd_chain_settings chain;
     bool per_class;

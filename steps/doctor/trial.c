@@ -109,7 +109,8 @@ static timing time_size(const trial *t, const char *sizes, double seconds) {
         found.pace = (job.compute + job.startup) / job.frames;
         found.startup = fmax(found.startup - warming.frames * found.pace, 0);
     }
-    found.bytes = (double)t->dev->bytes - before;
+    found.bytes =
+        (double)(t->dev->bytes - herd_engine_spare_bytes(herd_trainer_engine(trainer))) - before;
     herd_ctx_free(cx);
     return found;
 }

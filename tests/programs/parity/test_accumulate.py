@@ -25,7 +25,9 @@ def prepare(herd):
     rng = np.random.RandomState(0)
     shape = Io("input", 4, range(1)), Io("output", 3, range(1), labels=True)
     examples = ("".join(io_text(rng, io) for io in shape) for _ in range(40))
-    (herd.cwd / "egs").write_text("".join(f"u <Nnet3Eg> <NumIo> 2 {e}</Nnet3Eg> " for e in examples))
+    (herd.cwd / "egs").write_text(
+        "".join(f"u <Nnet3Eg> <NumIo> 2 {e}</Nnet3Eg> " for e in examples)
+    )
     (herd.cwd / "config").write_text(CONFIG)
     herd("nnet3-init config - | nnet3-copy --learning-rate=0.1 - 0.raw")
 

@@ -34,9 +34,7 @@ def least_memory(herd, case, egs="short.egs"):
     return fits
 
 
-@pytest.mark.parametrize(
-    "name", ["batchnorm", "lstm", "convolutions", "chain-merged"]
-)
+@pytest.mark.parametrize("name", ["batchnorm", "lstm", "convolutions", "chain-merged"])
 def test_recomputation_saves_memory_and_gives_the_same_bytes(herd, name):
     case = BY_NAME[name]
     harness.restore(herd, case)
