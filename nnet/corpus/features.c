@@ -165,8 +165,9 @@ static void open_cmvn(herd_ctx *cx, feature_source *s, const herd_data_dir *data
 herd_record_source *herd_feature_source(herd_ctx *cx, const herd_corpus_options *options,
                                         const herd_data_dir *data) {
     feature_source *s = HERD_NEW(cx, feature_source, 1);
-    *s = (feature_source){.scp = herd_scp_source_open(
-                              cx, data, herd_format(cx, "%s/feats.scp", data->path), "features"),
+    *s = (feature_source){.scp = herd_scp_source_open(cx, data,
+                                                      herd_format(cx, "%s/feats.scp", data->path),
+                                                      "features by rows"),
                           .online = options->online_cmvn,
                           .data_dir = data->path};
     if (!herd_error(cx)) {

@@ -146,7 +146,10 @@ herd_record herd_matrix_record(herd_ctx *cx, const herd_general_matrix *m) {
     if (!header)
         return (herd_record){0};
     *header = (matrix_header){m->format, m->min, m->range};
-    memcpy(header + 1, m->data, size - sizeof *header);
+    if (m->format == HERD_QUARTILES)
+        header->format = herd_reorder_quartiles(m, header + 1).format;
+    else
+        memcpy(header + 1, m->data, size - sizeof *header);
     return (herd_record){{.rows = m->rows, .cols = m->cols, .size = size}, header};
 }
 
@@ -180,7 +183,7 @@ static herd_record read_matrix(herd_record_source *self, void *reader, herd_ctx 
 
 herd_record_source *herd_matrix_source(herd_ctx *cx, const herd_data_dir *data, const char *scp) {
     herd_scp_source *s = HERD_NEW(cx, herd_scp_source, 1);
-    *s = herd_scp_source_open(cx, data, scp, "matrices");
+    *s = herd_scp_source_open(cx, data, scp, "matrices by rows");
     s->source.costly = s->source.costly || (!s->source.remote && herd_scp_source_is_plain(s));
     s->source.open = open_matrices;
     s->source.read = read_matrix;

@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/text.h"
 #include "corpus/plan.h"
@@ -13,7 +14,8 @@
 enum {
     PART_BYTES = 300 << 20,
     LABEL_BYTES = 20, /* What a frame's label and chunks take in memory. */
-    PREFETCH_DISTANCE = 4,
+    HUGE_PAGE = 2 << 20,
+    PREFETCH_DISTANCE = 3, /* In examples. */
 };
 
 typedef struct {
@@ -123,14 +125,35 @@ static void shuffle(cutter *c, int part) {
     }
 }
 
+/* Utterances are read whole, so their lengths decide. */
+static int64_t memory_for(const herd_corpus *corpus, herd_spans spans) {
+    int64_t frames = 0;
+    for (int i = 0; i < spans.n; i++)
+        if (i == 0 || spans.v[i].utterance != spans.v[i - 1].utterance)
+            frames += corpus->index.frames.v[spans.v[i].utterance];
+    return frames * (corpus->index.frame_bytes + LABEL_BYTES);
+}
+
+/* Examples are taken from all over the arena, which with small pages costs more than the copying.
+ */
+static herd_arena *arena_of_huge_pages(herd_ctx *cx, int64_t size) {
+    herd_arena *arena = herd_arena_new(cx);
+    char *room = herd_arena_alloc(cx, arena, size, 1);
+    size_t skipped = -(uintptr_t)room % HUGE_PAGE;
+    if (room && (size_t)size > skipped)
+        madvise(room + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    herd_arena_clear(arena);
+    return arena;
+}
+
 static void read_part(cutter *c, int part) {
     herd_ctx_free(c->part_cx);
     c->part_cx = herd_ctx_new(c->filter.cx);
-    c->arena = herd_arena_new(c->part_cx);
     memset(&c->chunks, 0, sizeof c->chunks);
     c->next_chunk = 0;
     int limit = part_limit(c, part);
     herd_spans spans = limit > 0 ? part_spans(c, part) : (herd_spans){0};
+    c->arena = arena_of_huge_pages(c->part_cx, memory_for(c->corpus, spans));
     const herd_cut_utterance *u = NULL;
     for (int i = 0, chunk = 0; i < spans.n && !herd_error(c->part_cx); i++) {
         herd_span span = spans.v[i];
@@ -146,17 +169,10 @@ static void read_part(cutter *c, int part) {
     c->chunks.n = HERD_MIN(c->chunks.n, HERD_MAX(limit, 0));
 }
 
-/* Utterances are read whole, so their lengths decide. */
 static int count_parts(const cutter *c) {
-    const herd_corpus_index *index = &c->corpus->index;
     herd_spans spans =
         herd_archive_spans(c->filter.cx, c->corpus, c->selection.epoch, c->selection.archive, 0, 1);
-    int64_t frames = 0;
-    for (int i = 0; i < spans.n; i++)
-        if (i == 0 || spans.v[i].utterance != spans.v[i - 1].utterance)
-            frames += index->frames.v[spans.v[i].utterance];
-    herd_release(spans.v);
-    return (int)HERD_MIN(frames * (index->frame_bytes + LABEL_BYTES) / PART_BYTES + 1, HERD_STRATA);
+    return (int)HERD_MIN(memory_for(c->corpus, spans) / PART_BYTES + 1, HERD_STRATA);
 }
 
 static void start(herd_filter *filter) {
@@ -168,21 +184,34 @@ static void start(herd_filter *filter) {
     c->parts = c->selection.set ? 2 : count_parts(c);
 }
 
-/* A chunk's rows lie in a cache line or two of each column, far from those of the chunk before. */
-static void prefetch(const cutter *c, chunk_ref ref) {
-    const herd_labelled_utterance *u = &ref.utterance->utterance;
-    int first = ref.utterance->chunks.v[ref.chunk].first;
-    if (u->labels && first < u->labels->rows) {
-        __builtin_prefetch(u->labels->starts + first);
-        __builtin_prefetch((const herd_entry *)u->labels->data + first);
-        __builtin_prefetch(u->uses + first);
-    }
-    if (u->features.format != HERD_QUARTILES)
+/* GCC drops the calls of a function that only prefetches, so these two must be inlined. */
+static inline __attribute__((always_inline)) void prefetch_rows(const herd_general_matrix *m,
+                                                                int first, int count) {
+    if (!m || m->format != HERD_QUARTILE_ROWS)
         return;
-    herd_prefetch(u->features.data, u->features.cols * sizeof(herd_quartiles));
-    int row = HERD_MAX(first - c->corpus->options.format.left, 0);
-    for (int col = 0; col < u->features.cols; col++)
-        __builtin_prefetch(herd_quartile_column(&u->features, col) + row, 0, 2);
+    herd_prefetch(m->data, m->cols * sizeof(herd_quartiles));
+    herd_prefetch(herd_quartile_row(m, HERD_MAX(first, 0)), (size_t)count * m->cols);
+}
+
+/* Each chunk lies far from the one before. Three calls fetch what a chunk needs, each following the
+ * pointers that the one before has fetched. */
+static inline __attribute__((always_inline)) void prefetch(const cutter *c, const chunk_ref *next) {
+    enum { TWO_LINES = 128 };
+    const chunk_ref *soon = next + PREFETCH_DISTANCE, *later = soon + PREFETCH_DISTANCE;
+    herd_prefetch(later[PREFETCH_DISTANCE].utterance, sizeof(herd_cut_utterance));
+    __builtin_prefetch(later->utterance->chunks.v + later->chunk);
+    const herd_labelled_utterance *u = &soon->utterance->utterance;
+    const herd_eg_format *format = &c->corpus->options.format;
+    herd_chunk chunk = soon->utterance->chunks.v[soon->chunk];
+    __builtin_prefetch(u->key);
+    if (u->labels && chunk.first < u->labels->rows) {
+        herd_prefetch(u->labels->starts + chunk.first, TWO_LINES);
+        herd_prefetch((const herd_entry *)u->labels->data + chunk.first, TWO_LINES);
+        herd_prefetch(u->uses + chunk.first, TWO_LINES);
+    }
+    prefetch_rows(&u->features, chunk.first - format->left,
+                  format->left + chunk.frames + format->right + 1);
+    prefetch_rows(u->ivectors, 0, 0);
 }
 
 static herd_eg *next(herd_filter *filter) {
@@ -195,11 +224,8 @@ static herd_eg *next(herd_filter *filter) {
         return NULL;
     }
     const chunk_ref *ref = &c->chunks.v[c->next_chunk++];
-    if (c->next_chunk + PREFETCH_DISTANCE < c->chunks.n) {
-        __builtin_prefetch(ref[PREFETCH_DISTANCE].utterance->chunks.v +
-                           ref[PREFETCH_DISTANCE].chunk);
-        prefetch(c, ref[1]);
-    }
+    if (c->next_chunk + 3 * PREFETCH_DISTANCE < c->chunks.n)
+        prefetch(c, ref);
     const herd_corpus *corpus = c->corpus;
     const herd_cut_utterance *u = ref->utterance;
     herd_rng rng =

@@ -1,6 +1,9 @@
 #include "egs/make.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+enum { MOST_IO = 3 };
 
 typedef struct {
     herd_ctx *cx;
@@ -67,7 +70,9 @@ static herd_general_matrix chunk_labels(maker *m, int first, int count) {
     int *starts = HERD_ARENA_NEW(m->cx, &m->eg->bulk, int, (size_t)count + 1);
     if (!starts)
         return (herd_general_matrix){0};
-    entry_list entries = {0};
+    entry_list entries = {HERD_ARENA_NEW(m->cx, &m->eg->bulk, herd_entry, count), 0, count};
+    if (!entries.v)
+        return (herd_general_matrix){0};
     starts[0] = 0;
     for (int i = 0; i < count; i++) {
         if (first + i < m->utterance->labels->rows)
@@ -103,15 +108,30 @@ static void add_all_io(maker *m, herd_chunk chunk, int left, int right, herd_rng
         herd_eg_compress(m->cx, m->eg);
 }
 
+/* UTTERANCE-FIRST. It is spelt out here because printf would take a tenth of an example's time. */
+static const char *chunk_key(maker *m, int first) {
+    char digits[16], *end = digits + sizeof digits, *at = end;
+    *--at = '\0';
+    do
+        *--at = (char)('0' + first % 10);
+    while ((first /= 10));
+    *--at = '-';
+    size_t length = strlen(m->utterance->key);
+    char *key = herd_arena_alloc(m->cx, &m->eg->arena, length + (end - at), 1);
+    if (key)
+        memcpy(mempcpy(key, m->utterance->key, length), at, end - at);
+    return key ? key : "";
+}
+
 void herd_make_eg(herd_ctx *cx, herd_eg *eg, const herd_eg_format *format,
                   const herd_labelled_utterance *utterance, herd_chunks chunks, int index,
                   herd_rng *rng) {
     maker m = {.cx = cx, .format = format, .utterance = utterance, .eg = eg};
+    eg->io.v = HERD_ARENA_NEW(cx, &eg->arena, herd_io, MOST_IO);
+    eg->io.capacity = eg->io.v ? MOST_IO : 0;
     bool initial = index == 0 && format->left_initial >= 0;
     bool final = index == chunks.n - 1 && format->right_final >= 0;
-    char *key = herd_format(cx, "%s-%d", utterance->key, chunks.v[index].first);
-    eg->key = herd_eg_text(cx, eg, key);
-    herd_release(key);
+    eg->key = chunk_key(&m, chunks.v[index].first);
     add_all_io(&m, chunks.v[index], initial ? format->left_initial : format->left,
                final ? format->right_final : format->right, rng);
 }

@@ -17,10 +17,11 @@ typedef int ints __attribute__((vector_size(LANES * sizeof(int))));
 
 #define CHOOSE(mask, yes, no) ((floats)(((mask) & (ints)(yes)) | (~(mask) & (ints)(no))))
 
-/* Expands LANES columns at once; `width` of them exist. The bytes lie column by column, so one
+/* Expands LANES columns at once; `width` of them exist. Where the bytes lie column by column, one
  * 32-bit load from each column serves four rows. */
-static inline __attribute__((always_inline)) void
-expand_columns(const herd_general_matrix *m, const int *rows, herd_mat out, int col, int width) {
+static inline __attribute__((always_inline)) void expand_columns(const herd_general_matrix *m,
+                                                                 const int *rows, herd_mat out,
+                                                                 int col, int width, bool by_rows) {
     const herd_quartiles *quartiles = (const herd_quartiles *)m->data + col;
     const uint8_t *columns[LANES];
 #pragma GCC unroll 8
@@ -43,7 +44,7 @@ expand_columns(const herd_general_matrix *m, const int *rows, herd_mat out, int 
     ints four_rows = {0};
     for (int i = 0, loaded = -4; i < out.rows; i++) {
         int row = rows ? rows[i] : i;
-        if ((unsigned)(row - loaded) >= 4) {
+        if (!by_rows && (unsigned)(row - loaded) >= 4) {
             loaded = row;
 #pragma GCC unroll 8
             for (int lane = 0; lane < LANES; lane++) {
@@ -52,7 +53,10 @@ expand_columns(const herd_general_matrix *m, const int *rows, herd_mat out, int 
                 four_rows[lane] = bytes;
             }
         }
-        ints code = four_rows >> 8 * (row - loaded) & 255;
+        ints code = by_rows ? (ints){0} : four_rows >> 8 * (row - loaded) & 255;
+#pragma GCC unroll 8
+        for (int lane = 0; by_rows && lane < width; lane++)
+            code[lane] = herd_quartile_row(m, row)[col + lane];
         floats x = __builtin_convertvector(code, floats);
         floats low = low_step * x, middle = middle_step * (x - 64);
         doubles high = __builtin_convertvector(top * (x - 192), doubles) * (1 / 63.0);
@@ -64,11 +68,15 @@ expand_columns(const herd_general_matrix *m, const int *rows, herd_mat out, int 
 
 FOR_EACH_CPU static void expand_quartiles(const herd_general_matrix *m, const int *rows,
                                           herd_mat out) {
+    bool by_rows = m->format == HERD_QUARTILE_ROWS;
     if (m->cols < LANES)
-        expand_columns(m, rows, out, 0, m->cols);
+        expand_columns(m, rows, out, 0, m->cols, by_rows);
+    else if (by_rows)
+        for (int col = 0; col < m->cols; col += LANES)
+            expand_columns(m, rows, out, HERD_MIN(col, m->cols - LANES), LANES, true);
     else
         for (int col = 0; col < m->cols; col += LANES)
-            expand_columns(m, rows, out, HERD_MIN(col, m->cols - LANES), LANES);
+            expand_columns(m, rows, out, HERD_MIN(col, m->cols - LANES), LANES, false);
 }
 
 FOR_EACH_CPU static void expand_steps(const herd_general_matrix *m, int row, float *out) {
@@ -100,7 +108,7 @@ static void expand_sparse(const herd_general_matrix *m, int row, float *out) {
 }
 
 void herd_decompress_rows(const herd_general_matrix *m, const int *rows, herd_mat out) {
-    if (m->format == HERD_QUARTILES) {
+    if (herd_has_quartiles(m)) {
         expand_quartiles(m, rows, out);
         return;
     }

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "io/matrix.h"
+#include "io/quartiles.h"
 
 static const char *const tokens[] = {"FM", "CM", "CM2", "CM3", "SM"};
 
@@ -15,10 +16,10 @@ typedef struct {
 } compressed_header;
 
 size_t herd_general_matrix_size(const herd_general_matrix *m) {
-    static const size_t element_sizes[] = {sizeof(float), 1, 2, 1};
+    static const size_t element_sizes[] = {sizeof(float), 1, 2, 1, [HERD_QUARTILE_ROWS] = 1};
     if (m->format == HERD_SPARSE)
         return m->starts[m->rows] * sizeof(herd_entry);
-    size_t quartiles = m->format == HERD_QUARTILES ? 4 * sizeof(uint16_t) : 0;
+    size_t quartiles = herd_has_quartiles(m) ? sizeof(herd_quartiles) : 0;
     return (m->rows * element_sizes[m->format] + quartiles) * m->cols;
 }
 
@@ -213,6 +214,11 @@ void herd_write_general_matrix(herd_out *out, const herd_general_matrix *m) {
             (herd_mat){.v = (float *)m->data, .rows = m->rows, .cols = m->cols, .stride = m->cols});
     } else if (m->format == HERD_SPARSE) {
         write_sparse(out, m);
+    } else if (out->binary && m->format == HERD_QUARTILE_ROWS) {
+        void *room = herd_alloc(out->cx, herd_general_matrix_size(m), 1);
+        herd_general_matrix by_columns = herd_reorder_quartiles(m, room);
+        herd_write_general_matrix(out, &by_columns);
+        herd_release(room);
     } else if (out->binary) {
         compressed_header header = {
             .min = m->min, .range = m->range, .rows = m->rows, .cols = m->cols};

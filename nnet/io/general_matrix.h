@@ -14,6 +14,9 @@ typedef enum {
     HERD_16_BIT,    /* Equal steps from .min to .min + .range, row by row. */
     HERD_8_BIT,
     HERD_SPARSE,
+    /* As HERD_QUARTILES, but the bytes go row by row, so that a few rows are quick to take out. It
+     * exists only in memory and in the cache, and is written as HERD_QUARTILES. */
+    HERD_QUARTILE_ROWS,
 } herd_matrix_format;
 
 typedef struct {
@@ -61,6 +64,9 @@ herd_general_matrix herd_general_matrix_pick(herd_ctx *cx, herd_arena *arena,
 /* Matrices of one size, one below the other: sparse if all are, and otherwise plain. */
 herd_general_matrix herd_general_matrix_stack(herd_ctx *cx, herd_arena *arena,
                                               const herd_general_matrix *parts, int count);
+/* Makes HERD_QUARTILES into HERD_QUARTILE_ROWS, or the reverse, with the result's data in `room`.
+ */
+herd_general_matrix herd_reorder_quartiles(const herd_general_matrix *m, void *room);
 /* Multiplies the values in place. */
 void herd_general_matrix_scale(herd_general_matrix *m, float scale);
 

@@ -53,12 +53,15 @@ herd_general_matrix herd_general_matrix_rows(herd_ctx *cx, herd_arena *arena,
     char *data = herd_arena_alloc(cx, arena, herd_general_matrix_size(&part), 1);
     if (!(part.data = data))
         return (herd_general_matrix){0};
-    if (m->format != HERD_QUARTILES) {
+    if (!herd_has_quartiles(m)) {
         copy_padded(data, m->data, herd_general_matrix_size(m) / m->rows, m->rows, first, count);
         return part;
     }
     memcpy(data, m->data, m->cols * sizeof(herd_quartiles));
-    for (int c = 0; c < m->cols; c++)
+    if (m->format == HERD_QUARTILE_ROWS)
+        copy_padded((char *)herd_quartile_row(&part, 0), (const char *)herd_quartile_row(m, 0),
+                    m->cols, m->rows, first, count);
+    for (int c = 0; c < m->cols && m->format == HERD_QUARTILES; c++)
         copy_padded((char *)herd_quartile_column(&part, c),
                     (const char *)herd_quartile_column(m, c), 1, m->rows, first, count);
     if (count < 8) {
@@ -67,6 +70,25 @@ herd_general_matrix herd_general_matrix_rows(herd_ctx *cx, herd_arena *arena,
         herd_release(numbers.v);
     }
     return part;
+}
+
+herd_general_matrix herd_reorder_quartiles(const herd_general_matrix *m, void *room) {
+    enum {
+        BAND = 64
+    }; /* So many lines at a time, so that both sides stay in the processor's cache. */
+    bool by_rows = m->format == HERD_QUARTILE_ROWS;
+    herd_general_matrix other = *m;
+    other.format = by_rows ? HERD_QUARTILES : HERD_QUARTILE_ROWS;
+    other.data = memcpy(room, m->data, m->cols * sizeof(herd_quartiles));
+    const uint8_t *from = herd_quartile_row(m, 0);
+    uint8_t *to = (uint8_t *)herd_quartile_row(&other, 0);
+    size_t lines = by_rows ? m->rows : m->cols, length = by_rows ? m->cols : m->rows;
+    for (size_t band = 0; band < lines; band += BAND)
+        for (size_t i = 0, end = HERD_MIN(band + BAND, lines); i < length; i++)
+#pragma GCC unroll 8
+            for (size_t line = band; line < end; line++)
+                to[i * lines + line] = from[line * length + i];
+    return other;
 }
 
 static herd_mat new_plain(herd_ctx *cx, herd_arena *arena, int rows, int cols) {

@@ -24,4 +24,12 @@ static inline const uint8_t *herd_quartile_column(const herd_general_matrix *m, 
     return (const uint8_t *)m->data + sizeof(herd_quartiles) * m->cols + (size_t)col * m->rows;
 }
 
+static inline const uint8_t *herd_quartile_row(const herd_general_matrix *m, int row) {
+    return herd_quartile_column(m, 0) + (size_t)row * m->cols;
+}
+
+static inline bool herd_has_quartiles(const herd_general_matrix *m) {
+    return m->format == HERD_QUARTILES || m->format == HERD_QUARTILE_ROWS;
+}
+
 #endif
