@@ -22,13 +22,13 @@ LISTS = [
     "data/utt2num_frames",
     "ivectors/ivector_online.scp",
 ]
-QUARTILES = np.array([8192, 26624, 38912, 57344], "<u2").tobytes()  # -6, -1.5, 1.5 and 6.
+QUARTILES = struct.pack("<4H", 8192, 26624, 38912, 57344)  # -6, -1.5, 1.5 and 6.
 
 
 def compressed(codes: NDArray[Any]) -> bytes:
     rows, cols = codes.shape
     header = b"\0BCM " + struct.pack("<ffii", -8, 16, rows, cols)
-    return header + QUARTILES * cols + bytes(codes.clip(0, 255).astype(np.uint8).T.tobytes())
+    return header + QUARTILES * cols + codes.clip(0, 255).astype(np.uint8).T.tobytes()
 
 
 def alignment(pdfs: NDArray[Any], lengths: NDArray[Any]) -> bytes:
@@ -36,7 +36,7 @@ def alignment(pdfs: NDArray[Any], lengths: NDArray[Any]) -> bytes:
     ids = np.zeros(lengths.sum(), [("width", "u1"), ("id", "<i4")])
     ids["width"], ids["id"] = 4, np.repeat(2 * pdfs + 1, lengths)
     ids["id"][lengths.cumsum() - 1] += 1
-    return b"\0B\4" + struct.pack("<i", len(ids)) + ids.tobytes()
+    return b"\0B\4" + struct.pack("<i", len(ids)) + bytes(ids.tobytes())
 
 
 class Archive:
