@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -15,7 +16,7 @@ from benchmark.workloads import shell
 
 TUNING = "--trainer.optimization."
 DATA = (
-    "--feat-dir=data --ali-dir=ali --lang=ali --feat.online-ivector-dir=ivectors "
+    "--feat-dir=data --feat.online-ivector-dir=ivectors "
     "--feat.cmvn-opts='--norm-means=false --norm-vars=false'"
 )
 
@@ -42,7 +43,8 @@ class Recipe:
         (configs / "init.config").write_text(f"{inputs}output-node name=output input={splice}\n")
         left, right = self.context
         (configs / "vars").write_text(f"model_left_context={left}\nmodel_right_context={right}\n")
-        return f"--stage=-10 --dir=exp/{name} {DATA} {self.flags}"
+        labels = "--tree-dir=tree --lat-dir=lats" if self.driver == "chain" else "--ali-dir=ali"
+        return f"--stage=-10 --dir=exp/{name} {DATA} {labels} {self.flags}"
 
 
 def narrow_tdnn() -> networks.Network:
@@ -69,6 +71,23 @@ LSTM = Recipe(
     "--trainer.rnn.num-chunk-per-minibatch=128,64 --egs.chunk-left-context-initial=0",
 )
 NARROW_TDNN, NARROW_LSTM = replace(TDNN, network=narrow_tdnn), replace(LSTM, network=narrow_lstm)
+TDNNF = Recipe(
+    "chain",
+    networks.tdnnf,
+    (28, 28),
+    "--egs.chunk-width=150,110,100 --trainer.frames-per-iter=1500000 "
+    "--trainer.num-chunk-per-minibatch=64 --chain.lm-opts=--num-extra-lm-states=2000 "
+    "--chain.xent-regularize=0.1 --chain.leaky-hmm-coefficient=0.1",
+)
+GENERIC = replace(TDNNF, flags=f"{TDNNF.flags} --egs.opts='--constrained false'")
+FRAME_LEVEL, CHAIN = {"tdnn": TDNN, "lstm": LSTM}, {"tdnnf": TDNNF, "generic": GENERIC}
+
+
+def narrow_chain(slow_layers: int) -> Recipe:
+    """With 8 slow layers, it has the TDNN-F's context. A CPU trains it quickly."""
+    network = partial(networks.tdnnf, (16, 8), slow_layers)
+    flags = f"{TDNNF.flags} --trainer.num-chunk-per-minibatch=2"
+    return Recipe("chain", network, (4 + 3 * slow_layers,) * 2, flags)
 
 
 def link_scripts(folder: Path, kaldi_root: Path) -> None:
@@ -94,13 +113,16 @@ def iteration_seconds(run_dir: Path) -> float:
     return median(ends[i] - ends[i - 1] for i in range(2, len(ends)))
 
 
-def jobs(folder: Path, env: dict[str, str], use_gpu: str, iterations: int) -> None:
+def jobs(
+    folder: Path, env: dict[str, str], recipes: dict[str, Recipe], use_gpu: str, iterations: int
+) -> None:
     """Times jobs on two cores, cut directly and from archives of the same examples."""
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
     one_job = f"--cmd='herd run' --use-gpu={use_gpu} --workers=1 {TUNING}num-jobs-final=1"
     env = {**env, "HERD_CACHE": "always"}
     print("| Network | Direct, s | Archives, s | Speed of direct mode |\n|---|---|---|---|")
-    for name, recipe in (("tdnn", TDNN), ("lstm", LSTM)):
+    for name, recipe in recipes.items():
+        word = "cegs" if recipe.driver == "chain" else "egs"
         flags = f"{recipe.configure(folder, name)} {one_job} --trainer.lda.max-lda-jobs=1"
         shell(folder, env, f"herd train {recipe.driver} {flags} --exit-stage=0; herd stop")
         egs, stored = f"exp/{name}/egs", f"exp/{name}/archives"
@@ -109,8 +131,8 @@ def jobs(folder: Path, env: dict[str, str], use_gpu: str, iterations: int) -> No
             env,
             f"cp -r {egs} {stored}; rm {stored}/corpus.*;"
             f"seq $(<{egs}/info/num_archives) | xargs -P8 -I@ herd cut-egs {egs} @ "
-            f"ark:{stored}/egs.@.ark; for set in {{train,valid}}_diagnostic combine; do "
-            f"herd cut-egs {egs} $set ark:{stored}/$set.egs; done",
+            f"ark:{stored}/{word}.@.ark; for set in {{train,valid}}_diagnostic combine; do "
+            f"herd cut-egs {egs} $set ark:{stored}/$set.{word}; done",
         )
         seconds = []
         for side, source in (("direct", egs), ("stored", stored)):

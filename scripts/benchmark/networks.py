@@ -151,7 +151,7 @@ def tdnnf(sizes: tuple[int, int] = (1024, 128), slow: int = 8, bypass: float = 0
     net.apply("tdnn1.dropout", "GeneralDropout", DROPOUT)
     for i, stride in enumerate([1, 1, 1, 0] + [3] * slow, 2):
         net.factorised(f"tdnnf{i}", sizes, stride, bypass, drop=True)
-    net.chain_outputs(sizes[0], 256)
+    net.chain_outputs(sizes[0], min(sizes[0], 256))
     return net
 
 

@@ -9,8 +9,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmark import corpus
-from benchmark.experiment import NARROW_LSTM, NARROW_TDNN, TUNING, Recipe, link_scripts
+from benchmark import corpus, lattices
+from benchmark.experiment import (
+    NARROW_LSTM,
+    NARROW_TDNN,
+    TUNING,
+    Recipe,
+    link_scripts,
+    narrow_chain,
+)
 
 TEST_LAN = Path(__file__).resolve().parents[1] / "test-lan"
 PCS = ("pc1", "pc2", "pc3")
@@ -21,6 +28,10 @@ class Cost:
     seconds: float
     received: list[int]  # Bytes, for each PC.
     stored: int  # Bytes left on the share.
+
+
+def bytes_under(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if not path.is_symlink())
 
 
 class Lan:
@@ -51,8 +62,7 @@ class Lan:
         call.terminate()
         call.wait()
         self.control("on", "pc2", "herd", "stop")
-        files = [path for path in (self.store / output).rglob("*") if not path.is_symlink()]
-        return Cost(seconds, received, sum(path.stat().st_size for path in files))
+        return Cost(seconds, received, bytes_under(self.store / output))
 
 
 def run_herd(lan: Lan, recipe: Recipe, name: str) -> Cost:
@@ -67,11 +77,15 @@ def run_herd(lan: Lan, recipe: Recipe, name: str) -> Cost:
     return lan.measure(f"exec herd train {recipe.driver} {flags}", f"exp/{name}/egs", training)
 
 
-def run_kaldi(lan: Lan, kaldi_path: str) -> Cost:
-    left, right = NARROW_TDNN.context
+def write_path_sh(lan: Lan, kaldi_path: str) -> None:
     (lan.store / "path.sh").write_text(
         f"export PATH=$PWD/utils:{shlex.quote(kaldi_path)}:$PATH LC_ALL=C\n"
     )
+
+
+def run_kaldi(lan: Lan, kaldi_path: str) -> Cost:
+    left, right = NARROW_TDNN.context
+    write_path_sh(lan, kaldi_path)
     script = (
         "steps/nnet3/get_egs.sh --cmd 'herd run' "
         "--cmvn-opts '--norm-means=false --norm-vars=false' "
@@ -83,6 +97,12 @@ def run_kaldi(lan: Lan, kaldi_path: str) -> Cost:
     return cost
 
 
+def print_heading(corpus_bytes: int) -> None:
+    print(f"The features, i-vectors and alignments have {corpus_bytes / 1e6:.0f} MB.\n")
+    heads = " | ".join(f"Received by {pc}, MB (corpora)" for pc in PCS)
+    print(f"| Side | Seconds | {heads} | Stored, MB |\n" + "|---" * 6 + "|")
+
+
 def print_row(name: str, cost: Cost, corpus_bytes: int) -> None:
     received = " | ".join(f"{size / 1e6:.1f} ({size / corpus_bytes:.2f})" for size in cost.received)
     print(f"| {name} | {cost.seconds:.1f} | {received} | {cost.stored / 1e6:.1f} |", flush=True)
@@ -92,13 +112,39 @@ def run(hours: float, kaldi_root: Path | None, kaldi_path: str) -> None:
     lan = Lan()
     try:
         size = corpus.make(lan.store, hours)
-        print(f"The features, i-vectors and alignments have {size / 1e6:.0f} MB.\n")
-        heads = " | ".join(f"Received by {pc}, MB (corpora)" for pc in PCS)
-        print(f"| Side | Seconds | {heads} | Egs folder, MB |\n" + "|---" * 6 + "|")
+        print_heading(size)
         print_row("Herd, to the first steps", run_herd(lan, NARROW_TDNN, "tdnn"), size)
         print_row("Herd, a second network", run_herd(lan, NARROW_LSTM, "lstm"), size)
         if kaldi_root:
             link_scripts(lan.store, kaldi_root)
             print_row("Kaldi's get_egs.sh", run_kaldi(lan, kaldi_path), size)
+    finally:
+        lan.control("down")
+
+
+def run_chain(hours: float, kaldi_root: Path, kaldi_path: str) -> None:
+    lan = Lan()
+    try:
+        size = corpus.make(lan.store, hours)
+        lattices.make(lan.store, {**os.environ, "PATH": f"{kaldi_path}:{os.environ['PATH']}"})
+        link_scripts(lan.store, kaldi_root)
+        write_path_sh(lan, kaldi_path)
+        print_heading(size)
+        first = run_herd(lan, narrow_chain(8), "first")
+        first.stored += bytes_under(lan.store / "tree/supervision")
+        print_row("Herd, to the first steps", first, size)
+        print_row("Herd, a second network", run_herd(lan, narrow_chain(4), "second"), size)
+        script = (
+            "steps/nnet3/chain/get_egs.sh --cmd 'herd run' --online-ivector-dir ivectors "
+            "--cmvn-opts '--norm-means=false --norm-vars=false' --frames-per-iter 1500000 "
+            "--left-context 29 --right-context 29 --frames-per-eg 150,110,100 "
+            "data exp/first lats exp/kaldi/egs"
+        )
+        print_row("Kaldi's get_egs.sh", lan.measure(script, "exp/kaldi/egs"), size)
+        began, ended = (
+            (lan.store / "exp/first" / name).stat().st_mtime
+            for name in ("normalization.fst", "egs/corpus.index")
+        )
+        print(f"\nThe stage of Herd's that replaces get_egs.sh took {ended - began:.1f} seconds.")
     finally:
         lan.control("down")

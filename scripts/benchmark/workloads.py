@@ -204,15 +204,20 @@ class Language:
             stem.with_suffix(f".{suffix}").write_bytes(b"".join(records))
 
 
-def make_denominator(folder: Path, sh: Shell, language: Language) -> None:
-    def words(phones: Any) -> str:
-        return " ".join(map(str, phones))
+def words(phones: Any) -> str:
+    return " ".join(map(str, phones))
 
-    (folder / "topo").write_text(
+
+def chain_topology() -> str:
+    return (
         f"<Topology> <TopologyEntry> <ForPhones> {words(range(1, PHONES + 1))} </ForPhones> "
         "<State> 0 <ForwardPdfClass> 0 <SelfLoopPdfClass> 1 <Transition> 0 0.5 <Transition> 1 0.5 "
         "</State> <State> 1 </State> </TopologyEntry> </Topology>\n"
     )
+
+
+def make_denominator(folder: Path, sh: Shell, language: Language) -> None:
+    (folder / "topo").write_text(chain_topology())
     rng = np.random.default_rng(1)
     text = "".join(f"u{i} {words(language.sentence(rng).tolist())}\n" for i in range(20_000))
     (folder / "lm.txt").write_text(text)

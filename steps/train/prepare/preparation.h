@@ -73,7 +73,7 @@ herd_supervision_jobs herd_start_supervision(const herd_preparation *p,
 void herd_await_supervision(const herd_preparation *p, const herd_supervision_jobs *jobs);
 /* For a trial: makes a denominator in a temporary folder, on this PC, and returns a store that has
  * at least the utterances of `corpus`. It sets the run's .chain.graph. */
-const char *herd_trial_supervision(const herd_preparation *p, const struct herd_corpus *corpus);
+const char *herd_trial_supervision(const herd_preparation *run, const struct herd_corpus *corpus);
 
 /* corpus.c: surveys the corpus, describes it in the folder of examples, and sets opt->corpus. */
 void herd_make_corpus(const herd_preparation *p);

@@ -91,6 +91,13 @@ static double estimate_bytes(const herd_preparation *p, const herd_corpus_option
     return frames * (o->chain.constrained && !p->opt->flat_start ? 20 : 6);
 }
 
+static int count_parts(herd_ctx *cx, const herd_supervision_jobs *jobs) {
+    int count = 0;
+    for (int part = 1; part <= jobs->parts; part++)
+        count += herd_store_has_part(cx, jobs->store, part);
+    return count;
+}
+
 herd_supervision_jobs herd_start_supervision(const herd_preparation *p,
                                              const herd_corpus_options *options,
                                              const char *options_file) {
@@ -99,7 +106,7 @@ herd_supervision_jobs herd_start_supervision(const herd_preparation *p,
     herd_supervision_jobs jobs = {.store = store, .parts = herd_read_num_jobs(cx, source_dir(p))};
     if (herd_error(cx))
         return jobs;
-    if (herd_store_is_finished(cx, store)) {
+    if (herd_store_is_finished(cx, store) && count_parts(cx, &jobs) == jobs.parts) {
         printf("Using the supervision in %s\n", store);
         return jobs;
     }
@@ -117,13 +124,6 @@ herd_supervision_jobs herd_start_supervision(const herd_preparation *p,
         herd_text_printf(&call, " %s", herd_shell_quote(cx, JOB_WORD(words[i])));
     jobs.call = herd_shell_start(cx, call.v, NULL);
     return jobs;
-}
-
-static int count_parts(herd_ctx *cx, const herd_supervision_jobs *jobs) {
-    int count = 0;
-    for (int part = 1; part <= jobs->parts; part++)
-        count += herd_store_has_part(cx, jobs->store, part);
-    return count;
 }
 
 void herd_await_supervision(const herd_preparation *p, const herd_supervision_jobs *jobs) {

@@ -1,12 +1,15 @@
 """`herd train chain` and `herd train e2e` in direct mode, on the corpus of tests/data/corpus."""
 
+import os
 import re
+import signal
 
 import numpy as np
 import pytest
+from lans import until
 
 from .recipes import SPLICE, command, configure
-from .runs import TUNING
+from .runs import TUNING, next_stage
 from .test_drivers import numbers, word_errors
 
 FEATURES = "apply-cmvn --utt2spk=ark:data/utt2spk scp:data/cmvn.scp scp:data/feats.scp ark:-"
@@ -117,6 +120,7 @@ def test_a_failed_part_is_named_and_only_that_part_is_made_again(recipe):
     recipe(train)
     assert "Stored" not in recipe.read("exp/log/make_supervision.1.log")
     assert "Stored the supervision of 32 of 32" in recipe.read("exp/log/make_supervision.2.log")
+    assert "Making supervision" in recipe(f"rm -r {store}/1 exp/herd.run; {train}").stdout
 
 
 def test_missing_mismatched_and_damaged_supervision_is_named(recipe):
@@ -135,12 +139,16 @@ def test_missing_mismatched_and_damaged_supervision_is_named(recipe):
     assert "Remove tree/supervision/" in recipe.read("exp/egs/skipped_uttlist")
 
 
-def test_workers_and_interruptions_make_no_difference(recipe):
+def test_workers_and_a_kill_make_no_difference(recipe):
     configure(recipe, "chain")
     flags = f"--trainer.frames-per-iter 2000 {TUNING}num-jobs-final 3 "
     recipe(chain("--constrained false", flags) + "; mv exp/final.mdl one.mdl; rm exp/herd.run")
     train = chain("--constrained false", flags + "--workers 3")
-    recipe(f"{train} --exit-stage 2; {train}; cmp one.mdl exp/final.mdl")
+    call = recipe.start(f"{train} >/dev/null")
+    until(lambda: next_stage(recipe.files / "exp") > 0)
+    os.killpg(call.pid, signal.SIGKILL)
+    call.wait()
+    recipe(f"{train}; cmp one.mdl exp/final.mdl")
 
 
 def test_the_lda_transform_is_kaldis(recipe, kaldi):
