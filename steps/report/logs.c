@@ -5,14 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/text.h"
 #include "steps/config/schedule.h"
 #include "steps/report/log_file.h"
 #include "steps/report/timeline.h"
-
-enum { LONGEST_IDLE_SECONDS = 60 };
 
 typedef struct {
     const char *host;
@@ -22,16 +19,6 @@ typedef struct {
 
 typedef HERD_LIST(job) jobs;
 
-/* The number after the last occurrence of some words, or NaN. */
-static double number_after(const char *text, const char *words) {
-    const char *last = NULL;
-    for (const char *at = text; at && (at = strstr(at, words)); at++)
-        last = at + strlen(words);
-    char *end;
-    double value = last ? strtod(last, &end) : NAN;
-    return last && end != last && isfinite(value) ? value : NAN;
-}
-
 static herd_iteration_log *iteration_log(herd_ctx *cx, herd_run_logs *logs, int iteration) {
     while (logs->iterations.n <= iteration)
         *HERD_PUSH(cx, logs->iterations) =
@@ -39,23 +26,14 @@ static herd_iteration_log *iteration_log(herd_ctx *cx, herd_run_logs *logs, int 
     return &logs->iterations.v[iteration];
 }
 
-static void read_scores(herd_iteration_log *c, int set, const char *text) {
+void herd_read_scores(herd_iteration_log *c, int set, const char *text) {
     static const char *const kinds[] = {"log-likelihood", "log-probability", "objective"};
     char words[64];
     for (int i = 0; i < HERD_LEN(kinds) && isnan(c->objective[set]); i++) {
         snprintf(words, sizeof words, "Overall %s for 'output' is ", kinds[i]);
-        c->objective[set] = number_after(text, words);
+        c->objective[set] = herd_number_after(text, words);
     }
-    c->accuracy[set] = number_after(text, "Overall accuracy for 'output' is ");
-}
-
-/* The job's start in seconds, or NaN. The log gives it as `date` prints it in the C locale. The
- * zone is dropped, since only differences matter. */
-static double start_of(const char *text) {
-    struct tm parts = {0};
-    const char *at = strstr(text, "# Started at ");
-    at = at ? strptime(at + strlen("# Started at "), "%a %b %d %H:%M:%S ", &parts) : NULL;
-    return at && strptime(at + strcspn(at, " "), " %Y", &parts) ? (double)timegm(&parts) : NAN;
+    c->accuracy[set] = herd_number_after(text, "Overall accuracy for 'output' is ");
 }
 
 static job read_job(herd_ctx *cx, herd_run_logs *logs, int iteration, const char *text) {
@@ -65,11 +43,11 @@ static job read_job(herd_ctx *cx, herd_run_logs *logs, int iteration, const char
     host = host ? host + strlen("# Running on ") : "this PC";
     job j = {.host = herd_strndup(cx, host, strcspn(host, "\n")),
              .iteration = iteration,
-             .start = start_of(text),
-             .seconds = number_after(text, "# Accounting: time="),
+             .start = herd_log_start(text),
+             .seconds = herd_number_after(text, "# Accounting: time="),
              .frames = total ? strtod(total + strlen(" over "), NULL) : 0,
-             .startup = number_after(text, "start-up "),
-             .input = number_after(text, "waiting for input ")};
+             .startup = herd_number_after(text, "start-up "),
+             .input = herd_number_after(text, "waiting for input ")};
     herd_iteration_log *c = iteration_log(cx, logs, iteration);
     c->jobs++;
     c->frames += j.frames = isfinite(j.frames) ? j.frames : 0;
@@ -78,7 +56,7 @@ static job read_job(herd_ctx *cx, herd_run_logs *logs, int iteration, const char
     if (isnan(j.input + j.startup))
         j.startup = j.input = 0;
     else
-        j.seconds = j.startup + j.input + number_after(text, "compute ");
+        j.seconds = j.startup + j.input + herd_number_after(text, "compute ");
     return j;
 }
 
@@ -142,7 +120,7 @@ static void cut_unmarked_pauses(herd_intervals intervals) {
     qsort(intervals.v, intervals.n, sizeof *intervals.v, by_interval_start);
     double end = intervals.v->start, cut = 0;
     HERD_EACH (s, intervals) {
-        if (s->start - cut > end + LONGEST_IDLE_SECONDS)
+        if (s->start - cut > end + HERD_LONGEST_IDLE_SECONDS)
             cut = s->start - end;
         s->start -= cut;
         end = fmax(end, s->start + s->seconds);
@@ -168,7 +146,7 @@ static void read_log(herd_ctx *cx, herd_run_logs *logs, const char *name, jobs *
         herd_ctx *own = herd_ctx_new(cx);
         const char *text = herd_read_log_file(own, herd_format(own, "%s/log/%s", logs->dir, name));
         if (kind < HERD_SETS) {
-            read_scores(iteration_log(cx, logs, iteration), kind, text);
+            herd_read_scores(iteration_log(cx, logs, iteration), kind, text);
         } else {
             job j = read_job(cx, logs, iteration, text);
             if (isfinite(j.start + j.seconds))

@@ -23,6 +23,8 @@ typedef struct {
 } herd_run_logs;
 
 herd_run_logs herd_run_logs_read(herd_ctx *cx, const char *dir);
+/* Takes one set's scores from the text of a compute_prob log. They must be NaN before. */
+void herd_read_scores(herd_iteration_log *c, int set, const char *text);
 /* The text of accuracy.report, with objectives for chain models and otherwise accuracies. */
 const char *herd_accuracy_report(herd_ctx *cx, const herd_run_logs *logs, bool chain);
 

@@ -2,15 +2,8 @@
 #ifndef HERD_STEPS_REPORT_PAGE_H
 #define HERD_STEPS_REPORT_PAGE_H
 
-#include "base/ctx.h"
+#include "steps/report/experiment.h"
 
-typedef struct {
-    const char *html;
-    herd_strings advice; /* For each run, its bottleneck and the remedy. */
-} herd_report;
-
-/* Compares the runs in some experiments' folders. A folder with no logs of training is a failure.
- */
-herd_report herd_report_runs(herd_ctx *cx, herd_strings dirs);
+const char *herd_report_page(herd_ctx *cx, herd_experiments all);
 
 #endif

@@ -70,14 +70,14 @@ def configure(folder, xconfig):
     run(KALDI_BIN, folder, f"{tool} --xconfig-file network.xconfig --config-dir configs")
 
 
-def write_egs(folder, info):
-    """Four sequences of noise, each with five labelled frames."""
+def write_egs(folder, info, frames=5):
+    """Four sequences of noise, each with some labelled frames."""
     rng = np.random.default_rng(1)
     left, right, modulus = (
         int(re.search(rf"^{key}: (\d+)", info, re.M)[1])
         for key in ("left-context", "right-context", "modulus")
     )
-    labelled = range(0, 5 * 3 * modulus, 3 * modulus)
+    labelled = range(0, frames * 3 * modulus, 3 * modulus)
 
     def io(name, times, matrix):
         indexes = " ".join(f"<I1> 0 {t} 0" for t in times)

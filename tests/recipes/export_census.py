@@ -3,7 +3,7 @@
 
 usage: KALDI_ROOT=... KALDI_BIN=... tests/recipes/export_census.py DIR [SCRIPT...]
 
-Wide layers are narrowed to an eighth, and one training step gives BatchNorm its statistics. Each
+Wide layers are narrowed to an eighth, and a step at rate 0 gives BatchNorm its statistics. Each
 network is exported whole, with frame subsampling and for streaming. The exit status is 1 if any
 differs or is refused whole. It needs the Python of tests/programs/export.
 """
@@ -50,9 +50,14 @@ def configure_one(folder, networks):
 def make_model(herd):
     """Writes 1.raw, whose first output is named `output`. Output layers do not start as zeros."""
     config = (herd.cwd / "configs/ref.config").read_text()
+    # A unit that is dead in these few frames would be amplified thirtyfold in each layer, and outputs
+    # in the thousands differ by more than the tolerance through rounding alone.
+    config = re.sub(r"(type=BatchNormComponent)(?!.*epsilon)", r"\1 epsilon=0.1", config)
     (herd.cwd / "nnet.config").write_text(re.sub(r"param-stddev=0(\.0)?(?![\d.])", "", config))
-    info = herd("nnet3-init nnet.config 0.raw; nnet3-info 0.raw").stdout
-    census.write_egs(herd.cwd, info)
+    info = herd(
+        "nnet3-init nnet.config - | nnet3-copy --learning-rate=0 - 0.raw; nnet3-info 0.raw"
+    ).stdout
+    census.write_egs(herd.cwd, info, frames=60)
     herd(
         "nnet3-train --use-gpu=no 0.raw 'ark:nnet3-merge-egs --minibatch-size=4 ark:egs ark:- |' 1.raw"
     )

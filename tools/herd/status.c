@@ -1,9 +1,8 @@
 /* herd status and herd stop. */
-#include <locale.h>
 #include <stdio.h>
 #include <string.h>
-#include <wchar.h>
 
+#include "base/json.h"
 #include "base/options.h"
 #include "cmd/client.h"
 #include "cmd/cluster_status.h"
@@ -71,38 +70,17 @@ static void print_text(herd_ctx *cx, const herd_cluster_status *s) {
                job->waits_for);
 }
 
-/* File names need not be UTF-8, but JSON must. */
-static const char *json(herd_ctx *cx, const char *text) {
-    herd_text out = herd_text_new(cx);
-    herd_text_add(&out, "\"", 1);
-    while (*text) {
-        mbstate_t state = {0};
-        wchar_t c;
-        size_t length = mbrtowc(&c, text, strnlen(text, 4), &state);
-        if (length > 4 || c > 0x10ffff) {
-            herd_text_printf(&out, "\\ufffd");
-            length = 1;
-        } else if (c < ' ' || c == '"' || c == '\\') {
-            herd_text_printf(&out, "\\u%04x", (unsigned)c);
-        } else {
-            herd_text_add(&out, text, length);
-        }
-        text += length;
-    }
-    herd_text_add(&out, "\"", 1);
-    return out.v;
-}
-
 static void print_json_pc(herd_ctx *cx, const herd_cluster_status_pc *pc) {
     printf("{\"name\": %s, \"up\": %s, \"local\": %s, \"problem\": %s, \"cores\": %d, "
            "\"cores_used\": %d, \"memory\": %.0f, \"memory_used\": %.0f, \"gpus\": [",
-           json(cx, pc->name), pc->up ? "true" : "false", pc->local ? "true" : "false",
-           pc->up ? "null" : json(cx, pc->problem), pc->cores, pc->cores_used, pc->memory,
-           pc->memory_used);
+           herd_json_string(cx, pc->name), pc->up ? "true" : "false", pc->local ? "true" : "false",
+           pc->up ? "null" : herd_json_string(cx, pc->problem), pc->cores, pc->cores_used,
+           pc->memory, pc->memory_used);
     HERD_EACH (card, pc->cards)
         printf("%s{\"id\": %s, \"uuid\": %s, \"name\": %s, \"memory\": %.0f, \"state\": %s}",
-               card == pc->cards.v ? "" : ", ", json(cx, card->id), json(cx, card->uuid),
-               json(cx, card->name), card->memory, json(cx, card->state));
+               card == pc->cards.v ? "" : ", ", herd_json_string(cx, card->id),
+               herd_json_string(cx, card->uuid), herd_json_string(cx, card->name), card->memory,
+               herd_json_string(cx, card->state));
     printf("]}");
 }
 
@@ -113,22 +91,22 @@ static void print_json_jobs(herd_ctx *cx, const char *key, const herd_cluster_st
         const herd_cluster_status_job *job = &jobs[i];
         printf("%s\n  {\"log\": %s, \"seconds\": %.1f, \"num_gpus\": %d, \"num_threads\": %d, "
                "\"memory\": %.0f, ",
-               i ? "," : "", json(cx, full_log(cx, job)), job->seconds, job->gpus, job->threads,
-               job->memory);
+               i ? "," : "", herd_json_string(cx, full_log(cx, job)), job->seconds, job->gpus,
+               job->threads, job->memory);
         if (job->count) {
-            printf("\"count\": %d, \"waits_for\": %s}", job->count, json(cx, job->waits_for));
+            printf("\"count\": %d, \"waits_for\": %s}", job->count,
+                   herd_json_string(cx, job->waits_for));
             continue;
         }
-        printf("\"pc\": %s, \"gpus\": [", json(cx, job->pc));
+        printf("\"pc\": %s, \"gpus\": [", herd_json_string(cx, job->pc));
         HERD_EACH (card, job->cards)
-            printf("%s%s", card == job->cards.v ? "" : ", ", json(cx, *card));
+            printf("%s%s", card == job->cards.v ? "" : ", ", herd_json_string(cx, *card));
         printf("]}");
     }
     printf("]");
 }
 
 static void print_json(herd_ctx *cx, const herd_cluster_status *s) {
-    setlocale(LC_CTYPE, "C.UTF-8");
     printf("{\"version\": 1,\n \"pcs\": [");
     HERD_EACH (pc, s->pcs) {
         printf("%s\n  ", pc == s->pcs.v ? "" : ",");
