@@ -163,6 +163,8 @@ void herd_executor_drain(herd_executor *ex) {
 size_t herd_executor_room(const herd_executor *ex) {
     size_t room = herd_dev_room(ex->dev);
     size_t reserve = ex->dev->reserve / (ex->steps < WARM_STEPS ? 1 : RESERVE_PARTS);
+    /* Small steps have small workspaces, and so take less of the reserve. */
+    reserve = HERD_MIN(reserve, (ex->arena.size + room) / 2);
     return ex->arena.size + room - HERD_MIN(room, reserve);
 }
 

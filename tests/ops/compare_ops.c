@@ -1,11 +1,13 @@
-/* usage: op-twins [--gpu] [--quick] [WORD]     runs the cases with WORD in their names */
+/* usage: op-twins [--gpu[=PRECISION]] [--quick] [WORD]     runs the cases with WORD in their names
+ */
 #include "tests/ops/compare_ops.h"
 
 #include <stdio.h>
+#include <strings.h>
 
 #include "program/executor.h"
 
-enum { MOST_CASES = 512 };
+enum { MOST_CASES = 512, LARGEST_FP16 = 65504 };
 
 typedef struct {
     const char *name;
@@ -92,6 +94,10 @@ static const char *disagreement(twin *reference, twin *subject) {
         const float *known = reference->operands.v[k].known;
         for (int i = 0; known && i < whole.rows * whole.cols; i++)
             expected[i] = known[i];
+        for (int i = 0;
+             subject->operands.v[k].whole.type == HERD_F16 && i < whole.rows * whole.cols; i++)
+            if (fabs(expected[i]) > LARGEST_FP16)
+                expected[i] = copysign(INFINITY, expected[i]);
         const double *found = twin_fetch(subject, subject->operands.v[k].whole);
         int at = 0;
         if (difference(expected, found, whole.rows * whole.cols, &at) >
@@ -161,22 +167,23 @@ static int try_cases(bool gpu, herd_precision precision, int size_count, const c
 
 int main(int argc, char **argv) {
     bool gpu = false, quick = false;
-    const char *word = "";
+    const char *word = "", *only = "";
     for (int i = 1; i < argc; i++)
-        if (!strcmp(argv[i], "--gpu"))
+        if (!strncmp(argv[i], "--gpu", 5)) {
             gpu = true;
-        else if (!strcmp(argv[i], "--quick"))
+            only = argv[i] + 5 + (argv[i][5] == '=');
+        } else if (!strcmp(argv[i], "--quick")) {
             quick = true;
-        else
+        } else {
             word = argv[i];
+        }
     setvbuf(stdout, NULL, _IOLBF, 0);
     int size_count = quick ? QUICK_SIZES : HERD_LEN(sizes);
-    int failures = try_cases(gpu, HERD_PRECISION_FP32, size_count, word);
-    if (gpu) {
-        failures += try_cases(gpu, HERD_PRECISION_TF32, size_count, word);
-        failures += try_cases(gpu, HERD_PRECISION_BF16, size_count, word);
-        failures += try_cases(gpu, HERD_PRECISION_FP16, size_count, word);
-    }
+    int failures = 0;
+    herd_precision last = gpu ? HERD_PRECISION_FP16 : HERD_PRECISION_FP32;
+    for (herd_precision precision = HERD_PRECISION_FP32; precision <= last; precision++)
+        if (!*only || !strcasecmp(only, herd_precision_name(precision)))
+            failures += try_cases(gpu, precision, size_count, word);
     if (!gpu)
         puts(
             "skipped: the comparison of each op with its CUDA twin, which `make test-gpu` runs. On "

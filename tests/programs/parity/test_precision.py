@@ -56,7 +56,7 @@ def test_one_update_in_each_precision_is_near_the_plain_one(herd, name):
     start, one_update = herd.cwd / "start", f"--accumulate={MINIBATCHES} --l2-regularize-factor=0"
     assert train(folder / w.model, "", merged, start).returncode == 0
     without_constraints(start)
-    train(start, f"{one_update} --precision=fp32 --fuse=false --profile", "few.egs", "plain")
+    train(start, f"{one_update} --precision=fp32 --fuse=false", "few.egs", "plain")
     errors = {}
     for precision in ALLOWED:
         result = train(start, f"{one_update} --precision={precision}", "few.egs", precision)
