@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "corpus/shard.h"
 #include "io/cache_dir.h"
@@ -152,5 +153,9 @@ void herd_records_fetch(herd_record_source *source, herd_record_info *infos,
     herd_parallel_for(threads, fetch_shard, &f, shards);
     f.waiting = true;
     herd_parallel_for(threads, fetch_shard, &f, shards);
+    if (f.full && herd_records_want_cache(source))
+        HERD_WARN(
+            "The cache in %s cannot hold all of %s, so jobs will read the rest from the original",
+            herd_cache_dir_path(cx), source->name);
     herd_ctx_free(cx);
 }

@@ -26,7 +26,7 @@ QUARTILES = struct.pack("<4H", 8192, 26624, 38912, 57344)  # -6, -1.5, 1.5 and 6
 
 
 def compressed(codes: NDArray[Any]) -> bytes:
-    rows, cols = codes.shape
+    rows, cols = map(int, codes.shape)
     header = b"\0BCM " + struct.pack("<ffii", -8, 16, rows, cols)
     return header + QUARTILES * cols + bytes(codes.clip(0, 255).astype(np.uint8).T.tobytes())
 

@@ -1,6 +1,8 @@
 /* The LDA transform of the network's input, estimated on the first archives. */
-#include <unistd.h>
+#include <stdatomic.h>
+#include <stdio.h>
 
+#include "base/log.h"
 #include "corpus/source.h"
 #include "infer/lda_stats.h"
 #include "io/matrix.h"
@@ -11,16 +13,19 @@
 #include "train/device_options.h"
 
 /* Each thread holds an archive's utterances in memory. */
-enum { MOST_THREADS = 8 };
+enum { MOST_THREADS = 8, QUIET_SECONDS = 10 };
 
 typedef struct {
     const herd_train_options *opt;
     herd_ctx **outcomes; /* One for each archive. */
+    int count;
+    atomic_int done;
+    double began;
 } accumulation;
 
 /* Merging would lose the alignments in chain examples. */
 static void accumulate_archive(void *arg, int i) {
-    const accumulation *a = arg;
+    accumulation *a = arg;
     herd_ctx *cx = herd_ctx_new(a->outcomes[i]);
     herd_filter *egs =
         herd_corpus_egs(cx, a->opt->corpus, (herd_corpus_selection){.archive = i + 1});
@@ -37,11 +42,17 @@ static void accumulate_archive(void *arg, int i) {
         herd_write_lda_stats(out, &stats);
     herd_out_close(out);
     herd_ctx_free(cx);
+    int done = ++a->done;
+    if (done < a->count && herd_now() - a->began > QUIET_SECONDS)
+        printf("Gathered the LDA statistics of %d of %d archives\n", done, a->count);
 }
 
 /* This PC has just read the corpus, and the others may still be fetching it. */
 static void accumulate_here(const herd_preparation *p, int count) {
-    accumulation a = {p->opt, HERD_NEW(p->cx, herd_ctx *, count)};
+    accumulation a = {.opt = p->opt,
+                      .outcomes = HERD_NEW(p->cx, herd_ctx *, count),
+                      .count = count,
+                      .began = herd_now()};
     for (int i = 0; i < count; i++)
         a.outcomes[i] = herd_ctx_apart(p->cx);
     if (!herd_error(p->cx))
