@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "os/job_log.h"
 #include "steps/train/prepare/preparation.h"
 
 /* Writes what Kaldi's decoding and alignment scripts look for beside the model. */
@@ -24,7 +25,7 @@ static void run_stage(const herd_preparation *p, herd_state *state, int number, 
     herd_state_advance(state, number + 1);
 }
 
-void herd_prepare(herd_ctx *cx, herd_train_options *opt, herd_state *state, const char *herd) {
+static void run_stages(herd_ctx *cx, herd_train_options *opt, herd_state *state, const char *herd) {
     const herd_preparation made = herd_preparation_new(cx, opt, herd), *p = &made;
     int examples = herd_egs_stage(opt);
     bool making = opt->own_egs && state->next <= examples;
@@ -57,4 +58,16 @@ void herd_prepare(herd_ctx *cx, herd_train_options *opt, herd_state *state, cons
     if (state->next <= HERD_STAGE_PDF_COUNTS && herd_needs_pdf_counts(p))
         run_stage(p, state, HERD_STAGE_PDF_COUNTS, "Counting the pdfs", herd_count_pdfs);
     run_stage(p, state, HERD_STAGE_FIRST_MODEL, "Making the first model", herd_make_first_model);
+}
+
+/* log/prepare.log times the stages for herd report, since some of them are no jobs. Trouble with
+ * that log is no failure of the run. */
+void herd_prepare(herd_ctx *cx, herd_train_options *opt, herd_state *state, const char *herd) {
+    herd_job_log log = {.fd = -1};
+    if (state->next <= HERD_STAGE_FIRST_MODEL && !herd_error(cx))
+        log = herd_job_log_open(herd_ctx_apart(cx), herd_format(cx, "%s/log/prepare.log", opt->dir),
+                                "herd train: the stages before the first iteration");
+    run_stages(cx, opt, state, herd);
+    if (log.fd >= 0)
+        herd_job_log_close(&log, 1, herd_error(cx) != NULL);
 }
