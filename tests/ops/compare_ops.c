@@ -40,6 +40,7 @@ static void ignore_results(void *arg, int64_t tag, const void *outbox) {
 
 static void run(const twin_case *c, twin *t, side on) {
     t->p = herd_program_new(t->cx, on.dev);
+    t->p->spare_room = SIZE_MAX; /* Shared memory would add ops that clear padding. */
     c->write(t);
     herd_program_finish(t->p, on.fuse);
     HERD_EACH (op, t->p->ops)
