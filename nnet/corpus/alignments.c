@@ -44,8 +44,7 @@ static void add_alignment(const alignments *a, part *p, const char *key, herd_in
                       key, *label, a->folder, a->pdfs.n - 1);
             return;
         }
-        if (p->counts)
-            p->counts[*label]++;
+        p->counts[*label]++;
         *label = a->pdfs.v[*label];
     }
     int utterance = a->data && labels.n ? herd_data_dir_find(a->data, key) : -1;
@@ -60,6 +59,7 @@ static void read_part(void *arg, int number) {
     const alignments *a = arg;
     part *p = &a->parts.v[number];
     herd_ctx *cx = herd_ctx_new(p->cx);
+    p->counts = HERD_NEW(p->cx, double, a->pdfs.n);
     const char *rspecifier =
                    herd_format(cx, "ark:gunzip -c -- %s |", herd_shell_quote(cx, p->path)),
                *key;
@@ -70,7 +70,7 @@ static void read_part(void *arg, int number) {
 }
 
 /* gunzip finds damage only at the end of a file, so nothing of a damaged part is trusted. */
-static void load(alignments *a) {
+static void read_parts(alignments *a) {
     herd_parallel_for(herd_cpu_count(), read_part, a, a->parts.n);
     HERD_EACH (p, a->parts) {
         if (herd_error(p->cx))
@@ -79,16 +79,20 @@ static void load(alignments *a) {
             HERD_EACH (found, p->found)
                 a->records[found->utterance] = found->record;
     }
+}
+
+static void load(alignments *a) {
+    pthread_mutex_lock(&a->lock);
+    if (!a->loaded)
+        read_parts(a);
     a->loaded = true;
+    pthread_mutex_unlock(&a->lock);
 }
 
 static herd_record read_record(herd_record_source *self, void *state, herd_ctx *cx, int utterance) {
     (void)state;
     alignments *a = (alignments *)self;
-    pthread_mutex_lock(&a->lock);
-    if (!a->loaded)
-        load(a);
-    pthread_mutex_unlock(&a->lock);
+    load(a);
     if (!a->records[utterance].info.size && a->damage)
         herd_fail(cx, "it has no alignment in the undamaged parts of %s (%s)", a->folder,
                   a->damage);
@@ -131,12 +135,11 @@ herd_record_source *herd_alignment_source(herd_ctx *cx, const char *folder,
     return &a->source;
 }
 
-herd_dvec herd_count_transitions(herd_ctx *parent, const char *folder, double max_damaged) {
+herd_dvec herd_count_transitions(herd_ctx *parent, const char *folder, herd_record_source *known,
+                                 double max_damaged) {
     herd_ctx *cx = herd_ctx_new(parent);
-    alignments *a = open_folder(cx, folder);
-    HERD_EACH (p, a->parts)
-        p->counts = HERD_NEW(p->cx, double, a->pdfs.n);
-    herd_parallel_for(herd_cpu_count(), read_part, a, a->parts.n);
+    alignments *a = known ? (alignments *)known : open_folder(cx, folder);
+    load(a);
     herd_dvec counts = herd_dvec_new(parent, a->pdfs.n);
     int damaged = 0;
     HERD_EACH (p, a->parts) {

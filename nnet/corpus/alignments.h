@@ -11,7 +11,9 @@ herd_record_source *herd_alignment_source(herd_ctx *cx, const char *folder,
                                           const herd_data_dir *data);
 
 /* How often each transition-id occurs, from element 1. The parts are read in parallel. A damaged
- * one is left out with a warning, and more than the share `max_damaged` of them are a failure. */
-herd_dvec herd_count_transitions(herd_ctx *parent, const char *folder, double max_damaged);
+ * one is left out with a warning, and more than the share `max_damaged` of them are a failure.
+ * `known` may be a herd_alignment_source of the same folder, whose reading then serves. */
+herd_dvec herd_count_transitions(herd_ctx *parent, const char *folder, herd_record_source *known,
+                                 double max_damaged);
 
 #endif

@@ -21,12 +21,11 @@ static int64_t piece_start(const herd_corpus *corpus, int64_t piece) {
     return (int64_t)((__int128)total * piece / ((int64_t)HERD_STRATA * corpus->index.archives));
 }
 
-herd_spans herd_archive_spans(herd_ctx *cx, const herd_corpus *corpus, int epoch, int archive,
-                              int part, int parts) {
+herd_spans herd_archive_spans(herd_ctx *cx, const herd_corpus *corpus, int epoch, int archive) {
     const int64_t *starts = corpus->starts;
     int archives = corpus->index.archives;
     herd_spans spans = {0};
-    for (int stratum = part; stratum < HERD_STRATA; stratum += parts) {
+    for (int stratum = 0; stratum < HERD_STRATA; stratum++) {
         herd_rng rng = herd_corpus_rng(corpus, "pieces", epoch, stratum);
         int64_t rotation = herd_random_below(&rng, archives);
         int64_t piece = (int64_t)stratum * archives + (archive + rotation) % archives;

@@ -18,10 +18,8 @@ typedef struct {
 
 typedef HERD_LIST(herd_span) herd_spans;
 
-/* The spans, ascending, that an archive has in the strata whose number modulo `parts` is `part`.
- * Archives count from 1, and epochs from 0. */
-herd_spans herd_archive_spans(herd_ctx *cx, const herd_corpus *corpus, int epoch, int archive,
-                              int part, int parts);
+/* The spans of an archive, ascending. Archives count from 1, and epochs from 0. */
+herd_spans herd_archive_spans(herd_ctx *cx, const herd_corpus *corpus, int epoch, int archive);
 /* Spans of whole utterances. */
 herd_spans herd_whole_spans(herd_ctx *cx, const herd_corpus *corpus, herd_ints utterances);
 

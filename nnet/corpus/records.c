@@ -13,7 +13,8 @@
 #include "io/fingerprint.h"
 #include "os/netfs.h"
 
-enum { SMALLEST_SHARD = 256, MOST_SHARDS = 64 };
+/* Reading ahead wastes a few hundred kilobytes at the end of each shard, so shards are large. */
+enum { SMALLEST_SHARD = 1024, MOST_SHARDS = 64 };
 
 void herd_version_add(herd_record_source *source, const void *bytes, size_t size) {
     source->version = herd_hash_bytes(source->version, bytes, size);

@@ -1,7 +1,7 @@
 /* A table of records, one for each utterance of a corpus, and its copy in this PC's cache.
  *
  * A source makes each record from the user's files: the features after CMVN, the i-vectors or the
- * labels. The cache keeps the records of a few hundred utterances or more in one file, a shard.
+ * labels. The cache keeps the records of a thousand utterances or more in one file, a shard.
  * Every process of the PC shares the shards, and a record that is in none comes from the source.
  *
  * Call herd_records_fetch once. Then each thread opens a reader, and reads utterances in any order,

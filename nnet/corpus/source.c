@@ -30,6 +30,7 @@ typedef struct {
     herd_corpus_selection selection;
     herd_record_reader *readers[HERD_CORPUS_TABLES];
     herd_eg_pool *pool;
+    herd_spans archive; /* Empty for a set. */
     int parts, next_part;
 
     /* The part that is in memory. */
@@ -106,12 +107,19 @@ static int part_limit(const cutter *c, int part) {
                             : INT_MAX;
 }
 
+/* An archive's utterances go to its parts in turn, so each part has speakers from all over. */
 static herd_spans part_spans(const cutter *c, int part) {
     const herd_corpus_selection *s = &c->selection;
     const herd_corpus_index *index = &c->corpus->index;
     if (s->set)
         return herd_whole_spans(c->part_cx, c->corpus, part ? index->train_subset : index->valid);
-    return herd_archive_spans(c->part_cx, c->corpus, s->epoch, s->archive, part, c->parts);
+    herd_spans spans = {0};
+    for (int i = 0, utterance = 0; i < c->archive.n; i++) {
+        utterance += i > 0 && c->archive.v[i].utterance != c->archive.v[i - 1].utterance;
+        if (utterance % c->parts == part)
+            *HERD_PUSH(c->part_cx, spans) = c->archive.v[i];
+    }
+    return spans;
 }
 
 static void shuffle(cutter *c, int part) {
@@ -169,19 +177,18 @@ static void read_part(cutter *c, int part) {
     c->chunks.n = HERD_MIN(c->chunks.n, HERD_MAX(limit, 0));
 }
 
-static int count_parts(const cutter *c) {
-    herd_spans spans =
-        herd_archive_spans(c->filter.cx, c->corpus, c->selection.epoch, c->selection.archive, 0, 1);
-    return (int)HERD_MIN(memory_for(c->corpus, spans) / PART_BYTES + 1, HERD_STRATA);
-}
-
 static void start(herd_filter *filter) {
     cutter *c = (cutter *)filter;
     herd_corpus_fetch(c->corpus);
     for (int t = 0; t < HERD_CORPUS_TABLES; t++)
         if (c->corpus->tables[t])
             c->readers[t] = herd_record_reader_open(filter->cx, c->corpus->tables[t]);
-    c->parts = c->selection.set ? 2 : count_parts(c);
+    const herd_corpus_selection *s = &c->selection;
+    if (!s->set)
+        c->archive = herd_archive_spans(filter->cx, c->corpus, s->epoch, s->archive);
+    c->parts =
+        s->set ? 2
+               : (int)HERD_MIN(memory_for(c->corpus, c->archive) / PART_BYTES + 1, c->archive.n);
 }
 
 /* GCC drops the calls of a function that only prefetches, so these two must be inlined. */

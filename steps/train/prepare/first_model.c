@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "corpus/alignments.h"
+#include "corpus/corpus.h"
 #include "io/matrix.h"
 #include "model/host_math.h"
 #include "steps/train/prepare/preparation.h"
@@ -14,7 +15,11 @@ bool herd_needs_pdf_counts(const herd_preparation *p) {
 
 /* Archives were made from all of the alignments, so there no damage is forgiven. */
 static herd_dvec count_transitions(const herd_preparation *p) {
-    return herd_count_transitions(p->cx, p->ali_dir, p->opt->corpus ? p->opt->max_missing : 0);
+    const herd_corpus *corpus = p->opt->corpus;
+    bool same = corpus && corpus->label_type == &herd_alignment_labels &&
+                !strcmp(corpus->options.labels, p->ali_dir);
+    return herd_count_transitions(p->cx, p->ali_dir, same ? corpus->tables[HERD_LABELS] : NULL,
+                                  corpus ? p->opt->max_missing : 0);
 }
 
 static void write_text_vector(herd_ctx *cx, const char *path, herd_vec v) {
