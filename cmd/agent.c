@@ -43,6 +43,8 @@ typedef struct {
     HERD_LIST(herd_msg *) queued; /* Orders to start, each with a context of its own. */
     bool greeted, stopping;
     double next_heartbeat;
+    int waiters;        /* The file by which runners tell each other that they wait for cards. */
+    double waits_until; /* This runner says so until then. */
 } agent;
 
 /* The helper's only descriptor above 2 is REPLY_FD, which the agent reads through *channel. */
@@ -101,6 +103,8 @@ static int watch_cards(void *cx) {
 
 static void send_with_clock(agent *a, herd_msg *m) {
     herd_msg_put_number(m, "clock", herd_lease_clock());
+    herd_msg_put_number(m, "others-wait",
+                        herd_card_waiters_update(a->waiters, herd_now() < a->waits_until));
     herd_channel_send(a->broker, m);
     a->greeted = true;
     a->next_heartbeat = herd_now() + HERD_BEAT_PERIOD;
@@ -184,6 +188,8 @@ static void kill_job(agent *a, int id) {
 }
 
 static void handle_order(agent *a, herd_msg *order) {
+    if (herd_msg_int(order, "waits-for-cards"))
+        a->waits_until = herd_now() + CARD_PERIOD;
     if (herd_msg_is(order, "lease"))
         *a->lease = HERD_MAX(0, herd_msg_number(order, "until"));
     else if (herd_msg_is(order, "start"))
@@ -289,7 +295,7 @@ static int open_signal_fd(void) {
 
 void herd_serve_agent(herd_ctx *cx, bool remote) {
     static const char greeting[] = "\n" HERD_AGENT_GREETING HERD_RUNNER_VERSION "\n";
-    agent a = {.cx = cx, .signals = open_signal_fd()};
+    agent a = {.cx = cx, .signals = open_signal_fd(), .waiters = herd_card_waiters_open(cx)};
     a.lease =
         mmap(NULL, sizeof *a.lease, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (a.signals < 0 || a.lease == MAP_FAILED || chdir("/") != 0 ||

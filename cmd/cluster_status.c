@@ -14,6 +14,7 @@ static herd_cluster_status_pc read_pc(const herd_msg *m) {
         .listed = herd_msg_int(m, "listed"),
         .local = herd_msg_int(m, "local"),
         .up = herd_msg_int(m, "up"),
+        .others_wait = herd_msg_int(m, "others-wait"),
         .problem = herd_msg_text(m, "problem"),
         .cores = herd_msg_int(m, "cores"),
         .cores_used = herd_msg_int(m, "cores-used"),
@@ -40,42 +41,62 @@ static herd_cluster_status_job read_job(const herd_msg *m) {
         .cards = herd_msg_all(m->cx, m, "card"),
         .count = herd_msg_int(m, "count"),
         .waits_for = herd_msg_text(m, "waits-for"),
+        .waits_for_room = herd_msg_int(m, "waits-for-room"),
     };
 }
 
-static void read_rows(herd_ctx *cx, herd_channel *channel, herd_cluster_status *s) {
-    while (!herd_error(cx)) {
-        herd_msg *m = herd_channel_wait(cx, channel, 3600);
-        if (m ? herd_msg_is(m, "stopped") : channel->closed)
-            herd_fail(cx, "the runner's broker has stopped");
-        else if (!m)
-            continue;
-        else if (herd_msg_is(m, "finished"))
-            return;
-        else if (herd_msg_is(m, "pc"))
-            *HERD_PUSH(cx, s->pcs) = read_pc(m);
-        else if (herd_msg_is(m, "card") && s->pcs.n)
-            *HERD_PUSH(cx, s->pcs.v[s->pcs.n - 1].cards) = read_card(m);
-        else if (herd_msg_is(m, "running"))
-            *HERD_PUSH(cx, s->running) = read_job(m);
-        else if (herd_msg_is(m, "waiting"))
-            *HERD_PUSH(cx, s->waiting) = read_job(m);
-    }
-}
-
-herd_cluster_status *herd_cluster_status_get(herd_ctx *cx, const char *machines) {
-    herd_cluster_status *s = HERD_NEW(cx, herd_cluster_status, 1);
-    herd_ctx *connection = herd_ctx_new(cx); /* The broker stays for as long as this is open. */
-    herd_msg *request = herd_client_request(connection, "survey", machines);
-    read_rows(cx, herd_client_send(connection, request, true), s);
-    herd_ctx_free(connection);
+static void add_totals(herd_cluster_status *s) {
     HERD_EACH (pc, s->pcs)
         if (pc->listed && pc->up) {
             s->pcs_up++;
             s->gpus += pc->cards.n;
             s->cores += pc->cores;
         }
+}
+
+/* Returns whether the message was the last. */
+static bool take_row(herd_ctx *cx, const herd_channel *channel, const herd_msg *m,
+                     herd_cluster_status *s) {
+    if (m ? herd_msg_is(m, "stopped") : channel->closed)
+        herd_fail(cx, "the runner's broker has stopped");
+    else if (!m)
+        return false;
+    else if (herd_msg_is(m, "finished"))
+        add_totals(s);
+    else if (herd_msg_is(m, "pc"))
+        *HERD_PUSH(cx, s->pcs) = read_pc(m);
+    else if (herd_msg_is(m, "card") && s->pcs.n)
+        *HERD_PUSH(cx, s->pcs.v[s->pcs.n - 1].cards) = read_card(m);
+    else if (herd_msg_is(m, "running"))
+        *HERD_PUSH(cx, s->running) = read_job(m);
+    else if (herd_msg_is(m, "waiting"))
+        *HERD_PUSH(cx, s->waiting) = read_job(m);
+    return !m || herd_error(cx) || herd_msg_is(m, "finished");
+}
+
+herd_cluster_status *herd_cluster_status_get(herd_ctx *cx, const char *machines) {
+    herd_cluster_status *s = HERD_NEW(cx, herd_cluster_status, 1);
+    herd_ctx *connection = herd_ctx_new(cx); /* The broker stays for as long as this is open. */
+    herd_msg *request = herd_client_request(connection, "survey", machines);
+    herd_channel *channel = herd_client_send(connection, request, true);
+    while (!herd_error(cx) && !take_row(cx, channel, herd_channel_wait(cx, channel, 3600), s))
+        continue;
+    herd_ctx_free(connection);
     return s;
+}
+
+herd_channel *herd_cluster_status_ask(herd_ctx *cx, const char *machines) {
+    return herd_client_send(cx, herd_client_request(cx, "survey", machines), false);
+}
+
+bool herd_cluster_status_collect(herd_ctx *cx, herd_channel *channel, herd_cluster_status *s) {
+    herd_channel_pump(channel);
+    for (;;) {
+        const herd_msg *m = herd_channel_next(cx, channel);
+        bool last = take_row(cx, channel, m, s);
+        if (last || !m)
+            return last;
+    }
 }
 
 static const char *last_part(const char *path) {

@@ -2,7 +2,7 @@
 #ifndef HERD_CMD_CLUSTER_STATUS_H
 #define HERD_CMD_CLUSTER_STATUS_H
 
-#include "base/ctx.h"
+#include "os/channel.h"
 
 typedef struct {
     const char *id, *uuid, *name;
@@ -14,6 +14,7 @@ typedef struct {
     const char *name; /* As --pc takes it. */
     bool listed;      /* In the machines file, and not only in another call's. */
     bool local, up;
+    bool others_wait;    /* Another user's runner waits for its cards. */
     const char *problem; /* Words that follow the name; "" while it is up. */
     int cores, cores_used;
     double memory, memory_used;
@@ -25,10 +26,11 @@ typedef struct {
     int gpus, threads;
     double memory;
     double seconds; /* Of running or of waiting. */
-    const char *pc; /* Of a running job, like the cards. */
+    const char *pc; /* Where it runs. For a waiting job, the one PC that it may use, or "". */
     herd_strings cards;
     int count;             /* Of a call's waiting jobs, the first of which this is. */
     const char *waits_for; /* As in "1 GPU, held by exp/log/train.1.1.log". */
+    bool waits_for_room;   /* It would start if other jobs of this runner ended. */
 } herd_cluster_status_job;
 
 typedef struct {
@@ -40,6 +42,11 @@ typedef struct {
 /* Logs in to the PCs of a machines file, as herd_machines_load finds it, and waits until each has
  * answered or failed. Never NULL. */
 herd_cluster_status *herd_cluster_status_get(herd_ctx *cx, const char *machines);
+
+/* The same for a caller that cannot wait, in two steps. The first gives NULL if there is no broker.
+ * The second adds what has arrived to *s, and returns true once that is all, or after a failure. */
+herd_channel *herd_cluster_status_ask(herd_ctx *cx, const char *machines);
+bool herd_cluster_status_collect(herd_ctx *cx, herd_channel *channel, herd_cluster_status *s);
 
 /* Whether `cmd`, the text of a --cmd option, starts Herd's runner. If so *machines is the value of
  * its --machines, or NULL. */

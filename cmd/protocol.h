@@ -17,14 +17,15 @@
  *     pc, card, running, waiting      the rows of a survey
  *     finished
  * The broker to an agent:
- *     lease     until: by the agent's clock, when its jobs must be dead unless more is heard
+ *     lease     until: by the agent's clock, when its jobs must be dead unless more is heard;
+ *               waits-for-cards: some job of the broker's does so for this PC's
  *     start     id, the JOB fields, job, remote, refresh, card*, uuid*, folder*; and to run a
  *               job again: rerun-of, fence, repeat, first, last, and age: seconds since the lost
  *               attempt began
  *     kill      id
  * An agent, or the ssh relay that leads to it, to the broker:
  *     hello     cores, memory, clock, and the fields of `busy`, with uuid*, name*, size* and card*
- *     beat      clock
+ *     beat      clock; others-wait: another runner waits for this PC's cards
  *     busy      busy*: cards on which something computes; age: seconds since the query began
  *     ended     id, status, problem, logged, folder*, warning*, exposed (cmd/fence.h)
  *     held      id, card: another runner has that card, so the job has not started
@@ -39,7 +40,7 @@
 #include "base/log.h"
 
 /* Raise the last number when a message changes its meaning. */
-#define HERD_RUNNER_VERSION HERD_VERSION "-1"
+#define HERD_RUNNER_VERSION HERD_VERSION "-2"
 /* An agent's first line is this and its version. A login script may print before it. */
 #define HERD_AGENT_GREETING "herd-agent-version "
 /* Holds the job's log name, in a job of the runner. */

@@ -154,7 +154,9 @@ static void renew_lease(herd_broker *b, herd_pc *pc, const herd_msg *m) {
     herd_msg *lease = herd_msg_new(b->turn, "lease");
     herd_msg_put_number(lease, "until",
                         pc->local ? FOR_EVER : herd_msg_number(m, "clock") + pc->silence);
+    herd_msg_put_number(lease, "waits-for-cards", herd_pc_cards_are_awaited(b, pc));
     herd_channel_send(pc->channel, lease);
+    pc->others_wait = herd_msg_int(m, "others-wait");
     pc->heard_at = herd_now();
 }
 

@@ -63,6 +63,7 @@ typedef struct {
     int cores; /* 0 until it has answered once. */
     double memory;
     herd_slots slots;
+    bool others_wait; /* Another user's runner waits for its cards. */
     herd_load load;
     herd_load reserved[2]; /* For the first CPU job and the first GPU job that wait for this PC. */
     int last_job;          /* The id of the last job that it was given. */
@@ -220,6 +221,10 @@ void herd_jobs_recover(herd_broker *b);
 /* waiting.c */
 /* Words that follow "waiting for", for a call that has jobs to start. */
 const char *herd_call_waits_for(herd_broker *b, const herd_call *call);
+/* Whether that is room which this broker's other jobs hold, and could give up. */
+bool herd_call_waits_for_room(herd_broker *b, const herd_call *call);
+/* Whether any job waits for cards that this PC has. */
+bool herd_pc_cards_are_awaited(herd_broker *b, const herd_pc *pc);
 /* Warns such a call of that, once it has had no running job for a while. */
 void herd_call_explain_wait(herd_broker *b, herd_call *call);
 

@@ -16,6 +16,7 @@ static void report_pc(herd_broker *b, herd_channel *to, const herd_call_host *ca
     herd_msg_put_number(m, "local", pc->local);
     herd_msg_put_number(m, "up", pc->state == HERD_PC_UP);
     herd_msg_put(m, "problem", pc->problem ? pc->problem : "");
+    herd_msg_put_number(m, "others-wait", pc->others_wait);
     herd_msg_put_number(m, "cores", herd_call_host_cores(call_host));
     herd_msg_put_number(m, "cores-used", pc->load.cores + pc->load.gpu_jobs);
     herd_msg_put_number(m, "memory", herd_call_host_memory(call_host));
@@ -72,6 +73,9 @@ static void report_jobs(herd_broker *b, herd_channel *to) {
         herd_msg *m = job_row(b, "waiting", call, next, call->arrived);
         herd_msg_put_number(m, "count", call->waiting.n);
         herd_msg_put(m, "waits-for", herd_call_waits_for(b, call));
+        herd_msg_put_number(m, "waits-for-room", herd_call_waits_for_room(b, call));
+        if (call->call_hosts.n == 1)
+            herd_msg_put(m, "pc", call->call_hosts.v->pc->name);
         herd_channel_send(to, m);
     }
 }

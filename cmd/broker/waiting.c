@@ -66,8 +66,28 @@ static const char *describe(herd_broker *b, const herd_call *call, herd_shortage
     }
 }
 
+static bool waits_for_own_jobs(const herd_call *call) {
+    return call->max_running > 0 && call->running >= call->max_running;
+}
+
+bool herd_call_waits_for_room(herd_broker *b, const herd_call *call) {
+    herd_shortage shortage = least_shortage(b, call);
+    return !waits_for_own_jobs(call) &&
+           (shortage <= HERD_LACKS_CORES || shortage == HERD_LACKS_CARDS);
+}
+
+bool herd_pc_cards_are_awaited(herd_broker *b, const herd_pc *pc) {
+    HERD_EACH (call, b->calls)
+        HERD_EACH (call_host, (*call)->call_hosts)
+            if (call_host->pc == pc && (*call)->gpus && (*call)->waiting.n &&
+                !waits_for_own_jobs(*call) && !herd_call_host_shortfall(b, *call, call_host) &&
+                herd_call_host_shortage(b, *call, call_host, false) != HERD_LACKS_MEMORY)
+                return true;
+    return false;
+}
+
 const char *herd_call_waits_for(herd_broker *b, const herd_call *call) {
-    if (call->max_running > 0 && call->running >= call->max_running)
+    if (waits_for_own_jobs(call))
         return herd_format(b->turn, "its own jobs, since --max-jobs-run is %d", call->max_running);
     return describe(b, call, least_shortage(b, call));
 }

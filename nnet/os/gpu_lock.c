@@ -94,14 +94,32 @@ static const char *lock_path(herd_ctx *cx, const herd_card *card) {
     return herd_format(cx, "%s/herd-%s.lock", folder && *folder ? folder : "/tmp", name);
 }
 
-bool herd_card_hold(herd_ctx *cx, const herd_card *card) {
-    const char *path = lock_path(cx, card);
-    /* Linux refuses O_CREAT on another user's file in /tmp, so making and opening are separate. */
-    int fd = open(path, O_RDONLY | O_CREAT | O_EXCL, 0444);
+/* Linux refuses O_CREAT on another user's file in /tmp, so making and opening are separate. */
+static int open_lock(const char *path, int flags) {
+    int fd = open(path, flags | O_RDONLY | O_CREAT | O_EXCL, 0444);
     if (fd >= 0)
         fchmod(fd, 0444);
     else if (errno == EEXIST)
-        fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+        fd = open(path, flags | O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    return fd;
+}
+
+int herd_card_waiters_open(herd_ctx *cx) {
+    int fd = open_lock(lock_path(cx, &(herd_card){.id = "waiters", .uuid = ""}), O_CLOEXEC);
+    if (fd >= 0)
+        herd_close_with(cx, fd);
+    return fd;
+}
+
+bool herd_card_waiters_update(int fd, bool waiting) {
+    struct flock own = {.l_type = waiting ? F_RDLCK : F_UNLCK}, other = {.l_type = F_WRLCK};
+    fcntl(fd, F_OFD_SETLK, &own);
+    return fcntl(fd, F_OFD_GETLK, &other) == 0 && other.l_type != F_UNLCK;
+}
+
+bool herd_card_hold(herd_ctx *cx, const herd_card *card) {
+    const char *path = lock_path(cx, card);
+    int fd = open_lock(path, 0);
     if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0) {
         herd_close_with(cx, fd);
         return true;

@@ -32,6 +32,12 @@ bool herd_card_is(const herd_card *card, const char *word);
 /* Holds the card until cx is freed. False if another process holds it, or after a failure. */
 bool herd_card_hold(herd_ctx *cx, const herd_card *card);
 
+/* Users' runners tell each other that they wait for this PC's cards, by shared locks on one more
+ * file. This opens it until cx is freed, and returns -1 if it cannot. */
+int herd_card_waiters_open(herd_ctx *cx);
+/* Says whether this runner waits, and returns whether another does. */
+bool herd_card_waiters_update(int fd, bool waiting);
+
 /* Holds up to `count` of the cards in CUDA_VISIBLE_DEVICES (or of all, if it is unset), idle ones
  * first, and returns their ids. It does not wait for more. In a job of Herd's runner it picks among
  * the cards that were granted. */
