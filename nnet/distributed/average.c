@@ -3,12 +3,15 @@
 #include "base/log.h"
 
 void herd_sum_own_contributions(herd_averager *averager, const herd_contribution *contributions,
-                                int count, herd_snapshot *sum) {
+                                int count, const herd_snapshot *base, herd_snapshot *sum) {
     herd_snapshot_fill(sum, 0);
     for (const herd_contribution *contribution = contributions;
          contribution < contributions + count; contribution++)
-        if (contribution->rank == averager->rank_info.rank)
+        if (contribution->rank == averager->rank_info.rank) {
             herd_snapshot_add(sum, 1 / (float)count, contribution->model);
+            if (base)
+                herd_snapshot_add_params(sum, -1 / (float)count, base);
+        }
 }
 
 /* The reason that the first rank with one has not to use NCCL: "" if files were asked for, and NULL
@@ -50,7 +53,25 @@ const char *herd_averager_describe(const herd_averager *averager) {
 void herd_average(herd_averager *averager, const herd_contribution *contributions, int count,
                   herd_snapshot *mean) {
     if (!herd_error(averager->cx))
-        averager->average(averager, contributions, count, mean);
+        averager->average(averager, contributions, count, NULL, mean);
+}
+
+void herd_average_changes(herd_averager *averager, const herd_contribution *contributions,
+                          int count, herd_snapshot *mean) {
+    if (averager->rank_info.size == 1) {
+        herd_average(averager, contributions, count, mean);
+        return;
+    }
+    if (!averager->change) {
+        averager->change = herd_snapshot_like(averager->cx, mean);
+        averager->packed = herd_snapshot_packed_like(averager->cx, mean);
+    }
+    if (herd_error(averager->cx))
+        return;
+    averager->average(averager, contributions, count, mean, averager->change);
+    herd_snapshot_add_params(mean, 1, averager->change);
+    for (int i = 0; i < mean->stats.n; i++)
+        mean->stats.v[i] = averager->change->stats.v[i];
 }
 
 void herd_average_all(herd_averager *averager, const herd_snapshot *model, herd_snapshot *mean) {

@@ -33,6 +33,10 @@ typedef struct {
  * given, so the result is the same to the bit whichever ranks have them. */
 void herd_average(herd_averager *averager, const herd_contribution *contributions, int count,
                   herd_snapshot *mean);
+/* The same with half of the traffic. `mean` must hold the same model in every member, and the
+ * parameters' changes from that model are exchanged in BF16. Statistics stay exact. */
+void herd_average_changes(herd_averager *averager, const herd_contribution *contributions,
+                          int count, herd_snapshot *mean);
 /* Averages one model from each rank. */
 void herd_average_all(herd_averager *averager, const herd_snapshot *model, herd_snapshot *mean);
 /* Calls herd_average_all, and returns the seconds that it took once every rank had arrived. */
@@ -44,13 +48,16 @@ struct herd_averager {
     herd_ctx *cx;
     herd_rank_info rank_info;
     const char *description;
+    /* Given a base, the parameters of the result are the mean change from it, rounded to BF16. */
     void (*average)(herd_averager *averager, const herd_contribution *contributions, int count,
-                    herd_snapshot *mean);
+                    const herd_snapshot *base, herd_snapshot *mean);
+    herd_snapshot *change; /* These two are made for the first average of changes. */
+    herd_view packed;
 };
 
 /* Computes the part of the mean that this rank's contributions make up. */
 void herd_sum_own_contributions(herd_averager *averager, const herd_contribution *contributions,
-                                int count, herd_snapshot *sum);
+                                int count, const herd_snapshot *base, herd_snapshot *sum);
 herd_averager *herd_average_files_open(herd_ctx *cx, herd_rank_info rank_info,
                                        const herd_snapshot *like);
 /* Why NCCL cannot be loaded, or NULL. */

@@ -8,7 +8,7 @@
 
 #include "distributed/average.h"
 
-enum { SUM = 0, FLOAT32 = 7, FLOAT64 = 8, ID_BYTES = 128 };
+enum { SUM = 0, FLOAT32 = 7, FLOAT64 = 8, BFLOAT16 = 9, ID_BYTES = 128 };
 static const double slowest_bytes_per_second = 2e6;
 
 typedef struct {
@@ -156,24 +156,41 @@ static void connect_all(herd_ctx *cx, ranks *r) {
     r->between = connect_group(cx, r, leaders);
 }
 
-static void sum_over_ranks(ranks *r, void *data, size_t count, int type) {
+static bool has_two_levels(const ranks *r) {
+    return r->inside && r->pcs > 1;
+}
+
+/* Leaves the PC's sum with its first rank. */
+static void sum_inside_pc(ranks *r, void *data, size_t count, int type) {
+    if (count && has_two_levels(r) && !herd_error(r->base.cx))
+        check(r, nccl.Reduce(data, data, count, type, SUM, 0, r->inside, r->dev->stream),
+              "summing");
+}
+
+/* Follows sum_inside_pc, and gives the whole sum to every rank. */
+static void finish_sum(ranks *r, void *data, size_t count, int type) {
     void *stream = r->dev->stream, *level = r->pcs == 1 ? r->inside : r->between;
-    bool two_levels = r->inside && r->pcs > 1;
     if (!count || herd_error(r->base.cx))
         return;
-    if (two_levels)
-        check(r, nccl.Reduce(data, data, count, type, SUM, 0, r->inside, stream), "summing");
     if (level)
         check(r, nccl.AllReduce(data, data, count, type, SUM, level, stream), "summing");
-    if (two_levels)
+    if (has_two_levels(r))
         check(r, nccl.Broadcast(data, data, count, type, 0, r->inside, stream), "broadcasting");
 }
 
-static void exchange(ranks *r, herd_snapshot *sum) {
-    size_t size = sum->stats.n * sizeof(double);
+static void exchange(ranks *r, herd_snapshot *sum, bool packing) {
+    size_t size = sum->stats.n * sizeof(double), floats = herd_snapshot_floats(sum);
     r->dev->copy(r->dev, r->stats, sum->stats.v, size);
-    sum_over_ranks(r, sum->params.v, herd_snapshot_floats(sum), FLOAT32);
-    sum_over_ranks(r, r->stats, sum->stats.n, FLOAT64);
+    sum_inside_pc(r, sum->params.v, floats, FLOAT32);
+    if (packing) {
+        herd_snapshot_pack(sum, r->base.packed);
+        finish_sum(r, r->base.packed.v, floats, BFLOAT16);
+        herd_snapshot_unpack(sum, r->base.packed);
+    } else {
+        finish_sum(r, sum->params.v, floats, FLOAT32);
+    }
+    sum_inside_pc(r, r->stats, sum->stats.n, FLOAT64);
+    finish_sum(r, r->stats, sum->stats.n, FLOAT64);
     r->dev->copy(r->dev, sum->stats.v, r->stats, size);
 }
 
@@ -191,13 +208,13 @@ static void quit_if_failed(const ranks *r) {
 }
 
 static void average(herd_averager *averager, const herd_contribution *contributions, int count,
-                    herd_snapshot *mean) {
+                    const herd_snapshot *base, herd_snapshot *mean) {
     herd_ctx *cx = herd_ctx_new(averager->cx);
-    herd_sum_own_contributions(averager, contributions, count, mean);
+    herd_sum_own_contributions(averager, contributions, count, base, mean);
     /* Every rank arrives first, so that the deadline measures NCCL alone. */
     herd_member_gather(averager->rank_info.member, cx, "");
     set_deadline(averager->rank_info, mean, "NCCL did not finish an average in time");
-    exchange((ranks *)averager, mean);
+    exchange((ranks *)averager, mean, base != NULL);
     quit_if_failed((ranks *)averager);
     herd_member_deadline(averager->rank_info.member, 0, NULL, NULL);
     herd_ctx_free(cx);
@@ -207,7 +224,7 @@ static void self_test(herd_ctx *cx, ranks *r, herd_snapshot *trial) {
     size_t count = herd_snapshot_floats(trial);
     float *sums = herd_try_alloc(cx, count, sizeof(float)), size = (float)r->base.rank_info.size;
     herd_snapshot_fill(trial, (float)r->base.rank_info.rank + 1);
-    exchange(r, trial);
+    exchange(r, trial, false);
     if (sums)
         r->dev->copy(r->dev, sums, trial->params.v, count * sizeof(float));
     for (size_t i = 0; i < count && !herd_error(cx); i++)

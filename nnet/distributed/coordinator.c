@@ -88,6 +88,15 @@ static void end_group(void *coordinator) {
     c->group.n = 0;
 }
 
+void herd_coordinator_let_go(herd_coordinator *c, int slot) {
+    end_group(c);
+    HERD_EACH (w, c->known)
+        if ((*w)->slot == slot) {
+            dismiss(c, *w);
+            (*w)->awaited_until = 0;
+        }
+}
+
 static bool is_usable(const herd_worker *w) {
     return w->peer && !herd_is_set_aside(w->device);
 }

@@ -75,6 +75,9 @@ void herd_coordinator_adopt(herd_coordinator *c, int slot, const char *card, int
 
 /* Ends the present group, waits for workers, and makes a group of those that are not set aside. */
 void herd_coordinator_form_group(herd_coordinator *c);
+/* Ends the present group, for a slot whose process the caller has ended on purpose. That is no
+ * fault, and the next group does not wait for it. */
+void herd_coordinator_let_go(herd_coordinator *c, int slot);
 /* Whether a new group would be larger than the present one, or would try a better transport. */
 bool herd_coordinator_should_regroup(const herd_coordinator *c);
 /* The workers that have a process but stay out of groups. The start hook may add as many slots. */

@@ -110,6 +110,16 @@ void herd_preconditioner_reset(herd_preconditioner *pre) {
     herd_ctx_free(cx);
 }
 
+/* The views from `gram` on are a refresh's scratch, or follow from W. */
+void herd_preconditioner_image(herd_preconditioner *pre, herd_state_image *image) {
+    HERD_IMAGE_VALUE(image, pre->calls);
+    HERD_IMAGE_VALUE(image, pre->collecting);
+    herd_image_device(image, pre->all.v, (char *)pre->gram.v - (char *)pre->all.v);
+    herd_gather_op shadow = {pre->w_shadow, herd_mix_of(pre->w)};
+    if (image->use == HERD_IMAGE_RESTORING && pre->w_shadow.v)
+        pre->dev->run(pre->dev, &(herd_op){.id = HERD_OP_gather, .args = &shadow});
+}
+
 void herd_preconditioner_advance(herd_preconditioner *pre, bool frozen) {
     int late = pre->calls - EAGER_CALLS;
     pre->starting = pre->calls++ == 0;

@@ -7,6 +7,7 @@
 #define HERD_PROGRAM_NATURAL_GRADIENT_H
 
 #include "program/program.h"
+#include "program/state_image.h"
 
 typedef struct {
     int rank, period;
@@ -23,6 +24,8 @@ herd_preconditioner *herd_preconditioner_new(herd_ctx *cx, herd_dev *dev, int di
 /* Forgets everything, as at the start of a job. That includes the NaNs which an overflow may have
  * left anywhere in its memory, padding too. */
 void herd_preconditioner_reset(herd_preconditioner *pre);
+/* Saves or restores all that it keeps between steps. */
+void herd_preconditioner_image(herd_preconditioner *pre, herd_state_image *image);
 
 /* Emits one call, at most once in a program. x is aligned, and *factor is one float. Returns the
  * shrunk rows, and replaces *factor by one that also restores x's norm. */

@@ -108,6 +108,19 @@ static void extend_mean(herd_nnet *mean, herd_strings models, int count) {
     herd_ctx_free(scratch);
 }
 
+/* Makes it the best model if it beats `highest`. Returns the higher of the two objectives. */
+static double offer_moving_average(const scorer *j, double highest, herd_nnet *best) {
+    const herd_nnet *net = herd_nnet_load(j->net->cx, j->combination->moving_average);
+    double objective = herd_error(j->net->cx) ? 0 : score_other(j, net);
+    if (herd_error(j->net->cx))
+        return highest;
+    HERD_LOG("The moving average has the objective function %g, so it is %s", objective,
+             objective > highest ? "the final model" : "not used");
+    if (objective > highest)
+        assign(best, net);
+    return fmax(objective, highest);
+}
+
 static void search(const scorer *j, herd_nnet *mean, herd_nnet *best) {
     herd_strings models = j->combination->models;
     int stride = (models.n - 1) / j->combination->max_evaluations + 1, best_count = 1;
@@ -128,6 +141,8 @@ static void search(const scorer *j, herd_nnet *mean, herd_nnet *best) {
             assign(best, mean);
         }
     }
+    if (j->combination->moving_average && !herd_error(mean->cx))
+        highest = offer_moving_average(j, highest, best);
     if (!herd_error(mean->cx))
         HERD_LOG("Combining %d nnets, objective function changed from %g to %g", best_count, first,
                  highest);

@@ -18,8 +18,9 @@ void herd_recompute_stats(herd_dev *dev, herd_nnet *net, const herd_objective *o
                           herd_batches batches);
 
 typedef struct {
-    herd_strings models;  /* rxfilenames, newest first. */
-    const char *examples; /* The name of the batches, for messages. */
+    herd_strings models;        /* rxfilenames, newest first. */
+    const char *moving_average; /* Unless NULL, one more model, which is scored alone. */
+    const char *examples;       /* The name of the batches, for messages. */
     herd_batches batches;
     int max_evaluations;
     bool batchnorm_test_mode, dropout_test_mode; /* While scoring. */

@@ -104,3 +104,18 @@ void herd_objective_log_close(const herd_objective_log *j) {
             HERD_LOG("The global max-change was enforced %g %% of the time.", percent);
     }
 }
+
+void herd_objective_log_image(herd_objective_log *j, herd_state_image *image) {
+    int count = j->totals.n;
+    HERD_IMAGE_VALUE(image, count);
+    for (int i = 0; i < count && !herd_error(image->dev->cx); i++) {
+        herd_score *total = i < j->totals.n ? &j->totals.v[i] : HERD_PUSH(j->cx, j->totals);
+        herd_interval_score *phase =
+            i < j->phases.n ? &j->phases.v[i] : HERD_PUSH(j->cx, j->phases);
+        HERD_IMAGE_VALUE(image, *total);
+        HERD_IMAGE_VALUE(image, *phase);
+        herd_image_text(image, j->cx, &total->name);
+    }
+    HERD_IMAGE_VALUE(image, j->steps);
+    herd_image_host(image, j->limited, (j->net->components.n + 1) * sizeof *j->limited);
+}

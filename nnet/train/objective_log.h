@@ -30,6 +30,8 @@ herd_objective_log herd_objective_log_new(herd_ctx *cx, const herd_nnet *net, in
 void herd_objective_log_note(herd_objective_log *j, int64_t minibatch, const char *suffix,
                              const herd_result *result);
 void herd_objective_log_close(const herd_objective_log *j);
+/* Saves the log's totals, or restores them into a new log. */
+void herd_objective_log_image(herd_objective_log *j, herd_state_image *image);
 
 /* "-1.5", or with a penalty "-1.5 + -0.25 = -1.75". */
 const char *herd_score_text(herd_ctx *cx, herd_score score);

@@ -234,11 +234,49 @@ herd_scores *herd_trainer_totals(herd_trainer *t) {
     return &t->objective_log.totals;
 }
 
-herd_job_result herd_trainer_end(herd_trainer *t) {
-    herd_trainer_flush(t);
+static herd_job_result sum_up(herd_trainer *t) {
     t->job.compute = herd_now() - t->began - t->job.input;
     t->job.scores = t->objective_log.totals;
     t->job.frames = t->job.scores.n ? t->job.scores.v[0].weight : 0;
+    return t->job;
+}
+
+/* Anything that lasts from one step of a job to the next belongs here. */
+static void image_job(herd_trainer *t, herd_state_image *image) {
+    HERD_IMAGE_VALUE(image, t->job.minibatches);
+    HERD_IMAGE_VALUE(image, t->accumulated);
+    herd_image_text(image, t->job_cx, &t->job.divergence);
+    herd_objective_log_image(&t->objective_log, image);
+    herd_device_net_image(herd_engine_device_net(t->engine), t->keeps_update, image);
+}
+
+herd_job_result herd_trainer_save(herd_trainer *t, herd_state_image *image) {
+    herd_overflow_guard_drain(t->guard, t->engine);
+    herd_engine_drain(t->engine);
+    herd_job_result job = sum_up(t);
+    if (t->objective->report)
+        t->objective->report(t->objective);
+    image_job(t, image);
+    return job;
+}
+
+herd_job_result herd_trainer_restore(herd_trainer *t, herd_state_image *image) {
+    image_job(t, image);
+    t->job.startup += herd_now() - t->began;
+    t->began = herd_now();
+    return sum_up(t);
+}
+
+size_t herd_trainer_state_size(const herd_trainer *t) {
+    herd_device_net *device_net = herd_engine_device_net(t->engine);
+    herd_state_image image = {.dev = device_net->dev, .use = HERD_IMAGE_MEASURING};
+    herd_device_net_image(device_net, t->keeps_update, &image);
+    return image.used;
+}
+
+herd_job_result herd_trainer_end(herd_trainer *t) {
+    herd_trainer_flush(t);
+    sum_up(t);
     if (herd_error(t->cx) || t->job.divergence)
         return t->job;
     herd_objective_log_close(&t->objective_log);

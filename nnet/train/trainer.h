@@ -64,6 +64,15 @@ herd_scores *herd_trainer_totals(herd_trainer *t);
 /* Waits for the steps, and logs the totals. */
 herd_job_result herd_trainer_end(herd_trainer *t);
 
+/* Between two steps, in place of herd_trainer_end: waits for the steps, and adds all of the job's
+ * state to an image. Returns what the job has done so far. */
+herd_job_result herd_trainer_save(herd_trainer *t, herd_state_image *image);
+/* After herd_trainer_begin with the same settings: takes that job over, for the minibatches that
+ * follow. Returns what it had done. */
+herd_job_result herd_trainer_restore(herd_trainer *t, herd_state_image *image);
+/* The size of such an image, but for the totals of the log. */
+size_t herd_trainer_state_size(const herd_trainer *t);
+
 /* The last line of a training log. */
 void herd_log_job_speed(const herd_job_result *job);
 

@@ -72,6 +72,9 @@ void herd_device_net_zero_stats(herd_device_net *device_net);
 /* Copies `params` to the shadow. Call it after writing to `params` on the device by other means
  * than an update. */
 void herd_refresh_shadow(herd_device_net *device_net);
+/* Saves or restores all that training keeps between steps. The pending update is needed only if it
+ * outlives a step. */
+void herd_device_net_image(herd_device_net *device_net, bool with_update, herd_state_image *image);
 
 /* The rest of this header is for the types' `bind` hooks. Each hook runs twice, the first time only
  * to measure its memory. */

@@ -47,11 +47,35 @@ void herd_snapshot_fill(herd_snapshot *s, float value) {
         *stat = value;
 }
 
+void herd_snapshot_mix_params(herd_snapshot *to, float a, const herd_snapshot *x, float b,
+                              const herd_snapshot *y) {
+    herd_mix both = herd_mix_scaled(herd_mix_of(x->params), a);
+    both.terms[both.count++] = (herd_term){.src = y->params, .rows = y->params.rows, .scale = b};
+    assign(to->dev, to->params, both);
+}
+
+void herd_snapshot_add_params(herd_snapshot *sum, float weight, const herd_snapshot *other) {
+    herd_snapshot_mix_params(sum, 1, sum, weight, other);
+}
+
 void herd_snapshot_add(herd_snapshot *sum, float weight, const herd_snapshot *other) {
-    herd_mix both = herd_mix_of(sum->params);
-    both.terms[both.count++] =
-        (herd_term){.src = other->params, .rows = other->params.rows, .scale = weight};
-    assign(sum->dev, sum->params, both);
+    herd_snapshot_add_params(sum, weight, other);
     for (int i = 0; i < sum->stats.n; i++)
         sum->stats.v[i] += weight * other->stats.v[i];
+}
+
+herd_view herd_snapshot_packed_like(herd_ctx *cx, const herd_snapshot *s) {
+    herd_view packed = s->params;
+    size_t size = herd_snapshot_floats(s) * herd_type_size(HERD_BF16);
+    packed.type = HERD_BF16;
+    packed.v = size ? herd_dev_alloc(cx, s->dev, size) : NULL;
+    return packed;
+}
+
+void herd_snapshot_pack(const herd_snapshot *s, herd_view packed) {
+    assign(s->dev, packed, herd_mix_of(s->params));
+}
+
+void herd_snapshot_unpack(herd_snapshot *s, herd_view packed) {
+    assign(s->dev, s->params, herd_mix_of(packed));
 }

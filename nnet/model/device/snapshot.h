@@ -31,5 +31,16 @@ void herd_snapshot_put(const herd_snapshot *s, herd_device_net *device_net, floa
 void herd_snapshot_fill(herd_snapshot *s, float value);
 /* sum += weight * other. */
 void herd_snapshot_add(herd_snapshot *sum, float weight, const herd_snapshot *other);
+/* The same for the parameters alone. */
+void herd_snapshot_add_params(herd_snapshot *sum, float weight, const herd_snapshot *other);
+/* The parameters of `to` become a * x + b * y. It may be either of those. */
+void herd_snapshot_mix_params(herd_snapshot *to, float a, const herd_snapshot *x, float b,
+                              const herd_snapshot *y);
+
+/* Returns room on the device for the snapshot's parameters in BF16. */
+herd_view herd_snapshot_packed_like(herd_ctx *cx, const herd_snapshot *s);
+/* These round the parameters to BF16, and read them back. */
+void herd_snapshot_pack(const herd_snapshot *s, herd_view packed);
+void herd_snapshot_unpack(herd_snapshot *s, herd_view packed);
 
 #endif

@@ -34,10 +34,35 @@ HERD_VECTORISED void herd_cpu_gemm(const herd_cpu *cpu, const herd_gemm_op *op) 
     }
 }
 
+/* Rounds to the nearest, and ties to even. */
+HERD_VECTORISED static void to_bf16(uint16_t *to, const float *from, int count) {
+    HERD_EACH_COL (c, count) {
+        uint32_t bits;
+        memcpy(&bits, from + c, sizeof bits);
+        to[c] = isnan(from[c]) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    }
+}
+
+HERD_VECTORISED static void from_bf16(float *to, const uint16_t *from, int count) {
+    HERD_EACH_COL (c, count) {
+        uint32_t bits = (uint32_t)from[c] << 16;
+        memcpy(to + c, &bits, sizeof bits);
+    }
+}
+
+/* The CPU has BF16 only here, for models that are exchanged: as the result, or as a whole mix. */
 void herd_cpu_gather(const herd_cpu *cpu, const herd_gather_op *op) {
+    if (op->x.count == 1 && op->x.terms[0].src.type == HERD_BF16) {
+        for (int r = 0; r < op->y.rows; r++)
+            from_bf16(herd_floats(op->y, r), herd_element(op->x.terms[0].src, r, 0), op->y.cols);
+        return;
+    }
     herd_reader x = herd_reader_of(cpu, &op->x);
     for (int r = 0; r < op->y.rows; r++)
-        memmove(herd_floats(op->y, r), herd_read_row(x, r), op->y.cols * sizeof(float));
+        if (op->y.type == HERD_BF16)
+            to_bf16(herd_element(op->y, r, 0), herd_read_row(x, r), op->y.cols);
+        else
+            memmove(herd_floats(op->y, r), herd_read_row(x, r), op->y.cols * sizeof(float));
 }
 
 HERD_VECTORISED void herd_cpu_multiply(const herd_cpu *cpu, const herd_multiply_op *op) {
