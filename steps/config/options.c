@@ -64,7 +64,7 @@ static herd_train_options defaults(herd_driver_type driver) {
     opt.evaluations = 30;
     opt.prior_subset = 20000;
     opt.cmd = "queue.pl";
-    opt.averaging = "auto";
+    opt.averaging = opt.hand_overs = opt.exchange = "auto";
     opt.device_options.use_gpu = "yes";
     opt.stage = -4;
     opt.exit_stage = INT_MAX;
@@ -164,6 +164,11 @@ static flags flags_of(herd_ctx *cx, herd_train_options *opt, int *left_truncate)
         FLAG(ALL | FREE, "workers", workers, "workers to start; 0 for as many as there are GPUs and jobs"),
         FLAG(ALL, "fit-jobs", fit_jobs, "round each iteration's jobs up to a multiple of the workers"),
         FLAG(ALL | FREE, "averaging", averaging, HERD_TRANSPORT_HELP),
+        FLAG(ALL | FREE, "exchange", exchange, "what workers send for an average: auto, fp32, or changes in bf16"),
+        FLAG(ALL | FREE, "hand-overs", hand_overs, "when jobs move between workers part-way: auto, never, or always, for checks"),
+        FLAG(ALL | FREE, "keep-gpus", keep_gpus, "lend no card to other jobs that wait"),
+        FLAG(ALL, "outer-momentum", outer_momentum, "momentum on the change that each average makes; 0 for none, and 0.5 is advised"),
+        FLAG(ALL, "moving-average", moving_average, "the decay of an average of the iterations' models, for the final combination; 0 for none"),
         FLAG(ALL | FREE, "address", address, "this PC's IPv4 address for the workers; by default any"),
         FLAG(ALL | FREE, "ports", ports, HERD_PORTS_HELP),
         FLAG(ALL | FREE, "patience", patience, "seconds of silence after which a worker is lost"),
@@ -254,6 +259,10 @@ static void require(herd_ctx *cx, bool holds, const char *rule) {
         herd_fail(cx, "%s", rule);
 }
 
+static bool is_one_of(const char *word, const char *a, const char *b, const char *c) {
+    return !strcmp(word, a) || !strcmp(word, b) || !strcmp(word, c);
+}
+
 static void check(herd_ctx *cx, const herd_train_options *opt) {
     bool named = !opt->standalone;
     require(cx, *opt->dir, "--dir is required");
@@ -294,6 +303,16 @@ static void check(herd_ctx *cx, const herd_train_options *opt) {
             "the LDA statistics and the priors need from 1 to 4096 jobs, and some examples");
     herd_parse_ports(cx, opt->ports);
     require(cx, opt->patience >= 1, "--patience is at least 1");
+    require(cx, is_one_of(opt->exchange, "auto", "fp32", "bf16"),
+            "--exchange must be auto, fp32 or bf16");
+    require(cx, is_one_of(opt->hand_overs, "auto", "never", "always"),
+            "--hand-overs must be auto, never or always");
+    require(cx, opt->moving_average >= 0 && opt->moving_average < 1,
+            "--moving-average must be at least 0 and less than 1");
+    require(cx, opt->outer_momentum >= 0 && opt->outer_momentum < 1,
+            "--outer-momentum must be at least 0 and less than 1");
+    require(cx, opt->combine || !opt->moving_average,
+            "--moving-average needs the final combination, which is what uses it");
     herd_parse_sizes(cx, opt->minibatch);
     herd_parse_transport(cx, opt->averaging);
     herd_device_options_check(

@@ -52,6 +52,7 @@ typedef struct {
 
     /* The last model. */
     bool combine, average_posteriors;
+    double outer_momentum, moving_average; /* 0 for none. */
     int models_to_combine, evaluations, prior_subset, prior_jobs;
 
     /* What a run may change when it is resumed. */
@@ -60,6 +61,8 @@ typedef struct {
     int stage, exit_stage, preserve_interval, workers;
     bool cleanup, remove_egs, fit_jobs, share_gpus, dry_run;
     double patience;
+    const char *hand_overs, *exchange;
+    bool keep_gpus;
 
     /* Found in the folder of examples. */
     int archives;

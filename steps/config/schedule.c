@@ -131,6 +131,20 @@ static dropouts dropouts_at(herd_ctx *cx, const herd_schedule *s, int iteration)
     return all;
 }
 
+/* Max-change holds back jobs that have N times the rate. So with outer momentum they have sqrt(N)
+ * times the rate, and the step and the momentum supply the other sqrt(N). The first iteration keeps
+ * only its best job, and stays as it is. */
+static herd_iteration iteration_of(const herd_train_options *opt, int jobs, int64_t done,
+                                   double rate) {
+    herd_iteration it = {.jobs = jobs, .done = done, .rate = rate, .job_rate = rate, .step = 1};
+    if (opt->outer_momentum > 0 && done > 0) {
+        it.job_rate = rate / sqrt(jobs);
+        it.momentum = fmin(opt->outer_momentum, 1 - 1.0 / jobs);
+        it.step = sqrt(jobs) * (1 - it.momentum);
+    }
+    return it;
+}
+
 herd_schedule herd_schedule_new(herd_ctx *cx, const herd_train_options *opt) {
     herd_schedule s = {opt, .views = herd_archive_views(opt)};
     double planned = floor(opt->epochs * ((double)opt->archives * s.views));
@@ -156,7 +170,7 @@ herd_schedule herd_schedule_new(herd_ctx *cx, const herd_train_options *opt) {
         double rate =
             opt->first_rate * exp((double)done * log(opt->last_rate / opt->first_rate) / planned);
         rate = jobs * (s.iterations.n + 1 < counts.n ? rate : opt->last_rate);
-        *HERD_PUSH(cx, s.iterations) = (herd_iteration){jobs, done, rate};
+        *HERD_PUSH(cx, s.iterations) = iteration_of(opt, jobs, done, rate);
         done += jobs;
         if (1 - opt->proportional_shrink * rate <= 0.5)
             herd_fail(cx, "a proportional shrink of %g would halve the model in one iteration",
@@ -172,6 +186,13 @@ double herd_schedule_rounds(const herd_schedule *s, int first, int end, int work
     for (int i = first; i < end; i++)
         rounds += fmax((double)s->iterations.v[i].jobs / workers, 1);
     return rounds;
+}
+
+bool herd_schedule_keeps_model(const herd_schedule *s, int iteration) {
+    bool kept = !s->options->cleanup || iteration % s->options->preserve_interval == 0;
+    HERD_EACH (combined, s->to_combine)
+        kept |= *combined == iteration;
+    return kept;
 }
 
 int herd_job_archive(const herd_schedule *s, int iteration, int job) {
@@ -272,7 +293,7 @@ herd_job_settings herd_job_settings_for(herd_ctx *cx, const herd_schedule *s, in
 void herd_schedule_tune(const herd_schedule *s, int iteration, herd_nnet *net) {
     herd_ctx *cx = herd_ctx_new(net->cx);
     dropouts all = dropouts_at(cx, s, iteration);
-    herd_nnet_set_learning_rate(net, (float)s->iterations.v[iteration].rate);
+    herd_nnet_set_learning_rate(net, (float)s->iterations.v[iteration].job_rate);
     HERD_EACH (d, all)
         HERD_EACH (c, net->components)
             if (herd_component_dropout(*c) && herd_name_matches((*c)->name, d->pattern))
@@ -300,7 +321,7 @@ void herd_schedule_print(herd_ctx *parent, const herd_schedule *s) {
             printf("%d\t%d\t%d\t%d\t%s\t%.10g\t%.10g\t%s\t%g\t%s\n", i, job, train.seed,
                    herd_job_archive(s, i, job),
                    s->views > 1 ? herd_format(cx, "%d", view_of(s, i, job)) : "-",
-                   s->iterations.v[i].rate, herd_schedule_shrink(s, i, NULL),
+                   s->iterations.v[i].job_rate, herd_schedule_shrink(s, i, NULL),
                    all.n ? herd_format(cx, "%.10g", all.v[0].proportion) : "-",
                    train.max_param_change, minibatch_at(cx, s, i));
         herd_ctx_free(cx);

@@ -11,7 +11,10 @@
 typedef struct {
     int jobs;
     int64_t done; /* The jobs of all earlier iterations. */
-    double rate;
+    double rate;  /* The effective learning rate times the jobs. */
+    /* The jobs' own rate, and how their mean change is applied. Without --outer-momentum these are
+     * `rate`, 0 and 1. With it, job_rate * step / (1 - momentum) is `rate`. */
+    double job_rate, momentum, step;
 } herd_iteration;
 
 typedef struct {
@@ -27,6 +30,9 @@ herd_schedule herd_schedule_new(herd_ctx *cx, const herd_train_options *options)
 
 /* The least time, counted in jobs, in which equal workers can do the iterations before `end`. */
 double herd_schedule_rounds(const herd_schedule *s, int first, int end, int workers);
+
+/* Whether an iteration's model is wanted after it has served as a checkpoint. */
+bool herd_schedule_keeps_model(const herd_schedule *s, int iteration);
 
 int herd_job_archive(const herd_schedule *s, int iteration, int job);
 /* The last filter of a job's minibatches, made in cx. */

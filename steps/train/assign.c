@@ -45,6 +45,14 @@ static double shortest_end(table *t) {
     return end;
 }
 
+double herd_whole_jobs_end(herd_ctx *cx, const herd_worker_speed *speeds, int workers, int jobs) {
+    return shortest_end(&(table){.speeds = speeds,
+                                 .workers = workers,
+                                 .jobs = jobs,
+                                 .loads = HERD_NEW(cx, int, workers),
+                                 .closed = HERD_NEW(cx, bool, workers)});
+}
+
 /* Gives the worker a job whose archive it has cached. It may take one from another worker that can
  * be given a different one: an augmenting path, as in bipartite matching. */
 static bool find_job(table *t, int worker) {

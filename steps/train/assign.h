@@ -26,4 +26,7 @@ void herd_host_cache_add(herd_host_cache *host_cache, int archive);
 int *herd_assign_jobs(herd_ctx *cx, const herd_worker_speed *speeds, int workers,
                       const int *archives, int jobs, double fetch);
 
+/* When the last of so many jobs could end, if archives did not matter. */
+double herd_whole_jobs_end(herd_ctx *cx, const herd_worker_speed *speeds, int workers, int jobs);
+
 #endif

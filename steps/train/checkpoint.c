@@ -9,15 +9,23 @@
 #include "steps/train/task_log.h"
 #include "train/combine.h"
 
-enum { SPARES = 2, LARGEST_MINIBATCH = 64 };
+enum { FIRST_SPARES = 2, MOST_SPARES = 8, LARGEST_MINIBATCH = 64 };
 static const char *const sets[] = {"train", "valid"};
 
+/* Room on the device for a checkpoint that waits for the thread. */
+typedef struct {
+    herd_snapshot *model, *buffers[HERD_OUTER_BUFFERS];
+    _Atomic bool taken;
+} spare;
+
 struct herd_checkpointer {
-    herd_ctx *owner;
+    herd_ctx *owner, *memory;
     const herd_schedule *schedule;
     herd_member *member;
     herd_work_queue *work_queue;
-    herd_snapshot *spares[SPARES];
+    spare spares[MOST_SPARES];
+    int spare_count;
+    _Atomic int newest; /* The last iteration that was given to the thread. */
 
     /* Only the thread uses the rest. */
     herd_ctx *cx;
@@ -26,6 +34,7 @@ struct herd_checkpointer {
     herd_nnet *last; /* The model before, or NULL. */
     herd_objective *objective;
     herd_evaluator *evaluator;
+    double resting_until; /* Writing models takes at most half of a busy thread's time. */
     herd_batches batches[HERD_LEN(sets)];
 };
 
@@ -34,6 +43,7 @@ typedef struct {
     herd_checkpointer *s;
     int iteration;
     const char *name;
+    spare *spare;
 } task;
 
 static herd_device_net *device_net_of(const herd_checkpointer *s) {
@@ -93,7 +103,7 @@ static void start(herd_ctx *own, void *arg) {
     herd_checkpointer *s = c->s;
     const herd_train_options *opt = s->schedule->options;
     herd_job_settings settings = herd_job_settings_at(s->cx, s->schedule, 0);
-    herd_dev *dev = herd_dev_sibling(s->cx, s->spares[0]->dev);
+    herd_dev *dev = herd_dev_sibling(s->cx, s->spares[0].model->dev);
     s->am = herd_am_load_any(s->cx, herd_model_path(own, opt, c->iteration));
     const char *before = herd_model_path(own, opt, c->iteration - 1);
     if (herd_exists(before))
@@ -113,20 +123,46 @@ static void start(herd_ctx *own, void *arg) {
     log_diagnostics(s, own, c->iteration);
 }
 
+static void download(herd_checkpointer *s, const herd_snapshot *snapshot) {
+    herd_snapshot_put(snapshot, device_net_of(s), 1);
+    herd_device_net_download(device_net_of(s));
+}
+
+/* The outer buffers are written first, so that a model on the disk always has them. */
+static void write_buffers(herd_checkpointer *s, herd_ctx *cx, const task *c) {
+    for (herd_outer_buffer b = 0; b < HERD_OUTER_BUFFERS; b++) {
+        if (!c->spare->buffers[b])
+            continue;
+        herd_snapshot with_stats = *c->spare->model;
+        with_stats.params = c->spare->buffers[b]->params;
+        download(s, &with_stats);
+        herd_nnet_save(cx, s->am.net,
+                       herd_outer_buffer_path(cx, s->schedule->options, b, c->iteration), true);
+    }
+}
+
 static void save(herd_ctx *own, void *arg) {
     const task *c = arg;
     herd_checkpointer *s = c->s;
     const herd_train_options *opt = s->schedule->options;
-    herd_snapshot_put(s->spares[c->iteration % SPARES], device_net_of(s), 1);
-    herd_device_net_download(device_net_of(s));
+    double began = herd_now();
+    bool writes = c->iteration == s->newest || began >= s->resting_until ||
+                  herd_schedule_keeps_model(s->schedule, c->iteration);
+    herd_ctx *cx = herd_ctx_new(s->cx);
     set_modes(s, false);
     herd_schedule_tune(s->schedule, c->iteration - 1, s->am.net);
-    herd_ctx *cx = herd_ctx_new(s->cx);
-    herd_save_run_model(cx, opt, &s->am, herd_model_path(cx, opt, c->iteration));
+    if (writes)
+        write_buffers(s, cx, c);
+    download(s, c->spare->model);
+    c->spare->taken = false;
+    if (writes) {
+        herd_save_run_model(cx, opt, &s->am, herd_model_path(cx, opt, c->iteration));
+        s->resting_until = 2 * herd_now() - began;
+    }
     herd_ctx_free(cx);
     herd_msg *saved = herd_msg_new(own, "saved");
     herd_msg_put_number(saved, "stage", c->iteration);
-    if (!herd_error(s->cx))
+    if (writes && !herd_error(s->cx))
         herd_member_send(s->member, saved);
     log_diagnostics(s, own, c->iteration);
 }
@@ -158,21 +194,48 @@ herd_checkpointer *herd_checkpointer_new(herd_ctx *cx, const herd_schedule *sche
     herd_checkpointer *s = HERD_NEW(cx, herd_checkpointer, 1);
     *s = (herd_checkpointer){
         .owner = cx, .schedule = schedule, .member = member, .cx = herd_ctx_apart(cx)};
-    for (int i = 0; i < SPARES; i++)
-        s->spares[i] = herd_snapshot_new(cx, device_net);
+    s->memory = herd_ctx_new(cx); /* Made first, so that it outlives the thread. */
+    while (s->spare_count < FIRST_SPARES)
+        s->spares[s->spare_count++].model = herd_snapshot_new(s->memory, device_net);
     s->work_queue = herd_work_queue_new(cx);
     enqueue((task){s, .iteration = iteration}, start);
     return s;
 }
 
+/* Makes more spares while the device has ample room, and otherwise waits for one. */
+static spare *free_spare(herd_checkpointer *s, const herd_device_net *device_net) {
+    enum { AMPLE = 16 };
+    size_t size = herd_snapshot_floats(s->spares[0].model) * sizeof(float);
+    for (int left = s->spare_count; !herd_error(s->owner); left = HERD_MAX(left - 1, 0)) {
+        for (int i = 0; i < s->spare_count; i++)
+            if (!s->spares[i].taken)
+                return &s->spares[i];
+        if (s->spare_count < MOST_SPARES && device_net->dev->room(device_net->dev) > AMPLE * size)
+            s->spares[s->spare_count++].model = herd_snapshot_new(s->memory, device_net);
+        else
+            herd_work_queue_wait(s->work_queue, s->owner, left);
+    }
+    return NULL;
+}
+
 double herd_checkpointer_save(herd_checkpointer *s, int iteration,
-                              const herd_device_net *device_net) {
+                              const herd_device_net *device_net, const herd_outer_update *outer) {
     double before = herd_now();
-    herd_work_queue_wait(s->work_queue, s->owner, SPARES - 1);
+    spare *room = free_spare(s, device_net);
     double waited = herd_now() - before;
-    herd_snapshot_take(s->spares[iteration % SPARES], device_net);
+    for (herd_outer_buffer b = 0; room && b < HERD_OUTER_BUFFERS; b++) {
+        if (outer->buffers[b] && !room->buffers[b])
+            room->buffers[b] = herd_snapshot_like(s->memory, room->model);
+        if (outer->buffers[b])
+            herd_snapshot_mix_params(room->buffers[b], 1, outer->buffers[b], 0, outer->buffers[b]);
+    }
+    if (herd_error(s->owner))
+        return waited;
+    herd_snapshot_take(room->model, device_net);
+    room->taken = true;
+    s->newest = iteration;
     if (!herd_error(s->owner))
-        enqueue((task){s, .iteration = iteration}, save);
+        enqueue((task){s, .iteration = iteration, .spare = room}, save);
     return waited;
 }
 

@@ -7,7 +7,7 @@
 #define HERD_STEPS_TRAIN_CHECKPOINT_H
 
 #include "distributed/average.h"
-#include "steps/config/schedule.h"
+#include "steps/train/outer_update.h"
 
 typedef struct herd_checkpointer herd_checkpointer;
 
@@ -16,10 +16,11 @@ typedef struct herd_checkpointer herd_checkpointer;
 herd_checkpointer *herd_checkpointer_new(herd_ctx *cx, const herd_schedule *schedule,
                                          herd_member *member, int iteration,
                                          const herd_device_net *device_net);
-/* Copies the model that starts an iteration, for the thread to write. Returns the seconds that it
- * waited for a free buffer. */
+/* Copies the model that starts an iteration, and its outer buffers, for the thread to write.
+ * Returns the seconds that it waited for room. A thread that has fallen behind scores every model,
+ * but writes only some of those that the run would remove anyway. */
 double herd_checkpointer_save(herd_checkpointer *s, int iteration,
-                              const herd_device_net *device_net);
+                              const herd_device_net *device_net, const herd_outer_update *outer);
 /* Scores the model DIR/NAME.mdl or .raw. */
 void herd_checkpointer_score(herd_checkpointer *s, const char *name);
 /* Waits until every model and log is written. */

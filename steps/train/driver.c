@@ -1,14 +1,12 @@
 #include "steps/train/driver.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "os/file.h"
 #include "steps/config/egs_dir.h"
+#include "steps/train/exchange.h"
 #include "steps/train/finalize.h"
+#include "steps/train/job_plan.h"
 #include "steps/train/progress.h"
-#include "steps/train/worker_pool.h"
 
 /* A job whose objective is worse than the best by more than this is left out of the average. */
 #define FARTHEST_BEHIND 1.0
@@ -20,7 +18,9 @@ typedef struct {
     herd_worker_pool *pool;
     herd_coordinator *coordinator; /* The pool's. */
     herd_progress *progress;
-    double job_frames, archive_bytes;
+    herd_job_planner planner;
+    herd_exchange exchange;
+    int checkpoint_before; /* The stage of the checkpoint before the newest. */
 } driver;
 
 typedef struct {
@@ -28,60 +28,17 @@ typedef struct {
     const char *divergence; /* How the job diverged, or "". */
 } outcome;
 
-/* Records a checkpoint, and removes the model two before it unless that is needed. */
+/* Records a checkpoint, and removes the last but two unless its model is wanted. */
 static void on_saved(void *arg, int stage) {
     driver *d = arg;
-    const herd_train_options *opt = d->schedule->options;
+    int old = d->checkpoint_before;
+    d->checkpoint_before = d->state->next;
     herd_state_advance(d->state, stage);
-    int old = stage - 2;
-    bool needed = !opt->cleanup || old < 0 || old % opt->preserve_interval == 0;
-    HERD_EACH (combined, d->schedule->to_combine)
-        needed |= *combined == old;
-    herd_ctx *cx = herd_ctx_new(d->cx);
-    if (!needed && !herd_error(cx))
-        herd_remove_file(herd_model_path(cx, opt, old));
-    herd_ctx_free(cx);
+    if (old >= 0 && !herd_schedule_keeps_model(d->schedule, old) && !herd_error(d->cx))
+        herd_remove_checkpoint(d->cx, d->schedule->options, old);
 }
 
-/* Gives the rank for each of some jobs. `rereads` is how often each archive is still to be read. */
-static int *assign(driver *d, herd_ctx *cx, herd_ints archives, double rereads) {
-    int size = d->coordinator->group.n;
-    herd_worker_speed *speeds = HERD_NEW(cx, herd_worker_speed, size);
-    double fastest = INFINITY, fetch = 0;
-    HERD_EACH (w, d->coordinator->group) {
-        const herd_worker_stats *stats = (*w)->data;
-        fastest = stats->seconds_per_frame > 0 ? fmin(fastest, stats->seconds_per_frame) : fastest;
-        fetch = (*w)->remote ? d->archive_bytes / HERD_LINK_SPEED / fmax(rereads, 1) : fetch;
-    }
-    for (int rank = 0; rank < size; rank++) {
-        const herd_worker_stats *w = d->coordinator->group.v[rank]->data;
-        double pace = w->seconds_per_frame > 0 ? w->seconds_per_frame : fastest;
-        speeds[rank] =
-            (herd_worker_speed){w->host_cache, isfinite(pace) ? pace * d->job_frames : 1};
-    }
-    return herd_assign_jobs(cx, speeds, size, archives.v, archives.n,
-                            isfinite(fastest) ? fetch : 0);
-}
-
-/* Gives the rank for each job of an iteration, or an empty list after the last iteration. */
-static herd_ints assign_iteration(driver *d, herd_ctx *cx, int iteration) {
-    const herd_schedule *s = d->schedule;
-    herd_ints archives = {0};
-    if (iteration >= s->iterations.n)
-        return archives;
-    for (int job = 1; job <= s->iterations.v[iteration].jobs; job++)
-        *HERD_PUSH(cx, archives) = herd_job_archive(s, iteration, job);
-    double rereads = (double)(s->planned - s->iterations.v[iteration].done) / s->options->archives;
-    return (herd_ints){assign(d, cx, archives, rereads), archives.n, archives.n};
-}
-
-static void put_jobs(herd_msg *m, const char *key, herd_ints ranks, int rank) {
-    for (int job = 1; job <= ranks.n; job++)
-        if (ranks.v[job - 1] == rank)
-            herd_msg_put_number(m, key, job);
-}
-
-/* Adds a finished job to the timeline and to its worker's measured speed. */
+/* Adds a finished part of a job to the timeline. */
 static void note_job(driver *d, int iteration, herd_worker *w, const herd_msg *m) {
     static const char *const fields[] = {
         [HERD_STARTING] = "startup", [HERD_READING] = "input", [HERD_COMPUTING] = "compute"};
@@ -96,33 +53,30 @@ static void note_job(driver *d, int iteration, herd_worker *w, const herd_msg *m
                                            .seconds = seconds,
                                            .frames = a == HERD_COMPUTING ? frames : 0});
     }
-    if (!(frames > 0))
-        return;
-    /* Planning slows a worker's first job, so a faster pace replaces the old one outright. */
-    herd_worker_stats *stats = w->data;
-    double pace = herd_msg_number(m, "compute") / frames, old = stats->seconds_per_frame;
-    stats->seconds_per_frame = old > 0 ? fmin(pace, (pace + old) / 2) : pace;
-    d->job_frames = frames;
 }
 
-/* Has the workers run an iteration's jobs. Returns each job's outcome, or NULL if the group ends.
- */
-static outcome *train(driver *d, herd_ctx *cx, int iteration, herd_ints ranks, herd_ints ahead) {
+/* Has the workers run an iteration's jobs. Returns their outcomes, or NULL if the group ends. */
+static outcome *train(driver *d, herd_ctx *cx, int iteration, herd_job_plan plan,
+                      herd_job_plan ahead) {
+    int parts = 0;
     for (int rank = 0; rank < d->coordinator->group.n; rank++) {
         herd_msg *m = herd_msg_new(cx, "train");
         herd_msg_put_number(m, "iteration", iteration);
-        put_jobs(m, "job", ranks, rank);
-        put_jobs(m, "ahead", ahead, rank);
+        parts += herd_put_parts(m, "", plan, rank);
+        herd_put_parts(m, "next-", ahead, rank);
         herd_coordinator_send(d->coordinator, rank, m);
     }
-    outcome *outcomes = HERD_NEW(cx, outcome, ranks.n);
-    for (int count = 0, rank; count < ranks.n; count++) {
+    outcome *outcomes = HERD_NEW(cx, outcome, plan.n);
+    for (int count = 0, rank; count < parts; count++) {
         const herd_msg *m = herd_worker_pool_await(d->pool, "trained", &rank);
         if (!m)
             return NULL;
-        outcomes[HERD_MIN((unsigned)herd_msg_int(m, "job") - 1, (unsigned)ranks.n - 1)] = (outcome){
-            herd_msg_number(m, "objective"), herd_strdup(cx, herd_msg_text(m, "divergence"))};
+        unsigned job = HERD_MIN((unsigned)herd_msg_int(m, "job") - 1, (unsigned)plan.n - 1);
+        if (rank == plan.v[job].last)
+            outcomes[job] = (outcome){herd_msg_number(m, "objective"),
+                                      herd_strdup(cx, herd_msg_text(m, "divergence"))};
         note_job(d, iteration, d->coordinator->group.v[rank], m);
+        herd_job_planner_note(&d->planner, iteration, plan, rank, m);
     }
     return outcomes;
 }
@@ -135,11 +89,11 @@ static bool ask_rank_0(driver *d, const char *order, const char *answer) {
 }
 
 /* Puts the jobs that go into the average in `order`, and returns their mean objective. */
-static double select_jobs(driver *d, int iteration, herd_ints ranks, const outcome *outcomes,
+static double select_jobs(driver *d, int iteration, herd_job_plan plan, const outcome *outcomes,
                           herd_msg *order) {
     const herd_train_options *opt = d->schedule->options;
     const outcome *best = NULL;
-    for (const outcome *o = outcomes; o < outcomes + ranks.n; o++)
+    for (const outcome *o = outcomes; o < outcomes + plan.n; o++)
         if (!*o->divergence && (!best || o->objective > best->objective))
             best = o;
     if (!best) {
@@ -149,7 +103,7 @@ static double select_jobs(driver *d, int iteration, herd_ints ranks, const outco
         return 0;
     }
     double sum = 0, count = 0;
-    for (int job = 1; job <= ranks.n; job++) {
+    for (int job = 1; job <= plan.n; job++) {
         const outcome *o = &outcomes[job - 1];
         const char *why = o->divergence;
         if (!*why && best->objective - o->objective > FARTHEST_BEHIND)
@@ -161,14 +115,19 @@ static double select_jobs(driver *d, int iteration, herd_ints ranks, const outco
         if (*why || (iteration == 0 && o != best))
             continue;
         herd_msg_put_number(order, "job", job);
-        herd_msg_put_number(order, "rank", ranks.v[job - 1]);
+        herd_msg_put_number(order, "rank", plan.v[job - 1].last);
         sum += o->objective;
         count++;
     }
     return sum / count;
 }
 
-static bool average(driver *d, int iteration, const herd_msg *order) {
+/* `training` is the seconds that the iteration's jobs took. */
+static bool average(driver *d, int iteration, herd_msg *order, double training) {
+    double shortest = INFINITY;
+    herd_msg_put_number(
+        order, "bf16",
+        herd_exchange_choose(&d->exchange, d->schedule->options, d->coordinator->group));
     for (int rank = 0; rank < d->coordinator->group.n; rank++)
         herd_coordinator_send(d->coordinator, rank, order);
     for (int count = 0, rank; count < d->coordinator->group.n; count++) {
@@ -178,6 +137,7 @@ static bool average(driver *d, int iteration, const herd_msg *order) {
         const char *name = d->coordinator->group.v[rank]->name;
         double stalled = herd_msg_number(m, "stalled"), seconds = herd_msg_number(m, "seconds");
         double end = herd_wall_clock() - stalled;
+        shortest = fmin(shortest, seconds);
         herd_progress_note(d->progress, (herd_interval){.worker = name,
                                                         .iteration = iteration,
                                                         .activity = HERD_AVERAGING,
@@ -190,6 +150,7 @@ static bool average(driver *d, int iteration, const herd_msg *order) {
                                                             .start = end,
                                                             .seconds = stalled});
     }
+    herd_exchange_note(&d->exchange, training, shortest);
     return true;
 }
 
@@ -197,21 +158,22 @@ static bool average(driver *d, int iteration, const herd_msg *order) {
  * iteration's jobs are assigned during the one before, so that workers can fetch their archives. */
 static void run_iterations(driver *d, int end) {
     herd_ctx *cx = herd_ctx_new(d->cx);
-    herd_ints ranks = assign_iteration(d, cx, d->state->next);
+    herd_job_plan plan = herd_plan_jobs(cx, &d->planner, d->state->next);
     for (int i = d->state->next; i < end; i++) {
         herd_ctx *later = herd_ctx_new(d->cx);
-        herd_ints ahead = assign_iteration(d, later, i + 1);
-        const outcome *outcomes = train(d, cx, i, ranks, ahead);
+        herd_job_plan ahead = herd_plan_jobs(later, &d->planner, i + 1);
+        double began = herd_now();
+        const outcome *outcomes = train(d, cx, i, plan, ahead);
         herd_msg *order = herd_msg_new(cx, "average");
         herd_msg_put_number(order, "iteration", i);
-        double objective = outcomes ? select_jobs(d, i, ranks, outcomes, order) : 0;
-        bool going = outcomes && !herd_error(cx) && average(d, i, order);
+        double objective = outcomes ? select_jobs(d, i, plan, outcomes, order) : 0;
+        bool going = outcomes && !herd_error(cx) && average(d, i, order, herd_now() - began);
         if (going)
             herd_progress_end_iteration(d->progress, i, objective, d->coordinator->group.n);
         herd_ctx_free(cx);
         cx = later;
-        ranks = ahead;
-        if (!going || herd_coordinator_should_regroup(d->coordinator))
+        plan = ahead;
+        if (!going || herd_worker_pool_should_regroup(d->pool))
             break;
     }
     herd_ctx_free(cx);
@@ -224,10 +186,12 @@ static void estimate_priors(driver *d, herd_ctx *cx) {
     herd_ints archives = {0};
     for (int job = 1; job <= opt->prior_jobs; job++)
         *HERD_PUSH(cx, archives) = herd_prior_archive(opt, job);
-    herd_ints ranks = {assign(d, cx, archives, 1), archives.n, archives.n};
+    herd_ints ranks = {herd_plan_whole_jobs(cx, &d->planner, archives), archives.n, archives.n};
     for (int rank = 0; rank < d->coordinator->group.n; rank++) {
         herd_msg *m = herd_msg_new(cx, "sum");
-        put_jobs(m, "job", ranks, rank);
+        for (int job = 1; job <= ranks.n; job++)
+            if (ranks.v[job - 1] == rank)
+                herd_msg_put_number(m, "job", job);
         herd_coordinator_send(d->coordinator, rank, m);
     }
     herd_strings *sums = HERD_NEW(cx, herd_strings, ranks.n);
@@ -269,21 +233,20 @@ static void finalize(driver *d) {
 }
 
 void herd_run_driver(herd_ctx *cx, const herd_schedule *schedule, herd_state *state,
-                     herd_launcher *launcher, int expected) {
+                     herd_launcher *launcher, herd_capacity capacity) {
     const herd_train_options *opt = schedule->options;
     driver d = {.cx = cx,
                 .schedule = schedule,
                 .state = state,
+                .checkpoint_before = state->next - 1,
                 .progress = herd_progress_new(cx, schedule, state->next > 0)};
-    d.pool = herd_worker_pool_new(cx, opt, launcher, expected, on_saved, &d);
+    d.pool = herd_worker_pool_new(cx, opt, launcher, capacity, on_saved, &d);
     d.coordinator = d.pool->coordinator;
-    struct stat first;
-    if (stat(herd_archive_path(cx, opt, "1"), &first) == 0)
-        d.archive_bytes = (double)first.st_size;
+    d.planner = herd_job_planner_new(cx, schedule, &d.coordinator->group);
     int count = schedule->iterations.n;
     bool exits = opt->exit_stage >= 0 && opt->exit_stage < count;
     while (state->next < (exits ? opt->exit_stage : count + 2) && !herd_error(cx)) {
-        if (!d.coordinator->group.n || herd_coordinator_should_regroup(d.coordinator))
+        if (!d.coordinator->group.n || herd_worker_pool_should_regroup(d.pool))
             herd_worker_pool_form_group(d.pool, state->next);
         if (!d.coordinator->group.n || herd_error(cx))
             continue;

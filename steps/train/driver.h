@@ -9,8 +9,8 @@
 #include "steps/train/state.h"
 
 /* Runs the stages from state->next to the priors, or up to --exit-stage. It waits briefly for
- * `expected` workers, and starts with those that it has then. */
+ * the workers that have room, and starts with those that it has then. */
 void herd_run_driver(herd_ctx *cx, const herd_schedule *schedule, herd_state *state,
-                     herd_launcher *launcher, int expected);
+                     herd_launcher *launcher, herd_capacity capacity);
 
 #endif

@@ -32,6 +32,8 @@ static void combine(herd_ctx *cx, const herd_schedule *s, herd_dev *dev) {
         else
             HERD_WARN("%s is missing, so it is left out.", path);
     }
+    const char *moving = herd_outer_buffer_path(cx, opt, HERD_MOVING_AVERAGE, s->iterations.n);
+    c.moving_average = opt->moving_average > 0 && herd_exists(moving) ? moving : NULL;
     c.batches = herd_batches_load(egs);
     herd_chain_settings chain = herd_job_settings_at(cx, s, 0).chain;
     chain.xent = 0;

@@ -26,7 +26,8 @@ typedef struct {
     pid_t pid;  /* Of the call, or 0. */
     double due; /* When to make the next call. */
     int calls;
-    int unjoined; /* The calls since its worker last joined. */
+    int unjoined;  /* The calls since its worker last joined. */
+    bool released; /* The run itself has cancelled the call. */
 } slot;
 
 struct herd_launcher {
@@ -37,6 +38,7 @@ struct herd_launcher {
     herd_rendezvous rendezvous;
     HERD_LIST(slot) slots;
     int wanted, most; /* Slots, without and with spares. */
+    int limit;        /* On the calls, while cards are lent. */
     herd_launch_log *log;
     double alone_since; /* Since when there has been no worker, or 0. */
     bool told_of_wait;
@@ -93,7 +95,9 @@ static bool is_idle(herd_launcher *l, slot *s) {
     if (s->pid && waitpid(s->pid, &status, WNOHANG) != 0) {
         s->pid = 0;
         s->due = herd_now() + HERD_MIN(1 << HERD_MIN(s->unjoined, 8), LONGEST_PAUSE) / 2.0;
-        l->cancelled |= l->runner && herd_shell_status(status) == HERD_CALL_CANCELLED;
+        l->cancelled |=
+            l->runner && !s->released && herd_shell_status(status) == HERD_CALL_CANCELLED;
+        s->released = false;
     }
     return !s->pid;
 }
@@ -124,6 +128,7 @@ herd_launcher *herd_launch_workers(herd_ctx *cx, const herd_train_options *opt, 
         .cx = cx,
         .opt = opt,
         .runner = capacity.runner,
+        .limit = INT32_MAX,
         .log = herd_launch_log_open(cx, opt->dir),
         .call = herd_format(cx, "exec %s%s%s", opt->cmd, capacity.gpus ? " --gpu 1" : "",
                             capacity.runner ? " --gpus-per-job 1 --rerun false" : ""),
@@ -160,6 +165,56 @@ bool herd_launcher_has_spares(const herd_launcher *l) {
 void herd_launcher_add_spares(herd_launcher *l, int count) {
     while (l->slots.n < HERD_MIN(l->wanted + count, l->most))
         HERD_PUSH(l->cx, l->slots);
+}
+
+static bool has_call(const slot *s) {
+    return s->pid && !s->released;
+}
+
+static int count_calls(const herd_launcher *l) {
+    int count = 0;
+    HERD_EACH (s, l->slots)
+        count += has_call(s);
+    return count;
+}
+
+static void release(slot *s) {
+    kill(s->pid, SIGTERM);
+    s->released = true;
+    s->unjoined = 0;
+}
+
+void herd_launcher_limit(herd_launcher *l, int calls) {
+    l->limit = calls;
+    for (int i = l->slots.n - 1; i >= 0 && count_calls(l) > calls; i--)
+        if (has_call(&l->slots.v[i]) && l->slots.v[i].unjoined)
+            release(&l->slots.v[i]);
+}
+
+bool herd_launcher_has_worker(const herd_launcher *l, int number) {
+    return number >= 1 && number <= l->slots.n && has_call(&l->slots.v[number - 1]) &&
+           !l->slots.v[number - 1].unjoined;
+}
+
+int herd_launcher_count_workers(const herd_launcher *l) {
+    int count = 0;
+    for (int number = 1; number <= l->slots.n; number++)
+        count += herd_launcher_has_worker(l, number);
+    return count;
+}
+
+void herd_launcher_release(herd_launcher *l, herd_ints numbers) {
+    HERD_EACH (number, numbers)
+        if (herd_launcher_has_worker(l, *number))
+            release(&l->slots.v[*number - 1]);
+    double end = herd_now() + HERD_TERM_GRACE + HERD_KILL_TIME;
+    HERD_EACH (s, l->slots)
+        while (s->released && !is_idle(l, s) && herd_now() < end)
+            usleep(5000);
+}
+
+void herd_launcher_cancel(herd_launcher *l) {
+    l->cancelled = true;
 }
 
 void herd_launcher_note_join(herd_launcher *l, int number) {
@@ -217,9 +272,9 @@ void herd_launcher_poll(herd_launcher *l, bool has_workers) {
     else if (hopeless && ended)
         give_up(l, ended);
     HERD_EACH (s, l->slots)
-        if (!s->pid && herd_now() >= s->due && !herd_error(l->cx))
+        if (!s->pid && herd_now() >= s->due && count_calls(l) < l->limit && !herd_error(l->cx))
             call(l, s);
-    if (has_workers)
+    if (has_workers || !l->limit)
         l->alone_since = l->told_of_wait = 0;
     else if (!l->alone_since)
         l->alone_since = herd_now();

@@ -32,6 +32,15 @@ bool herd_launcher_has_spares(const herd_launcher *l);
 /* Makes sure of so many more slots, as far as there is room. They stand in for workers that are set
  * aside, whose calls keep their cards so that no other call gets those. */
 void herd_launcher_add_spares(herd_launcher *l, int count);
+/* From now on keeps to so many calls, by making no more and by cancelling those that wait. */
+void herd_launcher_limit(herd_launcher *l, int calls);
+/* Whether a slot has a call whose worker has joined, and how many slots do. */
+bool herd_launcher_has_worker(const herd_launcher *l, int number);
+int herd_launcher_count_workers(const herd_launcher *l);
+/* Cancels these slots' calls, and waits until their jobs have ended. */
+void herd_launcher_release(herd_launcher *l, herd_ints numbers);
+/* Makes the next poll fail, as after herd stop. */
+void herd_launcher_cancel(herd_launcher *l);
 /* Notes that a call's worker has joined. */
 void herd_launcher_note_join(herd_launcher *l, int number);
 /* Makes a call for each slot that has none, and says why the run waits if it has no workers. It

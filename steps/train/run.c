@@ -34,8 +34,7 @@ static void train(herd_ctx *parent, const herd_schedule *s, herd_state *state, c
     herd_ctx *cx = herd_ctx_new(parent);
     herd_launcher *launcher = herd_launch_workers(cx, opt, words, herd, capacity, count);
     if (!herd_error(cx))
-        herd_run_driver(cx, s, state, launcher,
-                        capacity.runner ? HERD_MIN(count, capacity.free) : count);
+        herd_run_driver(cx, s, state, launcher, capacity);
     herd_ctx_free(cx);
 }
 
@@ -78,7 +77,7 @@ static void clean_up(herd_ctx *cx, const herd_schedule *s) {
     const herd_train_options *opt = s->options;
     for (int i = 0; i < s->iterations.n; i++)
         if (i % opt->preserve_interval != 0)
-            herd_remove_file(herd_model_path(cx, opt, i));
+            herd_remove_checkpoint(cx, opt, i);
     if (removes_egs(opt))
         herd_shell(cx, "steps/nnet2/remove_egs.sh %s", opt->egs_dir);
 }

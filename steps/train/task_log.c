@@ -1,5 +1,8 @@
 #include "steps/train/task_log.h"
 
+#include <sys/mman.h>
+
+#include "os/channel.h"
 #include "os/job_log.h"
 
 typedef struct {
@@ -32,4 +35,22 @@ void herd_task_log(herd_ctx *cx, const herd_train_options *opt, const char *name
     t->settings = (herd_log_settings){program, 0, t->log.fd};
     herd_log_borrow(&t->settings);
     herd_defer(cx, end_task, t);
+}
+
+static void restore_log(void *unused) {
+    (void)unused;
+    herd_log_borrow(NULL);
+}
+
+int herd_task_log_in_memory(herd_ctx *cx, const herd_train_options *opt, const char *verb) {
+    int fd = memfd_create("log", MFD_CLOEXEC);
+    if (fd < 0) {
+        herd_fail(cx, "cannot keep a log in memory: %m");
+        return fd;
+    }
+    herd_close_with(cx, fd);
+    herd_log_settings settings = {herd_format(cx, "%s-%s", herd_program_prefix(opt), verb), 0, fd};
+    herd_log_borrow(herd_memdup(cx, &settings, sizeof settings));
+    herd_defer(cx, restore_log, NULL);
+    return fd;
 }

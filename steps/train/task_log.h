@@ -9,4 +9,8 @@
 void herd_task_log(herd_ctx *cx, const herd_train_options *opt, const char *name, const char *verb,
                    const char *subject);
 
+/* The same, but into memory, for a task that another worker will finish. Returns the descriptor,
+ * which is closed with cx. */
+int herd_task_log_in_memory(herd_ctx *cx, const herd_train_options *opt, const char *verb);
+
 #endif

@@ -7,6 +7,7 @@ static void start(void *arg) {
     bool any_present = false;
     HERD_EACH (w, pool->coordinator->known)
         any_present |= (*w)->peer != NULL;
+    herd_lender_poll(pool->lender);
     herd_launcher_add_spares(pool->launcher, herd_coordinator_count_set_aside(pool->coordinator));
     herd_launcher_poll(pool->launcher, any_present);
 }
@@ -34,14 +35,15 @@ static void joined(void *arg, herd_worker *w, const herd_msg *join) {
 }
 
 herd_worker_pool *herd_worker_pool_new(herd_ctx *cx, const herd_train_options *options,
-                                       herd_launcher *launcher, int expected,
+                                       herd_launcher *launcher, herd_capacity capacity,
                                        void (*on_saved)(void *arg, int stage), void *arg) {
     herd_worker_pool *pool = HERD_NEW(cx, herd_worker_pool, 1);
+    int wanted = herd_launcher_wanted(launcher);
     herd_coordinator_options rules = {
         .hooks = {.arg = pool, .start = start, .joined = joined},
         .rendezvous = herd_launcher_rendezvous(launcher),
-        .expected = expected,
-        .most = herd_launcher_wanted(launcher),
+        .expected = capacity.runner ? HERD_MIN(wanted, capacity.free) : wanted,
+        .most = wanted,
         .has_spares = herd_launcher_has_spares(launcher),
         .patience = options->patience,
         .transport = herd_parse_transport(cx, options->averaging),
@@ -50,6 +52,7 @@ herd_worker_pool *herd_worker_pool_new(herd_ctx *cx, const herd_train_options *o
     *pool = (herd_worker_pool){.cx = cx,
                                .options = options,
                                .launcher = launcher,
+                               .lender = herd_lender_new(cx, options, capacity, launcher),
                                .coordinator = herd_coordinator_new(cx, rules),
                                .on_saved = on_saved,
                                .arg = arg};
@@ -76,8 +79,12 @@ static herd_msg *load_order(herd_ctx *cx, const herd_worker *w, int stage) {
     return load;
 }
 
-static void note_cache(const herd_worker_pool *pool, const herd_worker *w, const herd_msg *ready) {
-    herd_host_cache *host_cache = ((herd_worker_stats *)w->data)->host_cache;
+static void note_ready(const herd_worker_pool *pool, const herd_worker *w, const herd_msg *ready) {
+    herd_worker_stats *stats = w->data;
+    stats->reach = herd_msg_int(ready, "reach");
+    stats->state_bytes = herd_msg_number(ready, "state-bytes");
+    stats->on_gpu = herd_msg_int(ready, "on-gpu");
+    herd_host_cache *host_cache = stats->host_cache;
     herd_ints held = herd_msg_ints(ready->cx, ready, "holds");
     HERD_EACH (archive, held)
         if (*archive >= 1 && *archive <= pool->options->archives)
@@ -85,10 +92,21 @@ static void note_cache(const herd_worker_pool *pool, const herd_worker *w, const
     host_cache->listed = true;
 }
 
+bool herd_worker_pool_should_regroup(const herd_worker_pool *pool) {
+    herd_ctx *cx = herd_ctx_new(pool->cx);
+    bool lends = herd_lender_surplus(pool->lender, cx).n > 0;
+    herd_ctx_free(cx);
+    return lends || herd_coordinator_should_regroup(pool->coordinator);
+}
+
 void herd_worker_pool_form_group(herd_worker_pool *pool, int stage) {
     herd_coordinator *c = pool->coordinator;
-    herd_coordinator_form_group(c);
     herd_ctx *cx = herd_ctx_new(pool->cx);
+    herd_ints lent = herd_lender_surplus(pool->lender, cx);
+    herd_launcher_release(pool->launcher, lent);
+    HERD_EACH (slot, lent)
+        herd_coordinator_let_go(c, *slot);
+    herd_coordinator_form_group(c);
     herd_text names = herd_text_new(cx);
     for (int rank = 0; rank < c->group.n; rank++) {
         herd_coordinator_send(c, rank, load_order(cx, c->group.v[rank], stage));
@@ -98,9 +116,17 @@ void herd_worker_pool_form_group(herd_worker_pool *pool, int stage) {
     for (int count = 0, rank; count < c->group.n; count++) {
         if (!(ready = herd_worker_pool_await(pool, "ready", &rank)))
             break;
-        note_cache(pool, c->group.v[rank], ready);
+        note_ready(pool, c->group.v[rank], ready);
     }
     if (ready)
         printf("Workers:%s, averaging through %s\n", names.v, herd_msg_text(ready, "transport"));
+    HERD_EACH (w, c->group)
+        if (ready && !pool->told_of_firewall &&
+            ((herd_worker_stats *)(*w)->data)->reach == HERD_REACHES_OWN_PC) {
+            HERD_WARN("Worker %s cannot connect to other PCs' workers, so jobs move only inside "
+                      "PCs. With a firewall, open some ports and give them as --ports.",
+                      (*w)->name);
+            pool->told_of_firewall = true;
+        }
     herd_ctx_free(cx);
 }
