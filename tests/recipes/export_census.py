@@ -50,8 +50,8 @@ def configure_one(folder, networks):
 def make_model(herd):
     """Writes 1.raw, whose first output is named `output`. Output layers do not start as zeros."""
     config = (herd.cwd / "configs/ref.config").read_text()
-    # A unit that is dead in these few frames would be amplified thirtyfold in each layer, and outputs
-    # in the thousands differ by more than the tolerance through rounding alone.
+    # A unit that is dead in these few frames would be amplified thirtyfold in each layer, and
+    # outputs in the thousands differ by more than the tolerance through rounding alone.
     config = re.sub(r"(type=BatchNormComponent)(?!.*epsilon)", r"\1 epsilon=0.1", config)
     (herd.cwd / "nnet.config").write_text(re.sub(r"param-stddev=0(\.0)?(?![\d.])", "", config))
     info = herd(
@@ -59,7 +59,8 @@ def make_model(herd):
     ).stdout
     census.write_egs(herd.cwd, info, frames=60)
     herd(
-        "nnet3-train --use-gpu=no 0.raw 'ark:nnet3-merge-egs --minibatch-size=4 ark:egs ark:- |' 1.raw"
+        "nnet3-train --use-gpu=no 0.raw "
+        "'ark:nnet3-merge-egs --minibatch-size=4 ark:egs ark:- |' 1.raw"
     )
     return config
 

@@ -96,7 +96,7 @@ def nnet3_compute(kaldi, model, batches, options="", program=f"nnet3-compute {ON
 
 
 def compute_from_egs(kaldi, model, batches, node, metadata):
-    """The same for a network that nnet3-compute cannot run, such as one with two inputs of features.
+    """The same for a network that nnet3-compute cannot run, such as one with a second input.
     Each utterance becomes an example with the model's context."""
 
     def io(name, times, rows):

@@ -122,7 +122,8 @@ def test_these_tests_have_every_type_of_component():
 def test_a_sum_of_neighbours_repeats_the_edges(herd):
     make(
         herd,
-        "input-node name=input dim=1\noutput-node name=output input=Sum(Offset(input, -1), Offset(input, 2))\n",
+        "input-node name=input dim=1\n"
+        "output-node name=output input=Sum(Offset(input, -1), Offset(input, 2))\n",
     )
     inputs = {"input": np.float32([1, 10, 100, 1000]).reshape(1, 4, 1)}
     assert runtime.export(herd, "0.raw")(inputs).ravel().tolist() == [101, 1001, 1010, 1100]

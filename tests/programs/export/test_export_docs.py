@@ -13,6 +13,7 @@ from parity import cases, harness
 from . import runtime
 
 LOGLIKES, STREAM = re.findall(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.S)
+BEAMS = "--beam=15 --max-active=7000 --lattice-beam=1 --allow-partial=true"
 RECIPE = os.environ.get("HERD_AN4_TRAINED")
 
 
@@ -33,7 +34,8 @@ def test_both_examples_give_kaldis_outputs(herd, kaldi):
     (herd.cwd / "loglikes.py").write_text(LOGLIKES)
     herd(f"herd export {option} {path} whole.onnx")
     kaldi(
-        f"{sys.executable} loglikes.py whole.onnx feats.scp ivectors.scp | copy-matrix ark:- ark:out.ark"
+        f"{sys.executable} loglikes.py whole.onnx feats.scp ivectors.scp | "
+        "copy-matrix ark:- ark:out.ark"
     )
     assert (
         runtime.largest_error(runtime.read_outputs(kaldi, batches)[0][0], expected)
@@ -62,13 +64,14 @@ def test_onnx_runtime_gives_kaldis_transcripts(herd, kaldi, name):
     (herd.cwd / "loglikes.py").write_text(LOGLIKES)
     subsampling = "--frame-subsampling-factor=3" if chain else ""
     options = subsampling or "--use-priors"
-    search = f"--acoustic-scale={1 if chain else 0.1} --beam=15 --max-active=7000 --lattice-beam=1 --allow-partial=true"
+    search = f"--acoustic-scale={1 if chain else 0.1} {BEAMS}"
+    decoder = f"{model} {graph}/HCLG.fst"
     herd(f"herd export {options} {model} whole.onnx")
     kaldi(
         f"{sys.executable} loglikes.py whole.onnx {feats} {online} | tee whole.ark | "
-        f"latgen-faster-mapped {search} {model} {graph}/HCLG.fst ark:- ark:/dev/null ark,t:onnx.txt;"
+        f"latgen-faster-mapped {search} {decoder} ark:- ark:/dev/null ark,t:onnx.txt;"
         f"nnet3-latgen-faster {search} {subsampling} --frames-per-chunk=100000 "
-        f"--ivectors=ark:ivectors.ark {model} {graph}/HCLG.fst scp:{feats} ark:/dev/null ark,t:kaldi.txt",
+        f"--ivectors=ark:ivectors.ark {decoder} scp:{feats} ark:/dev/null ark,t:kaldi.txt",
         timeout=3000,
     )
     wers = [
@@ -83,8 +86,6 @@ def test_onnx_runtime_gives_kaldis_transcripts(herd, kaldi, name):
         runtime.largest_error(streamed(stream, features[key], ivectors[key]), whole)
         for key, whole in runtime.kaldiio.load_ark(str(herd.cwd / "whole.ark"))
     )
-    print(
-        f"{name}: WER {wers[0]} by ONNX Runtime and {wers[1]} by Kaldi; streaming differs by {error:.1e}"
-    )
+    print(f"{name}: WER {wers[0]} (Kaldi: {wers[1]}); streaming differs by {error:.1e}")
     kaldi("cmp onnx.txt kaldi.txt")
     assert float(wers[0]) < 10 and error < runtime.TOLERANCE
