@@ -7,6 +7,7 @@
  *     call      the JOB fields, CALLER fields, first, last, skip*, gpus, memory, max-running, pc,
  *               rerun, nested
  *     survey    CALLER fields
+ *     watch     CALLER fields: it stays connected after `finished`, to hear `stopped`
  *     stop
  * The broker to a caller:
  *     accepted

@@ -16,8 +16,8 @@ typedef struct {
     const herd_process_hooks *process; /* For the workers' processes, not the caller's. */
 } herd_local_group;
 
-/* The workers' task. It is begun again if NCCL fails its self-test, so it should change nothing
- * before herd_averager_open. Only rank 0 logs. */
+/* The workers' task. It is begun again if NCCL fails, so it should write nothing before its
+ * last average. Only rank 0 logs. */
 typedef void herd_local_task(herd_ctx *cx, herd_rank_info rank_info, void *arg);
 
 /* The first failure of a worker, and its exit status, become the parent's. */

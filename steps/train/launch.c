@@ -15,6 +15,7 @@
 #include "steps/config/shell_paths.h"
 #include "steps/config/shell_utils.h"
 #include "steps/train/launch_log.h"
+#include "steps/train/stop_listener.h"
 
 /* A slot is given up after so many calls in a row that brought no worker. */
 enum { MOST_FAILED_CALLS = 2 };
@@ -267,8 +268,7 @@ void herd_launcher_poll(herd_launcher *l, bool has_workers) {
         hopeless &= s->unjoined >= MOST_FAILED_CALLS + (s->pid != 0);
     }
     if (l->cancelled)
-        herd_fail(l->cx, "the workers were cancelled, as by herd stop. The same command resumes "
-                         "the run from its last checkpoint");
+        herd_fail(l->cx, HERD_RUN_STOPPED);
     else if (hopeless && ended)
         give_up(l, ended);
     HERD_EACH (s, l->slots)

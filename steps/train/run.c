@@ -14,6 +14,7 @@
 #include "steps/train/fit_jobs.h"
 #include "steps/train/prepare.h"
 #include "steps/train/preview.h"
+#include "steps/train/stop_listener.h"
 #include "steps/train/summary.h"
 
 /* Under Herd's runner a worker is asked for even where no GPU is free: its call waits in the queue,
@@ -85,6 +86,7 @@ static void clean_up(herd_ctx *cx, const herd_schedule *s) {
 static void run(herd_ctx *cx, herd_train_options *opt, char **words, const char *herd) {
     herd_warn_if_machines_unused(cx, opt->cmd);
     herd_check_paths(cx, opt);
+    herd_exit_on_stop(cx, opt->cmd);
     herd_make_folder(cx, herd_format(cx, "%s/log", opt->dir));
     herd_state state = herd_state_open(cx, opt);
     if (state.next == HERD_FINISHED || herd_error(cx))

@@ -24,6 +24,14 @@ def test_herd_stop_ends_the_run_and_the_same_command_resumes_it(pc):
     assert f"Going on from stage {stage} " in output and next_stage(pc.files / "exp") == stage + 1
 
 
+def test_herd_stop_ends_a_run_that_has_no_job_just_then(pc):
+    pc("rm egs/egs.1.ark; mkfifo egs/egs.1.ark")  # The run waits here, as for a slow disk.
+    call = pc.start(train(more=">/dev/null"))
+    until((pc.files / "exp/log").exists)
+    pc("herd stop")
+    assert "herd stop. The same command resumes" in pc.finish(call, 255)
+
+
 def test_a_run_without_workers_says_what_they_wait_for(pc):
     pc(train(more="--exit-stage 0"))
     other = pc.start("herd run --num-threads 2 decode.log sleep 1000")
