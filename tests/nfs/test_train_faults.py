@@ -43,6 +43,18 @@ def test_a_workers_pc_crashes_and_returns(training, undisturbed):
     nfs.boot("pc2")
     nfs("pc1", f"kill -CONT {driver}")
     check_result(training, run, undisturbed)
+    assert nfs("nas", "cat exp/log/worker.*.log").count("Running on pc2") > 1
+
+
+def test_a_workers_pc_that_returns_after_the_run_spoils_nothing(training, undisturbed):
+    nfs = training.lan
+    run = started(training)
+    assert "Running on pc2" in nfs("nas", "cat exp/log/worker.*.log")
+    nfs.unplug("pc2")
+    run.finish()
+    nfs.plug("pc2")
+    nfs("pc2", "touch back; sync")
+    check_result(training, run, undisturbed)
 
 
 def test_a_full_export_fails_the_run_by_name_and_it_resumes(training, undisturbed):
