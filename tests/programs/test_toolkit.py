@@ -1,4 +1,4 @@
-"""How the build chooses among CUDA toolkits, with stand-ins for nvcc."""
+"""How the build chooses among CUDA toolkits, with stand-ins for nvcc, and what it needs of a PC."""
 
 import shutil
 import subprocess
@@ -55,3 +55,11 @@ def test_without_a_usable_nvcc_the_cpu_side_is_built_and_the_reasons_are_given(t
     assert choice == ["0"]
     assert reasons.count(f"{old} is CUDA 11.5, and Herd needs 12 or later") == 1
     assert f"{picky} cannot compile here: error: unsupported GNU version" in reasons
+
+
+def test_the_doctor_checks_that_a_pc_can_load_openblas(local):
+    assert "ok    build: it runs there" in local.shell.run("herd doctor --use-gpu=no").stdout
+    local.write("lib/libopenblas.so.0", "")
+    result = local.shell.run("LD_LIBRARY_PATH=$PWD/lib herd doctor --use-gpu=no")
+    assert result.returncode == 1 and "FAULT build: cannot load OpenBLAS" in result.stdout
+    assert "apt-get install libopenblas0" in result.stdout
