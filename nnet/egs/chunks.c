@@ -56,7 +56,7 @@ static herd_ints parse_sizes(herd_ctx *cx, herd_chunker *c, const char *text) {
         }
         int size = (asked + c->subsampling - 1) / c->subsampling * c->subsampling;
         if (size != asked)
-            HERD_LOG("Using chunks of %d frames for %d, to suit the subsampling", size, asked);
+            HERD_VLOG(1, "Using chunks of %d frames for %d, to suit the subsampling", size, asked);
         c->usual = c->usual ? c->usual : size;
         c->longest = HERD_MAX(c->longest, 2 * size + c->usual);
         bool known = size == c->usual;

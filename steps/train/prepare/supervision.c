@@ -1,6 +1,7 @@
 /* The store of chain supervision: its name, and the jobs that make it. The name depends on all that
  * the supervision does and on nothing else, so other networks find the same store. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -75,9 +76,9 @@ const char *herd_supervision_store(const herd_preparation *p, const herd_corpus_
     return usable ? shared : herd_format(p->cx, "%s/%s", p->opt->egs_dir, name);
 }
 
-/* The bytes for a frame are those of AN4, rounded up; the frames are judged by a few utterances. */
+/* The frames are judged by a few utterances. AN4 takes from 2.3 to 6.5 bytes for each. */
 static double estimate_bytes(const herd_preparation *p, const herd_corpus_options *o) {
-    enum { SAMPLES = 12 };
+    enum { SAMPLES = 12, BYTES_PER_FRAME = 7 };
     herd_ctx *cx = herd_ctx_new(NULL); /* The survey reports what cannot be read. */
     herd_data_dir data = herd_data_dir_load(cx, o->data_dir);
     herd_place_reader *reader = herd_place_reader_new(cx, &herd_general_matrix_values);
@@ -88,7 +89,7 @@ static double estimate_bytes(const herd_preparation *p, const herd_corpus_option
         frames += m ? (double)m->rows * data.feats.n / SAMPLES : 0;
     }
     herd_ctx_free(cx);
-    return frames * (o->chain.constrained && !p->opt->flat_start ? 20 : 6);
+    return frames * BYTES_PER_FRAME;
 }
 
 static int count_parts(herd_ctx *cx, const herd_supervision_jobs *jobs) {
@@ -110,9 +111,9 @@ herd_supervision_jobs herd_start_supervision(const herd_preparation *p,
         printf("Using the supervision in %s\n", store);
         return jobs;
     }
-    printf("Making supervision in %d jobs. It will take roughly %.2g MB in %s, where other "
+    printf("Making supervision in %d jobs. It will take roughly %.0f MB in %s, where other "
            "networks will find it\n",
-           jobs.parts, estimate_bytes(p, options) / 1e6, store);
+           jobs.parts, ceil(estimate_bytes(p, options) / 1e6), store);
     herd_make_folder(cx, store);
     herd_put_file(cx, herd_format(cx, "%s/settings", store), settings_of(p, options));
     const char *words[] = {p->herd,     "make-supervision", options_file,
@@ -129,12 +130,14 @@ herd_supervision_jobs herd_start_supervision(const herd_preparation *p,
 void herd_await_supervision(const herd_preparation *p, const herd_supervision_jobs *jobs) {
     if (!jobs->call)
         return;
-    int status = 0;
-    for (double said = herd_now(); !herd_error(p->cx) && waitpid(jobs->call, &status, WNOHANG) == 0;
+    int shown = -1;
+    for (double said = herd_now(); !herd_error(p->cx) && waitpid(jobs->call, NULL, WNOHANG) == 0;
          usleep(20000))
         if (herd_now() - said > PROGRESS_SECONDS) {
-            printf("Making supervision: %d of %d jobs are done\n", count_parts(p->cx, jobs),
-                   jobs->parts);
+            int done = count_parts(p->cx, jobs);
+            if (done != shown)
+                printf("Making supervision: %d of %d jobs are done\n", done, jobs->parts);
+            shown = done;
             said = herd_now();
         }
     for (int part = 1; part <= jobs->parts && !herd_error(p->cx); part++)
