@@ -77,7 +77,7 @@ const char *herd_supervision_store(const herd_preparation *p, const herd_corpus_
 }
 
 /* The frames are judged by a few utterances. AN4 takes from 2.3 to 6.5 bytes for each. */
-static double estimate_bytes(const herd_preparation *p, const herd_corpus_options *o) {
+static double estimate_bytes(const herd_corpus_options *o) {
     enum { SAMPLES = 12, BYTES_PER_FRAME = 7 };
     herd_ctx *cx = herd_ctx_new(NULL); /* The survey reports what cannot be read. */
     herd_data_dir data = herd_data_dir_load(cx, o->data_dir);
@@ -113,7 +113,7 @@ herd_supervision_jobs herd_start_supervision(const herd_preparation *p,
     }
     printf("Making supervision in %d jobs. It will take roughly %.0f MB in %s, where other "
            "networks will find it\n",
-           jobs.parts, ceil(estimate_bytes(p, options) / 1e6), store);
+           jobs.parts, ceil(estimate_bytes(options) / 1e6), store);
     herd_make_folder(cx, store);
     herd_put_file(cx, herd_format(cx, "%s/settings", store), settings_of(p, options));
     const char *words[] = {p->herd,     "make-supervision", options_file,
