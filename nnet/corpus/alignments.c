@@ -1,6 +1,7 @@
 #include "corpus/alignments.h"
 
 #include <pthread.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -119,6 +120,12 @@ static alignments *open_folder(herd_ctx *cx, const char *folder) {
     return a;
 }
 
+static void add_files(herd_ctx *cx, herd_record_source *source, const alignments *a) {
+    herd_version_add_file(source, herd_format(cx, "%s/final.mdl", a->folder));
+    HERD_EACH (p, a->parts)
+        herd_version_add_file(source, p->path);
+}
+
 herd_record_source *herd_alignment_source(herd_ctx *cx, const char *folder,
                                           const herd_data_dir *data) {
     alignments *a = open_folder(cx, folder);
@@ -127,28 +134,55 @@ herd_record_source *herd_alignment_source(herd_ctx *cx, const char *folder,
     a->source = (herd_record_source){
         .name = folder, .count = data->feats.n, .costly = true, .read = read_record};
     herd_version_add_text(&a->source, "alignments");
-    herd_version_add_file(&a->source, herd_format(cx, "%s/final.mdl", folder));
-    HERD_EACH (p, a->parts)
-        herd_version_add_file(&a->source, p->path);
+    add_files(cx, &a->source, a);
     HERD_EACH (line, data->feats)
         herd_version_add_text(&a->source, line->key);
     return &a->source;
+}
+
+/* The counts are a table of one record, so that the cache spares later runs the alignments. */
+typedef struct {
+    herd_record_source source;
+    alignments *alignments;
+    double max_damaged;
+} count_source;
+
+static herd_record read_counts(herd_record_source *self, void *state, herd_ctx *cx, int record) {
+    (void)state, (void)record;
+    const count_source *s = (const count_source *)self;
+    alignments *a = s->alignments;
+    load(a);
+    double *counts = HERD_NEW(cx, double, a->pdfs.n);
+    int damaged = 0;
+    HERD_EACH (p, a->parts) {
+        if (herd_error(p->cx) && ++damaged > s->max_damaged * a->parts.n)
+            herd_fail(cx, "%s", herd_error(p->cx));
+        else if (herd_error(p->cx))
+            HERD_WARN("Not counting the alignments of a damaged file: %s", herd_error(p->cx));
+        for (int i = 0; i < a->pdfs.n && !herd_error(p->cx); i++)
+            counts[i] += p->counts[i];
+    }
+    return (herd_record){{.rows = 1, .cols = a->pdfs.n, .size = a->pdfs.n * sizeof *counts},
+                         counts};
 }
 
 herd_dvec herd_count_transitions(herd_ctx *parent, const char *folder, herd_record_source *known,
                                  double max_damaged) {
     herd_ctx *cx = herd_ctx_new(parent);
     alignments *a = known ? (alignments *)known : open_folder(cx, folder);
-    load(a);
+    count_source s = {{.name = folder, .count = 1, .read = read_counts}, a, max_damaged};
+    herd_version_add_text(&s.source, herd_format(cx, "transition counts %g", max_damaged));
+    add_files(cx, &s.source, a);
     herd_dvec counts = herd_dvec_new(parent, a->pdfs.n);
-    int damaged = 0;
-    HERD_EACH (p, a->parts) {
-        if (herd_error(p->cx) && ++damaged > max_damaged * a->parts.n)
-            herd_fail(cx, "%s", herd_error(p->cx));
-        else if (herd_error(p->cx))
-            HERD_WARN("Not counting the alignments of a damaged file: %s", herd_error(p->cx));
-        for (int i = 0; i < counts.n && !herd_error(p->cx); i++)
-            counts.v[i] += p->counts[i];
+    if (!herd_error(cx)) {
+        if (herd_records_want_cache(&s.source))
+            herd_records_fetch(&s.source, NULL, (herd_fetch_progress){0});
+        const char *why;
+        herd_record record = herd_record_read(herd_record_reader_open(cx, &s.source), 0, &why);
+        if (why)
+            herd_fail(cx, "%s", why);
+        else
+            memcpy(counts.v, record.bytes, HERD_MIN(record.info.size, counts.n * sizeof *counts.v));
     }
     herd_ctx_free(cx);
     return counts;

@@ -17,6 +17,7 @@ enum { MOST_THREADS = 8, QUIET_SECONDS = 10 };
 
 typedef struct {
     const herd_train_options *opt;
+    const char *folder;  /* For the statistics. */
     herd_ctx **outcomes; /* One for each archive. */
     int count;
     atomic_int done;
@@ -37,7 +38,7 @@ static void accumulate_archive(void *arg, int i) {
                                   (float)a->opt->lda_prune, i};
     herd_nnet *net = herd_nnet_load(cx, settings.model);
     herd_lda_stats stats = herd_lda_accumulate(cx, herd_cpu_open(cx), net, egs, settings);
-    herd_out *out = herd_out_open(cx, herd_format(cx, "%s/%d.lda_stats", a->opt->dir, i + 1), true);
+    herd_out *out = herd_out_open(cx, herd_format(cx, "%s/%d.lda_stats", a->folder, i + 1), true);
     if (!herd_error(cx))
         herd_write_lda_stats(out, &stats);
     herd_out_close(out);
@@ -48,8 +49,9 @@ static void accumulate_archive(void *arg, int i) {
 }
 
 /* This PC has just read the corpus, and the others may still be fetching it. */
-static void accumulate_here(const herd_preparation *p, int count) {
+static void accumulate_here(const herd_preparation *p, int count, const char *folder) {
     accumulation a = {.opt = p->opt,
+                      .folder = folder,
                       .outcomes = HERD_NEW(p->cx, herd_ctx *, count),
                       .count = count,
                       .began = herd_now()};
@@ -78,16 +80,22 @@ void herd_estimate_lda(const herd_preparation *p) {
     int count = HERD_MIN(opt->archives, opt->lda_jobs);
     herd_shell(cx, "%t %s %s nnet3-init --srand=-2 %s %s", opt->cmd, LOG_OF("nnet_init"),
                JOB_WORD(p->herd), JOB_WORD(p->init_config), JOB_WORD(IN_DIR("init.raw")));
-    (opt->corpus ? accumulate_here : accumulate_by_jobs)(p, count);
+    herd_ctx *scratch = herd_ctx_new(cx);
+    const char *folder = opt->corpus ? herd_temporary_folder(scratch) : opt->dir;
+    if (opt->corpus)
+        accumulate_here(p, count, folder);
+    else
+        accumulate_by_jobs(p, count);
     herd_strings files = {0};
     for (int i = 1; i <= count; i++)
-        *HERD_PUSH(cx, files) = herd_format(cx, "%s/%d.lda_stats", opt->dir, i);
+        *HERD_PUSH(cx, files) = herd_format(cx, "%s/%d.lda_stats", folder, i);
     herd_mat transform = herd_lda_transform(cx, files);
     herd_out *out = herd_out_open(cx, IN_DIR("lda.mat"), true);
     herd_write_mat(out, transform);
     herd_out_close(out);
     HERD_EACH (file, files)
         herd_remove_file(*file);
+    herd_ctx_free(scratch);
     if (!opt->standalone)
         herd_symlink(cx, "../lda.mat", IN_DIR("configs/lda.mat"));
 }
