@@ -77,7 +77,7 @@ def test_an_unusable_card_and_a_small_one_are_set_aside(pcs):
     pcs.cards["pc3"].set("memory", 0.5, card=1)  # The model fits, but not a minibatch.
     result = pcs(tiny(**RUN))
     assert re.search(r"pc1/\d+, on GPU 0: .* built without code", result.stderr)
-    assert re.search(r"pc3/\d+, on GPU 1: not enough GPU memory", result.stderr)
+    assert re.search(r"pc3/\d+, on GPU 1: .*not enough GPU memory", result.stderr)
     assert "without GPU 0 of pc1" in result.stderr and "without GPU 1 of pc3" in result.stderr
     assert groups(result.stdout)[-1][1] == "NCCL 2.0.0 (4 ranks in 3 groups)"
     assert_right_model(pcs, **RUN)
