@@ -263,7 +263,8 @@ size_t herd_engine_spare_bytes(const herd_engine *e) {
 }
 
 bool herd_engine_fills_device(const herd_engine *e) {
-    return herd_executor_room(e->executor) < 2 * herd_executor_arena_size(e->executor);
+    size_t arena = herd_executor_arena_size(e->executor);
+    return herd_executor_room(e->executor) - arena < arena - herd_engine_spare_bytes(e);
 }
 
 void herd_engine_release(herd_engine *e) {

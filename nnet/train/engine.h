@@ -70,7 +70,7 @@ void herd_engine_recover(herd_engine *e, herd_precision precision);
 
 /* The part of its memory that no step needs, and that only lets ops run side by side. */
 size_t herd_engine_spare_bytes(const herd_engine *e);
-/* Whether the device lacks room for as much again as the steps take. */
+/* Whether the device lacks room for as much again as the steps need. */
 bool herd_engine_fills_device(const herd_engine *e);
 /* Waits for the steps, and frees their memory until the next one. */
 void herd_engine_release(herd_engine *e);

@@ -247,3 +247,15 @@ void herd_checkpointer_score(herd_checkpointer *s, const char *name) {
 void herd_checkpointer_drain(herd_checkpointer *s) {
     herd_work_queue_wait(s->work_queue, s->owner, 0);
 }
+
+static void release(herd_ctx *own, void *arg) {
+    (void)own;
+    const herd_checkpointer *s = ((const task *)arg)->s;
+    if (s->evaluator)
+        herd_engine_release(herd_evaluator_engine(s->evaluator));
+}
+
+void herd_checkpointer_release(herd_checkpointer *s) {
+    enqueue((task){.s = s}, release);
+    herd_checkpointer_drain(s);
+}

@@ -25,5 +25,7 @@ double herd_checkpointer_save(herd_checkpointer *s, int iteration,
 void herd_checkpointer_score(herd_checkpointer *s, const char *name);
 /* Waits until every model and log is written. */
 void herd_checkpointer_drain(herd_checkpointer *s);
+/* Drains, and frees the device memory of the diagnostics' steps until they are next run. */
+void herd_checkpointer_release(herd_checkpointer *s);
 
 #endif

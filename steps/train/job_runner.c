@@ -76,6 +76,10 @@ herd_job_runner *herd_job_runner_new(herd_ctx *cx, const herd_schedule *schedule
     return herd_error(cx) ? NULL : r;
 }
 
+herd_engine *herd_job_runner_engine(const herd_job_runner *r) {
+    return herd_trainer_engine(r->trainer);
+}
+
 herd_device_net *herd_job_runner_device_net(const herd_job_runner *r) {
     return herd_engine_device_net(herd_trainer_engine(r->trainer));
 }

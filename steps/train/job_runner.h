@@ -9,13 +9,15 @@
 #include "distributed/member.h"
 #include "model/device/snapshot.h"
 #include "steps/config/schedule.h"
+#include "train/engine.h"
 
 typedef struct herd_job_runner herd_job_runner;
 
 /* Uploads net, which must outlive the result. NULL on failure. */
 herd_job_runner *herd_job_runner_new(herd_ctx *cx, const herd_schedule *schedule,
                                      herd_rank_info rank_info, herd_dev *dev, herd_nnet *net);
-/* It is another one after a job has diverged. */
+/* Each of these two is another one after a job has diverged. */
+herd_engine *herd_job_runner_engine(const herd_job_runner *r);
 herd_device_net *herd_job_runner_device_net(const herd_job_runner *r);
 /* Adds the fields `reach` and `state-bytes` to a `ready` answer. */
 void herd_job_runner_describe(const herd_job_runner *r, herd_msg *ready);

@@ -46,6 +46,44 @@ static void open_device(worker *w, const herd_msg *order) {
     herd_count_progress();
 }
 
+/* What training needs is not known until after the first iteration, whose minibatches are halved.
+ * Until then, a card with less room than this is taken to be full. */
+static bool is_small(herd_dev *dev) {
+    return dev->card != HERD_NO_CARD && herd_dev_room(dev) + dev->bytes < (size_t)16 << 30;
+}
+
+static void start_checkpointer(worker *w, int iteration) {
+    w->checkpointer = herd_checkpointer_new(w->cx, w->schedule, w->rank_info.member, iteration,
+                                            herd_job_runner_device_net(w->runner));
+    if (is_small(w->dev))
+        herd_checkpointer_release(w->checkpointer);
+}
+
+/* Returns the seconds for which training had to wait. If the device has no room for training and
+ * diagnostics at once, they take turns. */
+static double save_checkpoint(worker *w, int iteration) {
+    herd_engine *engine = herd_job_runner_engine(w->runner);
+    bool in_turn = herd_engine_fills_device(engine) || (iteration == 1 && is_small(w->dev));
+    double before = herd_now();
+    if (in_turn)
+        herd_engine_release(engine);
+    double waited = herd_checkpointer_save(w->checkpointer, iteration,
+                                           herd_engine_device_net(engine), &w->outer);
+    if (!in_turn)
+        return waited;
+    herd_checkpointer_release(w->checkpointer);
+    return herd_now() - before;
+}
+
+/* For the combination or the priors: frees the memory of all other steps, and opens a device that
+ * is not in the trainer's FP16. NULL on failure. */
+static herd_dev *device_after_training(const worker *w, herd_ctx *cx) {
+    herd_engine_release(herd_job_runner_engine(w->runner));
+    if (w->checkpointer)
+        herd_checkpointer_release(w->checkpointer);
+    return herd_dev_sibling(cx, w->dev);
+}
+
 static void load(worker *w, const herd_msg *order) {
     herd_ctx *cx = w->cx;
     const herd_schedule *s = w->schedule;
@@ -64,7 +102,7 @@ static void load(worker *w, const herd_msg *order) {
     w->outer = herd_outer_update_new(cx, s, iteration, w->mean, w->rank_info.rank == 0);
     w->averager = herd_averager_open(cx, w->rank_info, w->mean);
     if (w->rank_info.rank == 0 && !herd_error(cx))
-        w->checkpointer = herd_checkpointer_new(cx, s, w->rank_info.member, iteration, device_net);
+        start_checkpointer(w, iteration);
     herd_msg *ready = herd_msg_new(cx, "ready");
     herd_msg_put(ready, "transport", herd_error(cx) ? "" : herd_averager_describe(w->averager));
     herd_msg_put_number(ready, "on-gpu", w->dev->card != HERD_NO_CARD);
@@ -96,17 +134,17 @@ static void average(worker *w, const herd_msg *order) {
         w->shrink = herd_schedule_shrink(w->schedule, next, w->net);
     herd_msg *m = herd_msg_new(cx, "averaged");
     herd_msg_put_number(m, "seconds", herd_now() - started);
-    herd_msg_put_number(
-        m, "stalled",
-        w->checkpointer ? herd_checkpointer_save(w->checkpointer, next, device_net, &w->outer) : 0);
+    herd_msg_put_number(m, "stalled", w->checkpointer ? save_checkpoint(w, next) : 0);
     answer(w, m);
 }
 
 static void sum_posteriors(const worker *w, const herd_msg *order) {
     herd_ints jobs = herd_msg_ints(order->cx, order, "job");
-    HERD_EACH (job, jobs) {
+    herd_ctx *device_cx = herd_ctx_new(w->cx);
+    herd_dev *dev = device_after_training(w, device_cx);
+    for (const int *job = jobs.v; dev && job < jobs.v + jobs.n; job++) {
         herd_ctx *cx = herd_ctx_new(w->cx);
-        herd_dvec sums = herd_sum_posteriors(cx, w->schedule, w->dev, *job);
+        herd_dvec sums = herd_sum_posteriors(cx, w->schedule, dev, *job);
         herd_text text = herd_text_new(cx);
         for (int i = 0; i < sums.n; i++)
             herd_text_printf(&text, "%s%.9g", i ? " " : "", sums.v[i]);
@@ -116,6 +154,16 @@ static void sum_posteriors(const worker *w, const herd_msg *order) {
         answer(w, m);
         herd_ctx_free(cx);
     }
+    herd_ctx_free(device_cx);
+}
+
+static void combine(const worker *w) {
+    herd_ctx *cx = herd_ctx_new(w->cx);
+    herd_dev *dev = device_after_training(w, cx);
+    if (dev)
+        herd_write_last_model(cx, w->schedule, dev, w->checkpointer);
+    herd_ctx_free(cx);
+    answer(w, &(herd_msg){.type = "combined"});
 }
 
 static void handle_order(worker *w, const herd_msg *order) {
@@ -131,8 +179,7 @@ static void handle_order(worker *w, const herd_msg *order) {
         herd_checkpointer_drain(w->checkpointer);
         answer(w, &(herd_msg){.type = "drained"});
     } else {
-        herd_write_last_model(w->cx, w->schedule, w->dev, w->checkpointer);
-        answer(w, &(herd_msg){.type = "combined"});
+        combine(w);
     }
 }
 
