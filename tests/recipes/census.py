@@ -131,7 +131,7 @@ def try_one_of(folder, networks):
 
 
 def find_networks(named):
-    """Lists of (script, xconfig): one for each named script, or else for each set of layer types."""
+    """Lists of (script, xconfig), for each named script or else for each set of layer types."""
     groups = defaultdict(list)
     for script in named or sorted((KALDI / "egs").rglob("*.sh")):
         wanted = named or not (script.is_symlink() or "rnnlm" in str(script))

@@ -39,20 +39,21 @@ class Model:
     def stream(self, inputs, sizes):
         """Feeds chunks of the sizes in turn, counted in the model's multiple."""
         batch, frames, _ = inputs["input"].shape
-        feed = {**inputs, "utterance_frames": np.array([frames]), "state.position": np.array([0])}
+        feed = {**inputs, "utterance_frames": np.array([10**9]), "state.position": np.array([0])}
         for name, shape in self.shapes.items():
             if name not in feed:
                 feed[name] = np.zeros([batch, *shape[1:]], np.float32)
-        pieces, at = [], 0
+        pieces, at, step = [], 0, self.metadata["frame_subsampling_factor"]
         while at < frames + self.metadata["lookahead"]:
             size = sizes[len(pieces) % len(sizes)] * self.metadata["chunk_multiple"]
             rows = np.arange(at, at := at + size).clip(max=frames - 1)
             feed |= {name: x[:, rows] for name, x in inputs.items() if name != "ivector"}
+            if at > frames - step:
+                feed["utterance_frames"] = np.array([frames])
             piece, outputs = self.run(feed)
             pieces.append(piece)
             feed |= {name.removeprefix("next_"): value for name, value in outputs.items()}
-        rows = -(-frames // self.metadata["frame_subsampling_factor"])
-        return np.concatenate(pieces, 1)[:, :rows]
+        return np.concatenate(pieces, 1)[:, : -(-frames // step)]
 
 
 def export(herd, model, options=""):
