@@ -65,7 +65,8 @@ herd_fingerprint herd_fingerprint_files(herd_ctx *parent, herd_strings paths, in
         struct stat status;
         if (herd_error(cx) || !stat_afresh(cx, *path, &status))
             continue;
-        const int64_t version[] = {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+        /* Whole seconds, since sshfs and some copies drop the rest. */
+        const int64_t version[] = {status.st_size, status.st_mtim.tv_sec};
         print.size += status.st_size;
         print.times = herd_hash_bytes(print.times, version, sizeof version);
         *HERD_PUSH(cx, found) = *path;
