@@ -102,6 +102,10 @@ static int rows_of(herd_plan *plan, int frames) {
     return (int)(rows % (INT_MAX / 2 + 1));
 }
 
+static herd_type type_for(const herd_plan *plan, bool fp32) {
+    return fp32 ? HERD_F32 : herd_dev_type(plan->p->dev);
+}
+
 static void forward_group(herd_plan *plan, herd_group *group) {
     HERD_EACH (node, group->nodes) {
         herd_vertex *v = &plan->g.vertices[*node];
@@ -111,7 +115,8 @@ static void forward_group(herd_plan *plan, herd_group *group) {
             v->y = herd_buffer_new(plan->p, HERD_INBOX, HERD_F32, rows, described->dim);
         if (!v->device_component)
             return;
-        v->y = herd_scratch(plan->p, rows, described->dim);
+        v->y =
+            herd_scratch_of(plan->p, type_for(plan, v->flags & HERD_FP32_Y), rows, described->dim);
     }
     do_hoisted(plan, group, forward);
     do_steps(plan, group, forward, false);
@@ -199,8 +204,9 @@ static void find_derivatives(herd_plan *plan, const herd_group *group) {
         plan->backprop_states[v->device_component - plan->device_net->v].nodes_left += needed;
         for (herd_span *span = v->spans; span < v->spans + v->span_count; span++) {
             if (source_needs_derivative(&plan->g, v, span))
-                span->dx = herd_scratch(plan->p, rows_of(plan, v->slots.n),
-                                        herd_round_up(span->cols, v->flags & HERD_LINEAR ? 8 : 1));
+                span->dx = herd_scratch_of(
+                    plan->p, type_for(plan, v->flags & HERD_FP32_DX), rows_of(plan, v->slots.n),
+                    herd_round_up(span->cols, v->flags & HERD_LINEAR ? 8 : 1));
             herd_mark_derivative(plan->p, span->dx);
         }
     }

@@ -132,8 +132,12 @@ static void pool_back(herd_program *p, const void *state, const herd_pass *io) {
     HERD_EMIT(p, gather, .y = io->dx, .x = sums_derivative(p, io, dsums));
 }
 
-static const herd_math extraction_math = {.forward = extract, .backward = extract_back};
-static const herd_math pooling_math = {.forward = pool, .backward = pool_back};
+/* A variance is the difference of two sums that may be nearly equal, and so is its derivative. In
+ * 16 bits, a unit that is constant over a chunk would get a deviation made of rounding. */
+static const herd_math extraction_math = {
+    .flags = HERD_FP32_Y, .forward = extract, .backward = extract_back};
+static const herd_math pooling_math = {
+    .flags = HERD_FP32_DX, .forward = pool, .backward = pool_back};
 
 HERD_COMPONENT_TYPE(StatisticsExtraction, self, extraction_fields, .info = "input-dim output-dim",
                     .validate = validate_extraction, .taps = extraction_taps,

@@ -39,6 +39,9 @@ enum {
     HERD_SPLICED = 1 << 1,
     /* Derivative time limits zero rows of dy, and do not remove them. Taps imply it. */
     HERD_WHOLE = 1 << 2,
+    /* y, or dx, is FP32 in every precision. */
+    HERD_FP32_Y = 1 << 3,
+    HERD_FP32_DX = 1 << 4,
 };
 
 typedef void herd_hook(herd_program *p, const void *state, const herd_pass *io);

@@ -24,8 +24,9 @@ pytestmark = pytest.mark.skipif(
 NAMES = os.environ.get("HERD_TEST_WORKLOADS", "tdnn lstm tdnnf").split()
 SCALES = {"tdnn": 0.02}
 MINIBATCHES = 12
-# The error in the change of the worst component.
-ALLOWED = {"fp32": 0.02, "tf32": 0.2, "fp16": 0.2, "bf16": 0.5}
+# The error in the change of the median component, and of the worst. Each is about half as much
+# again as the largest in docs/precision.md. Most of it comes from ReLUs that rounding flips.
+ALLOWED = {"fp32": (0.005, 0.02), "tf32": (0.09, 0.11), "fp16": (0.1, 0.15), "bf16": (0.27, 0.9)}
 
 
 def without_constraints(model):
@@ -74,5 +75,6 @@ def test_one_update_in_each_precision_is_near_the_plain_one(herd, name):
             f"{name} fp16/tf32: median {np.median(list(ratios.values())):.2f}, largest "
             f"{ratios[worst]:.2f} in {worst} ({errors['fp16'][worst]:.1e})"
         )
-        print({c: f"{errors['tf32'][c]:.1e} {r:.1f}" for c, r in ratios.items() if r > 1.7})
-    assert all(max(errors[precision].values()) <= ALLOWED[precision] for precision in errors)
+    for precision, by_component in errors.items():
+        values, (median, largest) = list(by_component.values()), ALLOWED[precision]
+        assert np.median(values) <= median and max(values) <= largest, precision

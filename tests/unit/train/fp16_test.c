@@ -65,8 +65,8 @@ static herd_precision check(herd_ctx *cx, herd_nnet *net, float rate, const char
 }
 
 static void recurrences_and_convolutions_train_as_in_fp32(void **state) {
-    static const char *const names[] = {"batchnorm", "lstm", "legacy-lstm", "convolutions",
-                                        "attention"};
+    static const char *const names[] = {"batchnorm",    "lstm",      "legacy-lstm",
+                                        "convolutions", "attention", "pooling"};
     for (int i = 0; i < HERD_LEN(names); i++) {
         herd_nnet *net = herd_nnet_load(*state, herd_format(*state, STORED "%s/0.raw", names[i]));
         const char *egs = herd_format(*state, "ark:" STORED "%s/long.egs", names[i]);
