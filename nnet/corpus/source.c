@@ -245,6 +245,21 @@ static herd_eg *next(herd_filter *filter) {
     return eg;
 }
 
+static int skip(herd_filter *filter, int most, int size) {
+    cutter *c = (cutter *)filter;
+    int groups = HERD_MIN(most, (c->chunks.n - c->next_chunk) / size);
+    c->next_chunk += groups * size;
+    return groups;
+}
+
+static bool has_one_structure(const herd_corpus *corpus) {
+    const herd_corpus_options *o = &corpus->options;
+    const herd_eg_format *f = &o->format;
+    return corpus->label_type->kind == HERD_FRAME_EGS && !strpbrk(o->num_frames, ",-") &&
+           (f->left_initial < 0 || f->left_initial == f->left) &&
+           (f->right_final < 0 || f->right_final == f->right);
+}
+
 static const char *command_for(herd_ctx *cx, const herd_corpus *corpus, herd_corpus_selection s) {
     const char *folder = herd_shell_quote(cx, corpus->folder);
     if (s.set)
@@ -271,7 +286,8 @@ herd_filter *herd_corpus_egs(herd_ctx *cx, herd_corpus *corpus, herd_corpus_sele
                              .program = "herd cut-egs",
                              .commands = commands,
                              .start = start,
-                             .next = next},
+                             .next = next,
+                             .skip = has_one_structure(corpus) ? skip : NULL},
                   .corpus = corpus,
                   .selection = selection,
                   .pool = herd_eg_pool_new(cx)};

@@ -231,5 +231,8 @@ herd_filter *herd_copy_filter(herd_ctx *cx, herd_filter *source, const herd_copy
     c->filter.start = start;
     c->filter.next = next;
     c->filter.report = report;
+    bool one_for_one = options->keep_proportion == 1 && options->frames != HERD_RANDOM_FRAME &&
+                       !*options->weights && !*options->outputs;
+    c->filter.skip = one_for_one && source->skip ? herd_filter_skip : NULL;
     return &c->filter;
 }

@@ -75,6 +75,14 @@ herd_eg *herd_filter_take(herd_filter *filter) {
     return eg;
 }
 
+int herd_filter_skip(herd_filter *filter, int most, int size) {
+    herd_filter *source = filter->source;
+    int groups = source->skip ? source->skip(source, most, size) : 0;
+    source->given += (long long)groups * size;
+    filter->taken += (long long)groups * size;
+    return groups;
+}
+
 void herd_egs_write(herd_filter *filter, herd_strings wspecifiers, herd_rng *rng) {
     herd_ctx *cx = filter->cx;
     bool (*report)(herd_filter *) = filter->report;

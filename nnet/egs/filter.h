@@ -32,6 +32,9 @@ struct herd_filter {
     herd_eg *(*next)(herd_filter *filter); /* Gives NULL at the end. */
     /* Logs what the filter has done, and returns false if it had nothing to give. May be NULL. */
     bool (*report)(herd_filter *filter);
+    /* Passes over up to `most` groups of `size` examples without making them, and returns how many
+     * groups. NULL unless all of the filter's examples have one structure, or it is a merge. */
+    int (*skip)(herd_filter *filter, int most, int size);
     long long taken, given;
     bool started, ended;
 };
@@ -104,6 +107,8 @@ void herd_egs_write(herd_filter *filter, herd_strings wspecifiers, herd_rng *rng
 herd_filter herd_filter_on(herd_ctx *cx, herd_filter *source, const char *verb, const char *flags);
 /* The next example of the filter's source. */
 herd_eg *herd_filter_take(herd_filter *filter);
+/* Calls the source's skip, if it has one, and counts the examples. */
+int herd_filter_skip(herd_filter *filter, int most, int size);
 /* A generator for each use of a seed, so that filters with equal seeds do not draw in step. */
 herd_rng herd_filter_rng(int seed, const char *use);
 

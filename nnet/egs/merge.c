@@ -156,6 +156,16 @@ static herd_eg *next(herd_filter *filter) {
     return NULL;
 }
 
+/* Once a first minibatch has shown the full size, the source can pass over whole ones. */
+static int skip(herd_filter *filter, int most, int size) {
+    merger *m = (merger *)filter;
+    if (size != 1 || m->queues.n != 1 || m->queues.v->waiting.n)
+        return 0;
+    int count = herd_filter_skip(filter, most, m->queues.v->full_size);
+    m->merged += (long long)count * m->queues.v->full_size;
+    return count;
+}
+
 static void fail_for_too_few(merger *m) {
     const queue *fullest = m->queues.v;
     HERD_EACH (q, m->queues)
@@ -193,5 +203,6 @@ herd_filter *herd_merge_filter(herd_ctx *cx, herd_filter *source,
                   .minibatches = herd_eg_pool_new(cx)};
     m->filter.next = next;
     m->filter.report = report;
+    m->filter.skip = skip;
     return &m->filter;
 }

@@ -8,8 +8,11 @@ typedef struct {
 static herd_eg *next(herd_filter *filter) {
     skipper *s = (skipper *)filter;
     herd_eg *eg;
-    for (; (eg = herd_egs_next_unjoined(filter->source)) && s->left > 0; s->left--)
+    while ((eg = herd_egs_next_unjoined(filter->source)) && s->left > 0) {
         herd_eg_return(eg);
+        s->left--;
+        s->left -= herd_filter_skip(filter, s->left, 1);
+    }
     return eg;
 }
 

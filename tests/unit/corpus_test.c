@@ -6,8 +6,10 @@
 #include "base/text.h"
 #include "corpus/plan.h"
 #include "corpus/survey.h"
+#include "egs/skip.h"
 #include "io/matrix.h"
 #include "tests/support/files.h"
+#include "tests/support/transcript.h"
 #include "tests/support/unit.h"
 
 static void quartiles_by_rows_give_kaldis_values_and_bytes(void **state) {
@@ -107,6 +109,29 @@ static void an_archive_too_large_for_memory_is_given_whole_in_parts(void **state
     assert_int_equal(count, 9 * 4);
 }
 
-RUN_TESTS(TEST(quartiles_by_rows_give_kaldis_values_and_bytes),
+static const char *job_from(herd_ctx *cx, herd_corpus *corpus, int first) {
+    herd_ctx *own = herd_ctx_apart(cx);
+    herd_copy_options copy = herd_copy_defaults();
+    copy.frames = HERD_ONE_FRAME;
+    herd_filter *egs = herd_corpus_egs(own, corpus, (herd_corpus_selection){.archive = 1});
+    assert_non_null(egs->skip);
+    egs = herd_merge_filter(own, herd_copy_filter(own, egs, &copy),
+                            &(herd_merge_options){.sizes = "5,1"});
+    return herd_test_transcript(cx, herd_loader_open(cx, herd_skip_filter(own, egs, first)));
+}
+
+/* The 36 examples make seven minibatches of 5 and one of 1. */
+static void a_job_that_skips_minibatches_gives_the_rest_of_the_whole_job(void **state) {
+    herd_corpus *corpus = small_corpus(*state);
+    for (int parts = 1; parts <= 2; parts++, corpus->index.frame_bytes = 3 << 20) {
+        const char *whole = job_from(*state, corpus, 0);
+        for (int first = 1; first < 8; first += 3)
+            assert_string_equal(job_from(*state, corpus, first),
+                                strstr(whole, herd_format(*state, "merged-%d-", first)));
+    }
+}
+
+RUN_TESTS(TEST(a_job_that_skips_minibatches_gives_the_rest_of_the_whole_job),
+          TEST(quartiles_by_rows_give_kaldis_values_and_bytes),
           TEST(the_archives_of_an_epoch_share_the_frames_equally),
           TEST(an_archive_too_large_for_memory_is_given_whole_in_parts))
