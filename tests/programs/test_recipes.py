@@ -15,6 +15,7 @@ pytestmark = pytest.mark.skipif(
 NUMBER = r"-?\d+\.\d+"
 # The mean of Kaldi's three runs in docs/accuracy.md, and how far from it Herd may be.
 KALDI_MEANS = {"tdnn": (-1.058, 0.03), "lstm": (-1.031, 0.06), "tdnnf": (-0.0370, 0.01)}
+KALDI_MEANS["e2e"] = (-0.0646, 0.012)
 WORSE_THAN_ANY_OF_KALDIS_WERS = 9
 # Kaldi's quick runs have WERs of 32 to 34, 59 and 80 to 81 on their 147 words, and an untrained
 # network has 100.
@@ -142,6 +143,13 @@ def test_herd_train_takes_the_flags_of_the_raw_drivers(tmp_path, network):
     run(f"local/train.sh --herd-train true --quick true {name} --compute-average-posteriors=true")
     assert (tmp_path / f"exp/{name}/post.final.vec").exists()
     assert evaluate(run, network, name, quick=True)["log-likelihood"] > -4
+
+
+@pytest.mark.skipif(QUICK, reason="it is held to Kaldi's accuracy on the whole corpus")
+def test_a_flat_start_reaches_kaldis_accuracy(tmp_path):
+    output = recipe(tmp_path, quick=False)("local/train_e2e.sh herd exp/e2e")
+    assert "Making supervision" in output
+    assert_like_kaldi("e2e", float(output.split()[-1]))
 
 
 def test_a_recipe_changes_sides_at_any_iteration(tmp_path):
