@@ -23,7 +23,7 @@ static char **take_arguments(herd_ctx *cx, char **argv, herd_strings *arguments)
 }
 
 void herd_main_init_recipe(herd_ctx *cx, char **argv) {
-    herd_doctor_options doctor = {.herd = herd_take_path(cx), .use_gpu = "optional"};
+    herd_doctor_options doctor = {.herd = herd_take_path(cx), .use_gpu = "optional", .ports = ""};
     bool undo = false, run_doctor = true;
     herd_strings arguments = {0};
     const herd_opt opts[] = {
