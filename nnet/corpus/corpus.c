@@ -142,7 +142,12 @@ void herd_corpus_remove_saved(herd_ctx *cx, const char *folder) {
     herd_remove_file(options_path(cx, folder));
 }
 
+/* A client of a network file system may still remember the files of an earlier run. */
 bool herd_corpus_is_saved(herd_ctx *cx, const char *folder) {
+    if (herd_on_network(folder)) {
+        herd_refresh_path(options_path(cx, folder));
+        herd_refresh_path(index_path(cx, folder));
+    }
     return herd_exists(index_path(cx, folder));
 }
 
