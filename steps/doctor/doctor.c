@@ -20,6 +20,8 @@ static void time_model(doctor *d, herd_timed_pc timed, int gpus) {
     const herd_msg *m = herd_prober_run(d->prober, &d->findings, timed.name, "trial", gpus);
     if (!m || !herd_judge_trial(&d->findings, m, &timed))
         return;
+    timed.gpus = gpus > 0;
+    timed.state_bytes = herd_msg_number(m, "state");
     d->model_bytes = herd_msg_number(m, "model");
     *HERD_PUSH(d->findings.cx, d->timed) = timed;
 }

@@ -7,6 +7,8 @@
 typedef struct {
     const char *name;
     int workers;
+    bool gpus;
+    double state_bytes;             /* Of a job that moves. */
     double startup, input, compute; /* Seconds, as in trial.h. */
     double link;                    /* Bytes a second to the other PCs; 0 if it is not known. */
 } herd_timed_pc;

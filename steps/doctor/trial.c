@@ -22,6 +22,7 @@ typedef struct {
     double startup; /* Seconds. */
     double pace;    /* Seconds for each frame. */
     double bytes;   /* Of the device's memory. */
+    double state_bytes;
 } timing;
 
 /* Sets *prepared to whether the examples exist. */
@@ -107,6 +108,7 @@ static timing time_size(const trial *t, const char *sizes, double seconds) {
         found.startup = herd_now() - began;
         herd_job_result job = run_part(t, trainer, &s, ENOUGH_MINIBATCHES, seconds, &found.size);
         found.pace = (job.compute + job.startup) / job.frames;
+        found.state_bytes = (double)herd_trainer_state_size(trainer);
         found.startup = fmax(found.startup - warming.frames * found.pace, 0);
     }
     found.bytes =
@@ -165,6 +167,7 @@ void herd_run_trial(herd_ctx *cx, herd_strings words, herd_msg *result) {
     herd_msg_put(result, "device", t.dev->name);
     herd_msg_put_number(result, "startup", opening + own.startup);
     herd_msg_put_number(result, "compute", own.pace * herd_msg_number(result, "frames"));
+    herd_msg_put_number(result, "state", own.state_bytes);
     herd_msg_put_number(result, "model", (double)herd_nnet_parameter_count(t.net) * sizeof(float));
     if (!herd_error(cx))
         time_sizes(&t, size, own, result);

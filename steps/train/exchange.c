@@ -30,7 +30,10 @@ bool herd_exchange_choose(herd_exchange *e, const herd_train_options *opt, herd_
     return e->bf16;
 }
 
+bool herd_average_is_costly(double training, double averaging) {
+    return averaging > MOST_SHARE * (training + averaging);
+}
+
 void herd_exchange_note(herd_exchange *e, double training, double averaging) {
-    double in_fp32 = e->bf16 ? 2 * averaging : averaging;
-    e->costly = in_fp32 > MOST_SHARE * (training + in_fp32);
+    e->costly = herd_average_is_costly(training, e->bf16 ? 2 * averaging : averaging);
 }

@@ -13,6 +13,9 @@ typedef struct {
     bool announced;
 } herd_exchange;
 
+/* Whether an average that takes this long in FP32 is worth halving. */
+bool herd_average_is_costly(double training, double averaging);
+
 /* Returns whether this average is to be in BF16. */
 bool herd_exchange_choose(herd_exchange *e, const herd_train_options *opt, herd_workers group);
 /* Takes the seconds of an iteration's jobs and of its average. */

@@ -11,6 +11,7 @@ typedef struct {
     herd_dev dev;
     herd_dev *cpu;
     int card;
+    bool stepping;  /* A step has been sent, and its results not yet asked for. */
     bool skipping;  /* The ops of the present step are left out. */
     double idle_at; /* When the steps queued so far will have taken their time. */
     double done_at[HERD_SLOTS];
@@ -64,12 +65,13 @@ static void release(herd_dev *dev, void *memory, size_t size, bool host) {
 static void copy(herd_dev *dev, void *to, const void *from, size_t size) {
     pretend_dev *p = (pretend_dev *)dev;
     wait_until(p, p->idle_at);
-    p->cpu->copy(cpu_of(dev), to, from, size);
+    if (!pretend_bus_transfer(p->card, size))
+        p->cpu->copy(cpu_of(dev), to, from, size);
 }
 
 static void run(herd_dev *dev, const herd_op *op) {
     pretend_dev *p = (pretend_dev *)dev;
-    if (!p->skipping)
+    if (!p->skipping && (p->stepping || !pretend_setting(p->card, "time-only", 0)))
         p->cpu->run(cpu_of(dev), op);
 }
 
@@ -77,6 +79,7 @@ static void send_inbox(herd_dev *dev, int slot, void *to, const void *from, size
     pretend_dev *p = (pretend_dev *)dev;
     p->idle_at = fmax(p->idle_at, herd_now()) + pretend_setting(p->card, "step-ms", 0) / 1000;
     p->done_at[slot] = p->idle_at;
+    p->stepping = true;
     p->skipping = pretend_setting(p->card, "skip-ops", 0);
     if (!p->skipping)
         p->cpu->send(cpu_of(dev), slot, to, from, size);
@@ -89,7 +92,7 @@ static void receive_outbox(herd_dev *dev, int slot, void *to, const void *from, 
         ((float *)to)[i] = 1;
     if (!p->skipping)
         p->cpu->receive(cpu_of(dev), slot, to, from, size);
-    p->skipping = false;
+    p->stepping = p->skipping = false;
 }
 
 static void wait_for(herd_dev *dev, int slot) {

@@ -198,7 +198,7 @@ int ncclAllReduce(const void *from, void *to, size_t count, int type, int op, co
         bool summing = step < n - 1;
         ok = transfer(next, data + out_at * width, out_count * width, previous,
                       summing ? terms : data + in_at * width, in_count * width);
-        if (ok && summing)
+        if (ok && summing && !pretend_setting(PRETEND_WHOLE_PC, "time-only", 0))
             add(data + in_at * width, terms, in_count, type);
     }
     free(terms);
@@ -209,6 +209,8 @@ int ncclReduce(const void *from, void *to, size_t count, int type, int op, int r
                communicator *c, void *stream) {
     (void)op, (void)stream;
     size_t size = count * size_of(type);
+    if (pretend_bus_transfer(PRETEND_WHOLE_PC, size))
+        return SUCCESS;
     if (c->rank != root)
         return send_to(c, root, from, size) ? SUCCESS : SYSTEM_ERROR;
     memmove(to, from, size);
@@ -225,6 +227,8 @@ int ncclBroadcast(const void *from, void *to, size_t count, int type, int root, 
                   void *stream) {
     (void)stream;
     size_t size = count * size_of(type);
+    if (pretend_bus_transfer(PRETEND_WHOLE_PC, size))
+        return SUCCESS;
     if (c->rank != root)
         return receive_from(c, root, to, size) ? SUCCESS : SYSTEM_ERROR;
     memmove(to, from, size);

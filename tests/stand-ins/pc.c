@@ -115,3 +115,11 @@ bool pretend_take_memory(int card, size_t size) {
 void pretend_return_memory(int card, size_t size) {
     self->bytes[card] -= size;
 }
+
+bool pretend_bus_transfer(int card, size_t size) {
+    enum { LARGE = 1 << 18, BYTES_PER_MICROSECOND = 4000 };
+    if (size < LARGE || !pretend_setting(card, "time-only", 0))
+        return false;
+    usleep(size / BYTES_PER_MICROSECOND);
+    return true;
+}

@@ -24,4 +24,7 @@ size_t pretend_free_memory(int card);
 bool pretend_take_memory(int card, size_t size);
 void pretend_return_memory(int card, size_t size);
 
+/* With `time-only`, sleeps for as long as a large copy would take over PCIe, and returns true. */
+bool pretend_bus_transfer(int card, size_t size);
+
 #endif
