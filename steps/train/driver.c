@@ -88,6 +88,14 @@ static bool ask_rank_0(driver *d, const char *order, const char *answer) {
     return herd_worker_pool_await(d->pool, answer, &rank) != NULL;
 }
 
+/* Waits until every model and log is written. */
+static void drain(driver *d) {
+    for (int rank = 0; rank < d->coordinator->group.n; rank++)
+        herd_coordinator_send(d->coordinator, rank, &(herd_msg){.type = "drain"});
+    for (int count = 0, rank; count < d->coordinator->group.n; count++)
+        herd_worker_pool_await(d->pool, "drained", &rank);
+}
+
 /* Puts the jobs that go into the average in `order`, and returns their mean objective. */
 static double select_jobs(driver *d, int iteration, herd_job_plan plan, const outcome *outcomes,
                           herd_msg *order) {
@@ -97,7 +105,7 @@ static double select_jobs(driver *d, int iteration, herd_job_plan plan, const ou
         if (!*o->divergence && (!best || o->objective > best->objective))
             best = o;
     if (!best) {
-        ask_rank_0(d, "drain", "drained");
+        drain(d);
         herd_fail(d->cx, "every job of iteration %d diverged: %s. The last good model is %s",
                   iteration, outcomes->divergence, herd_model_path(order->cx, opt, iteration));
         return 0;
@@ -177,7 +185,7 @@ static void run_iterations(driver *d, int end) {
             break;
     }
     herd_ctx_free(cx);
-    ask_rank_0(d, "drain", "drained");
+    drain(d);
 }
 
 /* The sums are added in the order of the jobs, so that the workers make no difference. */

@@ -1,7 +1,5 @@
 #include "steps/train/job_runner.h"
 
-#include <unistd.h>
-
 #include "distributed/hand_over.h"
 #include "egs/skip.h"
 #include "io/cache.h"
@@ -38,7 +36,8 @@ struct herd_job_runner {
     herd_member *member;
     herd_dev *dev;
     herd_nnet *net;
-    herd_work_queue *fetcher;  /* Copies archives to this PC's cache. */
+    herd_work_queue *fetcher; /* Copies archives to this PC's cache. */
+    herd_work_queue *log_writer;
     herd_hand_over *hand_over; /* NULL if jobs stay whole. */
     herd_state_image outgoing;
 
@@ -68,6 +67,7 @@ herd_job_runner *herd_job_runner_new(herd_ctx *cx, const herd_schedule *schedule
                            .dev = dev,
                            .net = net,
                            .fetcher = herd_work_queue_new(cx),
+                           .log_writer = herd_work_queue_new(cx),
                            .outgoing = {.dev = dev, .use = HERD_IMAGE_SAVING, .cx = cx}};
     if (!herd_error(cx))
         make_trainer(r);
@@ -141,10 +141,7 @@ static double objective_of(const herd_job_result *job) {
 static herd_job_result hand_over(herd_job_runner *r, herd_ctx *cx, part p, int log) {
     r->outgoing.used = 0;
     herd_job_result job = herd_trainer_save(r->trainer, &r->outgoing);
-    size_t size = HERD_MAX(lseek(log, 0, SEEK_END), 0);
-    const char *text = herd_alloc(cx, size + 1, 1);
-    if (pread(log, (char *)text, size, 0) < 0)
-        herd_fail(cx, "cannot read the job's log back: %m");
+    const char *text = herd_task_log_text(cx, log);
     herd_image_text(&r->outgoing, cx, &text);
     if (!herd_error(cx))
         herd_hand_over_send(r->hand_over, p.to, r->outgoing.bytes, r->outgoing.used);
@@ -189,6 +186,18 @@ static void keep_result(herd_job_runner *r, int job, const herd_snapshot *like) 
     herd_snapshot_take(r->results.v[i].model, herd_job_runner_device_net(r));
 }
 
+/* After a failure it waits for the thread, since the process is about to end. */
+static void write_log(const herd_job_runner *r, herd_ctx *cx, int log, herd_finished_task task) {
+    enum { MOST_UNWRITTEN = 64 };
+    task.failed = herd_error(cx) != NULL;
+    if (task.failed)
+        HERD_VLOG(HERD_LEVEL_ERROR, "%s", herd_error(cx));
+    task.verb = "train";
+    task.text = herd_task_log_text(cx, log);
+    herd_task_log_write_later(r->log_writer, r->schedule->options, task);
+    herd_work_queue_wait(r->log_writer, cx, task.failed ? 0 : MOST_UNWRITTEN);
+}
+
 static void run_part(herd_job_runner *r, reading in, const herd_snapshot *start, double shrink) {
     const herd_schedule *s = r->schedule;
     part p = in.part;
@@ -196,11 +205,14 @@ static void run_part(herd_job_runner *r, reading in, const herd_snapshot *start,
     double started = herd_now();
     herd_ctx *cx = herd_ctx_new(r->cx);
     const char *model = herd_model_path(cx, s->options, p.iteration);
-    int log = p.until ? herd_task_log_in_memory(cx, s->options, "train") : -1;
-    if (!p.until)
-        herd_task_log(cx, s->options, herd_format(cx, "train.%d.%d", p.iteration, p.job), "train",
-                      herd_format(cx, "%s at rate %g and scale %g, on \"%s\"", model,
-                                  s->iterations.v[p.iteration].job_rate, shrink, in.egs));
+    const char *name = herd_format(cx, "train.%d.%d", p.iteration, p.job);
+    const char *subject = herd_format(cx, "%s at rate %g and scale %g, on \"%s\"", model,
+                                      s->iterations.v[p.iteration].job_rate, shrink, in.egs);
+    /* A GPU's job is over in seconds, and should not spend any of them waiting for the share. */
+    bool in_memory = p.until || r->dev->card != HERD_NO_CARD;
+    int log = in_memory ? herd_task_log_in_memory(cx, s->options, "train") : -1;
+    if (!in_memory)
+        herd_task_log(cx, s->options, name, "train", subject);
     herd_schedule_tune(s, p.iteration, r->net);
     herd_device_net_upload_settings(herd_job_runner_device_net(r));
     if (!p.from)
@@ -224,6 +236,10 @@ static void run_part(herd_job_runner *r, reading in, const herd_snapshot *start,
     herd_log_job_speed(&job);
     if (!p.until)
         keep_result(r, p.job, start);
+    if (in_memory && (!p.until || herd_error(cx)))
+        write_log(r, cx, log,
+                  (herd_finished_task){
+                      .name = name, .subject = subject, .seconds = herd_now() - started});
     herd_msg *m = answer_for(in.cx, p, &job);
     herd_msg_put_number(m, "transfer", state.seconds);
     herd_ctx_free(cx);
@@ -250,6 +266,10 @@ void herd_job_runner_train(herd_job_runner *r, const herd_msg *order, const herd
         run_part(r, now, start, shrink);
         herd_ctx_free(now.cx);
     }
+}
+
+void herd_job_runner_drain(const herd_job_runner *r) {
+    herd_work_queue_wait(r->log_writer, r->cx, 0);
 }
 
 const herd_snapshot *herd_job_runner_result(const herd_job_runner *r, int job) {

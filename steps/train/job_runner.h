@@ -27,5 +27,7 @@ void herd_job_runner_train(herd_job_runner *r, const herd_msg *order, const herd
                            double shrink);
 /* The model of one of that order's jobs, or NULL unless the job ended here. */
 const herd_snapshot *herd_job_runner_result(const herd_job_runner *r, int job);
+/* Waits until the jobs' logs are written. */
+void herd_job_runner_drain(const herd_job_runner *r);
 
 #endif

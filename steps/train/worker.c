@@ -176,7 +176,9 @@ static void handle_order(worker *w, const herd_msg *order) {
     } else if (herd_msg_is(order, "sum")) {
         sum_posteriors(w, order);
     } else if (herd_msg_is(order, "drain")) {
-        herd_checkpointer_drain(w->checkpointer);
+        herd_job_runner_drain(w->runner);
+        if (w->checkpointer)
+            herd_checkpointer_drain(w->checkpointer);
         answer(w, &(herd_msg){.type = "drained"});
     } else {
         combine(w);
