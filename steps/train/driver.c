@@ -10,6 +10,7 @@
 
 /* A job whose objective is worse than the best by more than this is left out of the average. */
 #define FARTHEST_BEHIND 1.0
+#define SHORT_ITERATION 10.0 /* Seconds. */
 
 typedef struct {
     herd_ctx *cx;
@@ -21,6 +22,8 @@ typedef struct {
     herd_job_planner planner;
     herd_exchange exchange;
     int checkpoint_before; /* The stage of the checkpoint before the newest. */
+    herd_ints unrecorded;  /* The stages of checkpoints that herd.run does not know of yet. */
+    bool short_iterations;
 } driver;
 
 typedef struct {
@@ -28,14 +31,25 @@ typedef struct {
     const char *divergence; /* How the job diverged, or "". */
 } outcome;
 
-/* Records a checkpoint, and removes the last but two unless its model is wanted. */
+/* Records the new checkpoints, and for each removes the last but two unless its model is wanted. */
+static void record_checkpoints(driver *d) {
+    HERD_EACH (stage, d->unrecorded) {
+        int old = d->checkpoint_before;
+        d->checkpoint_before = d->state->next;
+        herd_state_advance(d->state, *stage);
+        if (old >= 0 && !herd_schedule_keeps_model(d->schedule, old) && !herd_error(d->cx))
+            herd_remove_checkpoint(d->cx, d->schedule->options, old);
+    }
+    d->unrecorded.n = 0;
+}
+
+/* Recording waits for the share. Where that could hold an average up, it is left until the workers
+ * have just been given their next jobs. */
 static void on_saved(void *arg, int stage) {
     driver *d = arg;
-    int old = d->checkpoint_before;
-    d->checkpoint_before = d->state->next;
-    herd_state_advance(d->state, stage);
-    if (old >= 0 && !herd_schedule_keeps_model(d->schedule, old) && !herd_error(d->cx))
-        herd_remove_checkpoint(d->cx, d->schedule->options, old);
+    *HERD_PUSH(d->cx, d->unrecorded) = stage;
+    if (!d->short_iterations)
+        record_checkpoints(d);
 }
 
 /* Adds a finished part of a job to the timeline. */
@@ -66,6 +80,7 @@ static outcome *train(driver *d, herd_ctx *cx, int iteration, herd_job_plan plan
         herd_put_parts(m, "next-", ahead, rank);
         herd_coordinator_send(d->coordinator, rank, m);
     }
+    record_checkpoints(d);
     outcome *outcomes = HERD_NEW(cx, outcome, plan.n);
     for (int count = 0, rank; count < parts; count++) {
         const herd_msg *m = herd_worker_pool_await(d->pool, "trained", &rank);
@@ -94,6 +109,7 @@ static void drain(driver *d) {
         herd_coordinator_send(d->coordinator, rank, &(herd_msg){.type = "drain"});
     for (int count = 0, rank; count < d->coordinator->group.n; count++)
         herd_worker_pool_await(d->pool, "drained", &rank);
+    record_checkpoints(d);
 }
 
 /* Puts the jobs that go into the average in `order`, and returns their mean objective. */
@@ -132,7 +148,7 @@ static double select_jobs(driver *d, int iteration, herd_job_plan plan, const ou
 
 /* `training` is the seconds that the iteration's jobs took. */
 static bool average(driver *d, int iteration, herd_msg *order, double training) {
-    double shortest = INFINITY;
+    double longest = 0;
     herd_msg_put_number(
         order, "bf16",
         herd_exchange_choose(&d->exchange, d->schedule->options, d->coordinator->group));
@@ -145,7 +161,7 @@ static bool average(driver *d, int iteration, herd_msg *order, double training) 
         const char *name = d->coordinator->group.v[rank]->name;
         double stalled = herd_msg_number(m, "stalled"), seconds = herd_msg_number(m, "seconds");
         double end = herd_wall_clock() - stalled;
-        shortest = fmin(shortest, seconds);
+        longest = fmax(longest, seconds);
         herd_progress_note(d->progress, (herd_interval){.worker = name,
                                                         .iteration = iteration,
                                                         .activity = HERD_AVERAGING,
@@ -158,7 +174,8 @@ static bool average(driver *d, int iteration, herd_msg *order, double training) 
                                                             .start = end,
                                                             .seconds = stalled});
     }
-    herd_exchange_note(&d->exchange, training, shortest);
+    herd_exchange_note(&d->exchange, training, longest);
+    d->short_iterations = training < SHORT_ITERATION;
     return true;
 }
 

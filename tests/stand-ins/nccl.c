@@ -228,7 +228,7 @@ int ncclBroadcast(const void *from, void *to, size_t count, int type, int root, 
     (void)stream;
     size_t size = count * size_of(type);
     if (pretend_bus_transfer(PRETEND_WHOLE_PC, size))
-        return SUCCESS;
+        size = 1; /* The others still wait for the root. */
     if (c->rank != root)
         return receive_from(c, root, to, size) ? SUCCESS : SYSTEM_ERROR;
     memmove(to, from, size);

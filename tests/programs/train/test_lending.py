@@ -28,11 +28,11 @@ def long_run(pc, dir="exp", more="", prefix=""):
 def test_a_job_gets_a_card_within_three_iterations_and_the_run_takes_it_back(pc, cards):
     call = pc.start(tiny(iterations=40, more="--patience 4 >out"))
     await_group(pc, call, 2)
-    job = pc.start("herd run --gpu 1 job.log grep ^next= exp/herd.run")
+    job = pc.start("herd run --gpu 1 job.log grep -c ^Iteration out")
     until(lambda: "job.log" in logs(pc, "waiting") or pc.read("job.log"))
-    asked = next_stage(pc.files / "exp")
+    asked = pc.read("out").count("Iteration")
     pc.finish(job)
-    assert int(pc.output("job.log")[0].removeprefix("next=")) - asked <= 3
+    assert int(pc.output("job.log")[0]) - asked <= 3
     until(lambda: "Taking the GPUs back" in pc.read("out"))
     await_group(pc, call, 2)
     cards.set("step-ms", 0)
