@@ -25,7 +25,7 @@ END
 steps/nnet3/xconfig_to_configs.py --xconfig-file "$dir/configs/network.xconfig" \
   --config-dir "$dir/configs"
 
-# --fit-jobs ends with one job for each GPU. Running this script again resumes the training.
+# --fit-jobs gives every GPU a job from early on. Running this script again resumes the training.
 herd train dnn --cmd="herd run" --fit-jobs=true --trainer.optimization.num-jobs-initial=2 \
   --trainer.num-epochs=3 --trainer.samples-per-iter=400000 \
   --trainer.optimization.initial-effective-lrate=0.0015 \
