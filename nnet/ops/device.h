@@ -38,11 +38,12 @@ struct herd_dev {
     /* What ops compute in now. Only training can recover from an overflow, so a device that is
      * opened for FP16 starts in TF32 or FP32, and a trainer switches it for as long as it lives. */
     herd_precision precision, training_precision;
-    bool concurrent; /* Independent ops of a recorded step run side by side. */
-    size_t bytes;    /* Allocated so far. */
-    size_t limit;    /* Unless 0, steps are planned so that `bytes` stays within this. */
-    size_t reserve;  /* What its libraries, workspaces and graphs take once steps have run. */
-    void *stream;    /* A GPU's CUDA stream, for libraries that queue work on it. */
+    bool concurrent;   /* Independent ops of a recorded step run side by side. */
+    size_t bytes;      /* Allocated so far. */
+    size_t limit;      /* Unless 0, steps are planned so that `bytes` stays within this. */
+    size_t reserve;    /* What its libraries, workspaces and graphs take once steps have run. */
+    void *stream;      /* A GPU's CUDA stream, for libraries that queue work on it. */
+    char warning[200]; /* Left by an op that took a slow way, for the executor to log. */
 
     /* Zeroed device memory, or with `host` the kind of host memory that send and receive need. */
     void *(*alloc)(herd_dev *dev, size_t size, bool host);

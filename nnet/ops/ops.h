@@ -31,6 +31,9 @@ typedef struct {
     void *args;
     const bool *when;  /* Run only while this is true; NULL for always. */
     const char *owner; /* The component or stage that it serves, for profiles. */
+    /* Unless 0, fusion may move the op before all others (negative) or after them (positive), in
+     * the order of these numbers. That brings like ops together, for a GPU to launch as one. */
+    int stage;
 } herd_op;
 
 typedef struct {

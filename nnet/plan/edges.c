@@ -19,22 +19,45 @@ static herd_mix empty_mix(const herd_graph *g, int frames, int cols) {
                       .count = 0};
 }
 
+/* Adds what an edge reads at the slots that `slots` maps the mix's frames to. */
+static void add_edge(herd_program *p, const herd_graph *g, herd_mix *mix, const herd_edge *w,
+                     herd_index_map slots, bool look_through) {
+    herd_index_map list = {0};
+    HERD_EACH (pair, slots)
+        if (w->reads[pair->from] >= 0)
+            *HERD_PUSH(p->cx, list) = (herd_index_pair){pair->to, w->reads[pair->from]};
+    const herd_vertex *source = w->source < 0 ? NULL : &g->vertices[w->source];
+    const herd_component *c = source && source->recurs ? source->device_component->c : NULL;
+    if (!source) {
+        add_constant(p, mix, w, list, w->col);
+    } else if (!look_through || !c || !c->type->math->scale) {
+        herd_mix_add_mapped(p, mix, herd_cols(source->y, w->from, w->dim), list, w->col, w->scale);
+    } else { /* Reading the input of a node that only scales it saves an op at every time step. */
+        HERD_EACH (inner, source->edges) {
+            int first = HERD_MAX(w->from, inner->col);
+            herd_edge both = *inner;
+            both.from += first - inner->col;
+            both.col = w->col + first - w->from;
+            both.dim = HERD_MIN(w->from + w->dim, inner->col + inner->dim) - first;
+            both.scale *= w->scale * c->type->math->scale(c);
+            if (both.dim > 0)
+                add_edge(p, g, mix, &both, list, false);
+        }
+    }
+    herd_release(list.v);
+}
+
 herd_mix herd_node_input(herd_program *p, const herd_graph *g, int node, herd_range slots, int col,
                          int cols) {
     herd_mix mix = empty_mix(g, slots.count, cols);
     herd_index_map list = {0};
+    for (int i = 0; i < slots.count; i++)
+        *HERD_PUSH(p->cx, list) = (herd_index_pair){i, slots.first + i};
     HERD_EACH (w, g->vertices[node].edges) {
-        if (w->col < col || w->col >= col + cols)
-            continue;
-        list.n = 0;
-        for (int i = 0; i < slots.count; i++)
-            if (w->reads[slots.first + i] >= 0)
-                *HERD_PUSH(p->cx, list) = (herd_index_pair){i, w->reads[slots.first + i]};
-        if (w->source < 0)
-            add_constant(p, &mix, w, list, w->col - col);
-        else
-            herd_mix_add_mapped(p, &mix, herd_cols(g->vertices[w->source].y, w->from, w->dim), list,
-                                w->col - col, w->scale);
+        herd_edge placed = *w;
+        placed.col -= col;
+        if (w->col >= col && w->col < col + cols)
+            add_edge(p, g, &mix, &placed, list, true);
     }
     herd_release(list.v);
     return mix;

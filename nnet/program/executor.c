@@ -1,5 +1,6 @@
 #include "program/executor.h"
 
+#include "base/log.h"
 #include "base/random.h"
 #include "os/progress_counter.h"
 #include "program/mix.h"
@@ -233,11 +234,12 @@ static herd_order order_due_ops(herd_ctx *cx, const herd_loaded *loaded) {
     return herd_order_ops(cx, due, count);
 }
 
-/* False if the step is not worth recording yet. */
+/* False if the step is not worth recording yet, as this is the program's first run. */
 static bool replay(herd_executor *ex, herd_loaded *loaded) {
     bool seen;
     variant *v = find_variant(loaded, &seen);
     v->last_used = ex->steps;
+    seen |= loaded->variants.n > 1;
     if (seen && !v->graph) {
         herd_ctx *scratch = herd_ctx_new(ex->cx);
         herd_order order = order_due_ops(scratch, loaded);
@@ -325,6 +327,9 @@ void herd_executor_submit(herd_executor *ex, herd_loaded *loaded, herd_on_done *
     slot *s = &ex->slots[number];
     ex->dev->send(ex->dev, number, ex->arena.memory, s->inbox.memory, p->inbox_size);
     run_ops(ex, loaded);
+    if (*ex->dev->warning)
+        HERD_WARN("%s", ex->dev->warning);
+    *ex->dev->warning = '\0';
     ex->dev->receive(ex->dev, number, s->outbox.memory, ex->arena.memory + p->inbox_size,
                      p->outbox_size);
     s->done = done;

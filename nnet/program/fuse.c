@@ -128,13 +128,109 @@ static void rectify_batch_derivative(herd_dataflow *dataflow, int at) {
     herd_dataflow_remove(dataflow, at + 1);
 }
 
+/* A ReLU's value_stats, then the moments of the BatchNorm that reads it. */
+static void sample_with_moments(herd_dataflow *dataflow, int at) {
+    const herd_batch_moments_op *moments = herd_dataflow_args(dataflow, at, HERD_OP_batch_moments);
+    const herd_value_stats_op *values = herd_dataflow_args(dataflow, at - 1, HERD_OP_value_stats);
+    if (!moments || !values || values->f != HERD_RELU || !herd_mix_plain(&values->y).v ||
+        !herd_same_view(herd_mix_plain(&values->y), herd_mix_plain(&moments->x)))
+        return;
+    herd_batch_moments_op fused = *moments;
+    fused.relu_stats = values->stats;
+    fused.rng_key = values->rng_key;
+    fused.chance = values->chance;
+    herd_dataflow_replace(dataflow, at, HERD_OP_batch_moments, &fused, at);
+    herd_dataflow_remove(dataflow, at - 1);
+}
+
+/* A sum of derivatives, then the first backward op of a BatchNorm: a bypass. */
+static void sum_with_slopes(herd_dataflow *dataflow, int at) {
+    const herd_batch_slopes_op *slopes = herd_dataflow_args(dataflow, at, HERD_OP_batch_slopes);
+    if (!slopes)
+        return;
+    int source = herd_dataflow_source(dataflow, at, herd_mix_plain(&slopes->in.dy));
+    const herd_gather_op *sum = herd_dataflow_args(dataflow, source, HERD_OP_gather);
+    for (int i = 0; sum && i < sum->x.count; i++)
+        if (sum->x.terms[i].map) /* A gather has more threads to hide a map's latency. */
+            return;
+    if (!sum || !herd_dataflow_can_delay(dataflow, source, at))
+        return;
+    herd_batch_slopes_op fused = *slopes;
+    fused.in.dy = sum->x;
+    fused.dy_copy = sum->y;
+    herd_dataflow_replace(dataflow, at, HERD_OP_batch_slopes, &fused, at);
+    herd_dataflow_remove(dataflow, source);
+}
+
+/* normalize_back, then the backward pass of the ReLU that feeds it. */
+static void rectify_row_derivative(herd_dataflow *dataflow, int at) {
+    const herd_activate_back_op *relu = herd_dataflow_args(dataflow, at, HERD_OP_activate_back);
+    if (!relu || relu->f != HERD_RELU || !relu->repair_sign.v)
+        return;
+    int source = herd_dataflow_source(dataflow, at, herd_mix_plain(&relu->dy));
+    const herd_normalize_back_op *back =
+        herd_dataflow_args(dataflow, source, HERD_OP_normalize_back);
+    if (!back || back->relu_dx.v || !herd_same_view(herd_mix_plain(&back->x), relu->y) ||
+        !herd_dataflow_can_delay(dataflow, source, at))
+        return;
+    herd_normalize_back_op fused = *back;
+    fused.relu_dx = relu->dx;
+    fused.repair_sign = relu->repair_sign;
+    fused.repair = relu->repair;
+    herd_dataflow_replace(dataflow, at, HERD_OP_normalize_back, &fused, source);
+    herd_dataflow_remove(dataflow, source);
+}
+
+/* Whether some terms read the view, and row r of each reads only its row r. */
+static bool reads_row_by_row(const herd_mix *mix, herd_view view) {
+    bool reads = false;
+    for (const herd_term *term = mix->terms; term < mix->terms + mix->count; term++) {
+        if (!herd_views_overlap(term->src, view))
+            continue;
+        if (term->map || term->row || term->src.stride != view.stride ||
+            !herd_views_overlap(herd_rows(term->src, 0, 1), herd_rows(view, 0, 1)))
+            return false;
+        reads = true;
+    }
+    return reads && mix->rows == view.rows;
+}
+
+/* truncate, then a sum with the derivatives from outside the recurrence. */
+static void sum_after_truncation(herd_dataflow *dataflow, int at) {
+    const herd_gather_op *sum = herd_dataflow_args(dataflow, at, HERD_OP_gather);
+    const herd_truncate_op *truncate = herd_dataflow_args(dataflow, at - 1, HERD_OP_truncate);
+    if (!sum || !truncate || truncate->then.y.v || !reads_row_by_row(&sum->x, truncate->dx))
+        return;
+    herd_truncate_op fused = *truncate;
+    fused.then = *sum;
+    herd_dataflow_replace(dataflow, at, HERD_OP_truncate, &fused, at - 1);
+    herd_dataflow_remove(dataflow, at - 1);
+}
+
+/* A stable sort. There are few stages. */
+static void sort_by_stage(herd_program *p) {
+    int lowest = 0, highest = 0, count = 0;
+    HERD_EACH (op, p->ops) {
+        lowest = HERD_MIN(lowest, op->stage);
+        highest = HERD_MAX(highest, op->stage);
+    }
+    herd_op *ops = herd_memdup(p->cx, p->ops.v, p->ops.n * sizeof *ops);
+    for (int stage = lowest; stage <= highest; stage++)
+        for (int i = 0; i < p->ops.n; i++)
+            if (ops[i].stage == stage)
+                p->ops.v[count++] = ops[i];
+    herd_release(ops);
+}
+
 void herd_fuse(herd_program *p) {
-    static void (*const patterns[])(herd_dataflow *, int) = {rectify_product, mask_scaling,
-                                                             add_to_scaling, mask_batch_derivative,
-                                                             rectify_batch_derivative};
+    static void (*const patterns[])(herd_dataflow *, int) = {
+        rectify_product,          mask_scaling,        add_to_scaling,  mask_batch_derivative,
+        rectify_batch_derivative, sample_with_moments, sum_with_slopes, rectify_row_derivative,
+        sum_after_truncation};
     herd_dataflow *dataflow = herd_dataflow_new(p);
     for (int i = 0; i < HERD_LEN(patterns); i++)
         for (int at = 0; at < p->ops.n; at++)
             patterns[i](dataflow, at);
     herd_dataflow_finish(dataflow);
+    sort_by_stage(p);
 }

@@ -14,9 +14,9 @@ struct herd_preconditioner {
     herd_dev *dev;
     herd_precondition_settings settings;
     int dim, calls;
-    bool starting, collecting, refreshing; /* The conditions of its ops. */
-    herd_view all;                         /* All of the memory below, as one row. */
-    herd_view stack;                       /* [W; J], each padded. */
+    bool starting, collecting, copying, refreshing; /* The conditions of its ops. */
+    herd_view all;                                  /* All of the memory below, as one row. */
+    herd_view stack;                                /* [W; J], each padded. */
     herd_view w, j, w_shadow, spectrum;
     herd_view gram, mixer, next, next_gram, correction;
 };
@@ -125,65 +125,80 @@ void herd_preconditioner_advance(herd_preconditioner *pre, bool frozen) {
     pre->starting = pre->calls++ == 0;
     pre->refreshing = pre->collecting;
     pre->collecting = !frozen && (late <= 0 || late % pre->settings.period == 0);
+    pre->copying = pre->starting || pre->collecting; /* Only J needs x as one matrix. */
 }
 
-static void exact_product(herd_program *p, herd_view c, herd_view a, herd_view b, bool transposed) {
-    HERD_EMIT(p, gemm, .c = c, .a = a, .b = b, .b_transposed = transposed, .scale = 1,
-              .exact = true);
-}
-
-static void update_shadow(herd_program *p, const herd_preconditioner *pre) {
-    if (pre->w_shadow.v)
-        HERD_EMIT(p, gather, .y = pre->w_shadow, .x = herd_mix_of(pre->w));
-}
-
-static void refresh(herd_program *p, const herd_preconditioner *pre) {
-    exact_product(p, pre->gram, pre->stack, pre->stack, true);
+/* With `early`, the ops say that they can run at the start of the step. */
+static void refresh(herd_program *p, const herd_preconditioner *pre, bool early) {
+    int first = p->ops.n;
+    HERD_EMIT(p, exact_gemm, .c = pre->gram, .a = pre->stack, .b = pre->stack,
+              .b_transposed = true);
     HERD_EMIT(p, ng_solve, .mixer = pre->mixer, .spectrum = pre->spectrum, .gram = pre->gram,
               .dim = pre->dim, .alpha = pre->settings.alpha, .history = pre->settings.history,
               .eta = pre->settings.eta);
-    exact_product(p, pre->next, pre->mixer, pre->stack, false);
-    exact_product(p, pre->next_gram, pre->next, pre->next, true);
+    HERD_EMIT(p, exact_gemm, .c = pre->next, .a = pre->mixer, .b = pre->stack);
+    HERD_EMIT(p, exact_gemm, .c = pre->next_gram, .a = pre->next, .b = pre->next,
+              .b_transposed = true);
     HERD_EMIT(p, ng_reorthogonalize, .mixer = pre->correction, .w = pre->next,
               .gram = pre->next_gram, .spectrum = pre->spectrum);
-    exact_product(p, pre->w, pre->correction, pre->next, false);
-    update_shadow(p, pre);
+    HERD_EMIT(p, exact_gemm, .c = pre->w, .a = pre->correction, .b = pre->next,
+              .copy = pre->w_shadow);
+    for (int i = first; early && i < p->ops.n; i++)
+        p->ops.v[i].stage = i - p->ops.n;
+}
+
+/* Finds the first W from the first minibatch. */
+static void start(herd_program *p, const herd_preconditioner *pre, const herd_ng_shrink_op *shrink,
+                  const herd_gemm_op *collect) {
+    herd_view x = collect->b;
+    if (pre->w_shadow.v)
+        HERD_EMIT(p, gather, .y = pre->w_shadow, .x = herd_mix_of(pre->w));
+    herd_emit(p, HERD_OP_ng_shrink, shrink); /* For H, and the sum of x's squares. */
+    for (int i = 0; i < (x.rows > pre->w.rows ? FIRST_CALL_ITERATIONS : 1); i++) {
+        if (i > 0)
+            HERD_EMIT(p, gemm, .c = shrink->h, .a = x, .b = shrink->w, .b_transposed = true,
+                      .scale = 1);
+        herd_emit(p, HERD_OP_gemm, collect);
+        refresh(p, pre, false);
+    }
+}
+
+static herd_view precondition(herd_program *p, herd_preconditioner *pre, herd_mix x, herd_type type,
+                              herd_view *factor) {
+    herd_ng_shrink_op shrink = {.shrunk = herd_scratch_of(p, type, x.rows, x.cols),
+                                .h = herd_scratch_of(p, type, x.rows, pre->w.rows),
+                                .factor = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, 1, 1),
+                                .spectrum = pre->spectrum,
+                                .before = *factor,
+                                .w = type == HERD_F32 ? pre->w : pre->w_shadow,
+                                .x = x};
+    p->when = &pre->refreshing;
+    refresh(p, pre, true);
+    p->when = &pre->copying;
+    herd_gemm_op collect = {.c = pre->j,
+                            .a = shrink.h,
+                            .a_transposed = true,
+                            .b = herd_dense_of(p, type, x),
+                            .scale = 1};
+    p->when = &pre->starting;
+    start(p, pre, &shrink, &collect);
+    p->when = NULL;
+    herd_emit(p, HERD_OP_ng_shrink, &shrink);
+    p->when = &pre->collecting;
+    herd_emit(p, HERD_OP_gemm, &collect);
+    p->when = NULL;
+    *factor = shrink.factor;
+    return shrink.shrunk;
 }
 
 herd_view herd_precondition(herd_program *p, herd_preconditioner *pre, herd_view x,
                             herd_view *factor) {
-    if (!pre)
-        return x;
-    herd_view w = x.type == HERD_F32 ? pre->w : pre->w_shadow;
-    herd_view h = herd_scratch_of(p, x.type, x.rows, w.rows);
-    herd_view shrunk = herd_scratch_of(p, x.type, x.rows, x.cols);
-    herd_view after = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, 1, 1);
-    herd_gemm_op project = {.c = h, .a = x, .b = w, .b_transposed = true, .scale = 1};
-    herd_gemm_op shrink = {.c = shrunk, .a = h, .b = w, .add = x, .scale = -1};
-    herd_gemm_op collect = {.c = pre->j, .a = h, .a_transposed = true, .b = x, .scale = 1};
-    herd_ng_scale_op rescale = {
-        .factor = after, .spectrum = pre->spectrum, .before = *factor, .shrunk = shrunk, .h = h};
+    return pre ? precondition(p, pre, herd_mix_of(x), x.type, factor) : x;
+}
 
-    p->when = &pre->starting;
-    update_shadow(p, pre);
-    for (int i = 0; i < (x.rows > w.rows ? FIRST_CALL_ITERATIONS : 1); i++) {
-        herd_emit(p, HERD_OP_gemm, &project);
-        if (i == 0) { /* For the sum of x's squares. */
-            herd_emit(p, HERD_OP_gemm, &shrink);
-            herd_emit(p, HERD_OP_ng_scale, &rescale);
-        }
-        herd_emit(p, HERD_OP_gemm, &collect);
-        refresh(p, pre);
-    }
-    p->when = &pre->refreshing;
-    refresh(p, pre);
-    p->when = NULL;
-    herd_emit(p, HERD_OP_gemm, &project);
-    herd_emit(p, HERD_OP_gemm, &shrink);
-    herd_emit(p, HERD_OP_ng_scale, &rescale);
-    p->when = &pre->collecting;
-    herd_emit(p, HERD_OP_gemm, &collect);
-    p->when = NULL;
-    *factor = after;
-    return shrunk;
+herd_view herd_precondition_mix(herd_program *p, herd_preconditioner *pre, herd_mix x,
+                                herd_view *factor) {
+    if (pre && pre->w_shadow.v && herd_ng_reads_in_place(&x, pre->w_shadow))
+        return precondition(p, pre, x, pre->w_shadow.type, factor);
+    return herd_precondition(p, pre, herd_dense(p, x), factor);
 }

@@ -31,6 +31,9 @@ void herd_preconditioner_image(herd_preconditioner *pre, herd_state_image *image
  * shrunk rows, and replaces *factor by one that also restores x's norm. */
 herd_view herd_precondition(herd_program *p, herd_preconditioner *pre, herd_view x,
                             herd_view *factor);
+/* Likewise for a mix of activations, which is copied only if it must be. */
+herd_view herd_precondition_mix(herd_program *p, herd_preconditioner *pre, herd_mix x,
+                                herd_view *factor);
 
 /* Sets the conditions of its ops. Call it before each step that has them. A frozen call uses the
  * estimate but does not add to it. */

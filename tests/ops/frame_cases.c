@@ -31,7 +31,7 @@ TWIN_CASE(deep_gemm) {
 TWIN_CASE(exact_gemm) {
     int rows = HERD_MIN(t->rows, 80);
     herd_view a = FLOATS(rows), c = twin_random(t, HERD_F32, rows, rows, NAN, NAN);
-    HERD_EMIT(t->p, gemm, c, a, a, .scale = 1, .b_transposed = true, .exact = true);
+    HERD_EMIT(t->p, exact_gemm, c, a, a, .b_transposed = true);
     t->slack = t->p->dev->precision == HERD_PRECISION_FP32 ? 1 : 0.005F;
 }
 

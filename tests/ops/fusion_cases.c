@@ -49,3 +49,53 @@ TWIN_CASE(fused_factorised_layer) {
     HERD_EMIT(p, square_stats, STATS(HERD_SQUARE_STATS), herd_mix_of(steps[3]), RNG_KEY, 0.75F);
     t->fused = t->rows && t->cols ? 3 : 0;
 }
+
+TWIN_CASE(fused_relu_statistics) {
+    if (!t->rows)
+        return;
+    herd_mix x = herd_mix_of(twin_random(t, herd_dev_type(t->p->dev), t->rows, t->cols, -1, 2));
+    HERD_EMIT(t->p, value_stats, .stats = STATS(HERD_VALUE_STATS), .y = x, .f = HERD_RELU,
+              .rng_key = herd_program_rng_key(t->p, 1), .chance = 0.5F);
+    HERD_EMIT(t->p, batch_moments, .transform = FLOATS(2), .x = x, .rms = 1, .epsilon = 0.1F);
+    t->fused = 1;
+}
+
+/* The derivative of a layer with a bypass, whose reader splices two frames. */
+TWIN_CASE(fused_bypass_derivative) {
+    int late = t->rows / 4, rows = t->rows - late;
+    herd_view x = IN, dy = herd_scratch(t->p, t->rows, t->cols), means = FLOATS(2);
+    herd_mix sum = herd_mix_scaled(herd_mix_of(IN), 0.66F);
+    t->scaled = true;
+    for (int tap = 0; tap < 2; tap++)
+        herd_mix_place(t->p, &sum, herd_mix_of(twin_in(t, rows, t->cols)), tap * late, 0);
+    t->scaled = false;
+    herd_batch_inputs in = {.transform = FLOATS(2), .x = herd_mix_of(x), .dy = herd_mix_of(dy)};
+    in.mask = FLOATS(5);
+    HERD_EMIT(t->p, gather, dy, sum);
+    HERD_EMIT(t->p, batch_slopes, .means = means, .in = in, .rms = 1);
+    keep(t, dy);
+    t->fused = t->rows && t->cols ? 2 : 0;
+}
+
+TWIN_CASE(fused_normalize_and_relu) {
+    herd_view x = IN, between = herd_scratch(t->p, t->rows, t->cols), repair_sign = FLOATS(1);
+    HERD_EMIT(t->p, normalize_back, .dx = between, .x = herd_mix_of(x), .dy = MIX, .rms = 1);
+    HERD_EMIT(t->p, activate_back, .dx = OUT, .y = x, .dy = herd_mix_of(between), .f = HERD_RELU,
+              .repair_sign = repair_sign, .repair = 0.3F);
+    keep(t, between);
+    t->fused = t->rows && t->cols ? 2 : 0;
+}
+
+/* A sum that reads other rows of the truncated derivative must stay apart. */
+TWIN_CASE(fused_truncation) {
+    for (int shift = 0; t->rows > 1 && t->cols > 1 && shift < 2; shift++) {
+        herd_view dx = herd_scratch(t->p, t->rows, t->cols), times = twin_ints(t, 1, 1, 20);
+        herd_view part = herd_cols(herd_rows(dx, shift, t->rows - shift), 1, t->cols - 1);
+        HERD_EMIT(t->p, truncate, .dx = dx, .times = times, .dy = MIX, .scale = 0.9F, .clip = 1e3F,
+                  .zero = 1e3F, .interval = 4, .delay = 1);
+        herd_mix sum = herd_mix_of(IN);
+        herd_mix_place(t->p, &sum, herd_mix_of(part), 0, 0);
+        HERD_EMIT(t->p, gather, OUT, sum);
+        t->fused = 3;
+    }
+}

@@ -76,9 +76,8 @@ TWIN_CASE(ng_reorthogonalize) {
     herd_view mixer = herd_scratch_of(t->p, HERD_F32, rank, rank);
     if (t->layout == TWIN_MIXED)
         HERD_EMIT(t->p, gather, herd_rows(w, rank - 1, 1), herd_mix_zero(1, t->cols));
-    HERD_EMIT(t->p, gemm, gram, w, w, .scale = 1, .b_transposed = true, .exact = true);
+    HERD_EMIT(t->p, exact_gemm, gram, w, w, .b_transposed = true);
     HERD_EMIT(t->p, ng_reorthogonalize, mixer, w, gram,
               twin_random(t, HERD_F32, HERD_SPECTRUM_ROWS, rank, 0.1F, 1));
-    HERD_EMIT(t->p, gemm, twin_random(t, HERD_F32, rank, t->cols, NAN, NAN), mixer, w, .scale = 1,
-              .exact = true);
+    HERD_EMIT(t->p, exact_gemm, twin_random(t, HERD_F32, rank, t->cols, NAN, NAN), mixer, w);
 }

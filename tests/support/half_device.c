@@ -13,9 +13,22 @@ typedef struct {
     HERD_LIST(result) results;
 } conversion;
 
+/* An op may read part of what it has just written, and must then find the same copy. */
+static bool find_in_results(const conversion *c, herd_view *view) {
+    HERD_EACH (each, c->results) {
+        ptrdiff_t col = (uint16_t *)view->v - (uint16_t *)each->half.v;
+        if (col >= 0 && col + view->cols <= each->half.cols && view->rows <= each->half.rows &&
+            view->stride == each->half.stride) {
+            *view = herd_cols(herd_rows(each->copy, 0, view->rows), (int)col, view->cols);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void widen(void *arg, herd_view *view, bool writes) {
     conversion *c = arg;
-    if (view->type != HERD_F16)
+    if (view->type != HERD_F16 || find_in_results(c, view))
         return;
     herd_view copy = {.v = HERD_NEW(c->cx, float, (size_t)view->rows * view->cols),
                       .rows = view->rows,

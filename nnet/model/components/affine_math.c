@@ -28,10 +28,10 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     s->out = herd_bind_natural_gradient(b, c->output_dim, a->out);
 }
 
-static herd_view with_ones_column(herd_program *p, const bound *s, herd_mix x) {
+static herd_mix with_ones_column(herd_program *p, const bound *s, herd_mix x) {
     if (s->has_bias)
         herd_mix_place(p, &x, herd_mix_constant(x.rows, 1, 1), 0, x.cols);
-    return herd_dense(p, x);
+    return x;
 }
 
 /* The rows of the weights that multiply `count` columns of x. The rows after them count as padding,
@@ -42,21 +42,37 @@ static herd_view rows_for(const bound *s, int first, int count) {
     return w;
 }
 
+/* Whether to multiply each term of x where it lies. A product for each passes over y each time, so
+ * that beats a copy of x only if the terms are much wider than y. */
+static bool multiplies_in_place(const herd_program *p, const herd_pass *io) {
+    const herd_mix *x = &io->x;
+    for (const herd_term *t = x->terms; t < x->terms + x->count; t++)
+        if (t->map || t->rows != x->rows || !herd_is_aligned(t->src, herd_dev_type(p->dev)) ||
+            (x->count > 1 && t->src.cols < 4 * io->y.cols))
+            return false;
+    return x->count > 0;
+}
+
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
     const bound *s = state;
-    herd_gemm_op product = {.c = io->y, .b = rows_for(s, io->col, io->x.cols), .scale = 1};
-    bool must_copy = !herd_is_aligned(herd_mix_plain(&io->x), herd_dev_type(p->dev));
-    if (io->x.cols == s->inputs && must_copy) { /* The same copy serves `learn`. */
-        product.a = with_ones_column(p, s, io->x);
-        product.b = s->w.fast;
-    } else {
-        product.a = herd_dense(p, io->x);
-        if (io->adding)
+    bool in_place = multiplies_in_place(p, io);
+    if (!in_place && io->x.cols == s->inputs) { /* The same copy serves `learn`. */
+        HERD_EMIT(p, gemm, .c = io->y, .a = herd_dense(p, with_ones_column(p, s, io->x)),
+                  .b = s->w.fast, .scale = 1);
+        return;
+    }
+    herd_mix x = in_place ? io->x : herd_mix_of(herd_dense(p, io->x));
+    for (const herd_term *t = x.terms; t < x.terms + x.count; t++) {
+        herd_gemm_op product = {.c = io->y,
+                                .a = t->src,
+                                .b = rows_for(s, io->col + t->col, t->src.cols),
+                                .scale = t->scale};
+        if (io->adding || t > x.terms)
             product.add = io->y;
         else if (s->has_bias)
             product.bias = herd_rows(s->w.fast, s->inputs, 1);
+        herd_emit(p, HERD_OP_gemm, &product);
     }
-    herd_emit(p, HERD_OP_gemm, &product);
 }
 
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
@@ -81,12 +97,13 @@ static herd_ints gaps_of(herd_program *p, herd_ints times) {
 
 /* Kaldi computes a Tdnn on that whole grid, from whatever inputs the real frames need. The gaps
  * have no derivative, but natural gradient counts their rows. */
-static void add_gaps(herd_program *p, const bound *s, const herd_pass *io, herd_view *x,
-                     herd_view *dy) {
+static void add_gaps(herd_program *p, const bound *s, const herd_pass *io, herd_mix *x,
+                     herd_mix *dy) {
     herd_ints offsets = ((const herd_affine *)io->device_component->c)->offsets, times = io->times;
     herd_ints gaps = offsets.n && s->in && io->y.v ? gaps_of(p, times) : (herd_ints){0};
     if (!gaps.n)
         return;
+    herd_view spliced = herd_dense(p, *x);
     int dim = s->inputs / offsets.n, rows = gaps.n * io->sequences;
     herd_mix extra = {.rows = rows, .cols = x->cols, .sequences = io->sequences, .count = 0};
     if (s->has_bias)
@@ -101,15 +118,13 @@ static void add_gaps(herd_program *p, const bound *s, const herd_pass *io, herd_
                 if (!found[g] && (found[g] = f < times.n && times.v[f] == t))
                     *HERD_PUSH(p->cx, index_map) = (herd_index_pair){g, f};
             }
-            herd_mix_add_mapped(p, &extra, herd_cols(*x, other * dim, dim), index_map, tap * dim,
-                                1);
+            herd_mix_add_mapped(p, &extra, herd_cols(spliced, other * dim, dim), index_map,
+                                tap * dim, 1);
         }
     }
-    herd_mix xs = herd_mix_of(*x), dys = herd_mix_of(*dy);
-    herd_mix_place(p, &xs, extra, xs.rows, 0);
-    dys.rows = xs.rows;
-    *x = herd_dense(p, xs);
-    *dy = herd_dense(p, dys);
+    *x = herd_mix_of(spliced);
+    herd_mix_place(p, x, extra, x->rows, 0);
+    dy->rows = x->rows;
 }
 
 static void learn(herd_program *p, const void *state, const herd_pass *io) {
@@ -117,7 +132,7 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
     if (!io->device_component->learns)
         return;
     herd_gradient_factor x = {with_ones_column(p, s, io->x), s->in},
-                         dy = {herd_dense(p, io->dy), s->out};
+                         dy = {herd_mix_of(herd_dense(p, io->dy)), s->out};
     add_gaps(p, s, io, &x.rows, &dy.rows);
     herd_learn_product(p, io, x, dy, s->w.delta);
 }
@@ -133,14 +148,18 @@ static void constrain(herd_program *p, const void *state, const herd_pass *io) {
     int side = HERD_MIN(w.rows, w.cols);
     herd_view gram = herd_scratch_of(p, HERD_F32, side, side);
     herd_view next = herd_scratch_of(p, HERD_F32, w.rows, w.cols);
-    HERD_EMIT(p, gemm, .c = gram, .a = w, .a_transposed = tall, .b = w, .b_transposed = !tall,
-              .scale = 1);
-    HERD_EMIT(p, orthonormal, .gram = gram, .rng_key = io->rng_key, .scale = scale,
-              .chance = 0.25F);
-    HERD_EMIT(p, gemm, .c = next, .a = tall ? w : gram, .b = tall ? gram : w, .add = w, .scale = 1);
-    HERD_EMIT(p, gather, .y = w, .x = herd_mix_of(next));
-    if (s->w.fast.v != s->w.value.v)
-        HERD_EMIT(p, gather, .y = herd_rows(s->w.fast, 0, w.rows), .x = herd_mix_of(next));
+    herd_view shadow = s->w.fast.v != w.v ? herd_rows(s->w.fast, 0, w.rows) : (herd_view){0};
+    int first = p->ops.n;
+#define SOMETIMES .rng_key = io->rng_key, .chance = 0.25F
+    HERD_EMIT(p, exact_gemm, .c = gram, .a = w, .a_transposed = tall, .b = w, .b_transposed = !tall,
+              SOMETIMES);
+    HERD_EMIT(p, orthonormal, .gram = gram, .scale = scale, SOMETIMES);
+    HERD_EMIT(p, exact_gemm, .c = next, .a = tall ? w : gram, .b = tall ? gram : w, .add = w,
+              SOMETIMES);
+    HERD_EMIT(p, exact_gemm, .c = w, .copy = shadow, .add = next, SOMETIMES);
+#undef SOMETIMES
+    for (int i = first; i < p->ops.n; i++)
+        p->ops.v[i].stage = 1 + i - first;
 }
 
 #define HOOKS \

@@ -55,6 +55,10 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     herd_link_count(b, herd_cols(d->stats, HERD_ROWS_ZEROED, 1), &s->zeroed);
 }
 
+static float scale_of(const herd_component *c) {
+    return ((const self *)c)->scale;
+}
+
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
     const self *s = (const self *)io->device_component->c;
@@ -82,6 +86,7 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
 static const herd_math math = {.size = sizeof(bound),
                                .flags = HERD_WHOLE,
                                .bind = bind,
+                               .scale = scale_of,
                                .forward = forward,
                                .backward = backward,
                                .learn = learn};

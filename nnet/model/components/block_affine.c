@@ -69,8 +69,8 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
     herd_view delta = ((const herd_weights *)state)->delta;
     herd_view x = herd_dense(p, io->x), dy = herd_dense(p, io->dy);
     for (int i = 0; i < blocks_of(io); i++)
-        herd_learn_product(p, io, (herd_gradient_factor){block(io, x, i), NULL},
-                           (herd_gradient_factor){block(io, dy, i), NULL},
+        herd_learn_product(p, io, (herd_gradient_factor){herd_mix_of(block(io, x, i)), NULL},
+                           (herd_gradient_factor){herd_mix_of(block(io, dy, i)), NULL},
                            block(io, herd_linear_part(delta), i));
     herd_learn_rows(p, io, NULL, io->dy, herd_bias_part(delta));
 }

@@ -255,9 +255,9 @@ static void learn(herd_program *p, const void *state, const herd_pass *pass) {
     if (x.diagonal.v)
         herd_learn_rows(p, &io, d->in, herd_mix_of(product_of(p, x.old, ddrive)), d->w.delta);
     else
-        herd_learn_product(p, &io,
-                           (herd_gradient_factor){product_of(p, x.reset, x.recurring), d->in},
-                           (herd_gradient_factor){herd_dense(p, ddrive), d->out}, d->w.delta);
+        herd_learn_product(
+            p, &io, (herd_gradient_factor){herd_mix_of(product_of(p, x.reset, x.recurring)), d->in},
+            (herd_gradient_factor){ddrive, d->out}, d->w.delta);
 }
 
 static const herd_math math = {

@@ -190,8 +190,8 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
         return;
     herd_view delta = ((const herd_weights *)state)->delta;
     herd_view dy = herd_dense(p, herd_reshaped(p, io->dy, delta.cols));
-    herd_learn_product(p, io, (herd_gradient_factor){unfolded(p, io), NULL},
-                       (herd_gradient_factor){dy, NULL}, herd_linear_part(delta));
+    herd_learn_product(p, io, (herd_gradient_factor){herd_mix_of(unfolded(p, io)), NULL},
+                       (herd_gradient_factor){herd_mix_of(dy), NULL}, herd_linear_part(delta));
     herd_learn_rows(p, io, NULL, herd_mix_of(dy), herd_bias_part(delta));
 }
 

@@ -36,7 +36,7 @@ void herd_learn_rows(herd_program *p, const herd_pass *io, herd_preconditioner *
     if (!io->device_component->learns)
         return;
     if (natural)
-        rows = herd_mix_of(herd_precondition(p, natural, herd_dense(p, rows), &factor));
+        rows = herd_mix_of(herd_precondition_mix(p, natural, rows, &factor));
     HERD_EMIT(p, sum_cols, .sums = delta, .x = rows, .factor = factor,
               .accumulate = io->accumulating);
 }
@@ -46,8 +46,8 @@ void herd_learn_product(herd_program *p, const herd_pass *io, herd_gradient_fact
     herd_view factor = io->device_component->rate;
     if (!io->device_component->learns)
         return;
-    herd_view a = herd_precondition(p, x.natural, x.rows, &factor);
-    herd_view b = herd_precondition(p, dy.natural, dy.rows, &factor);
+    herd_view a = herd_precondition_mix(p, x.natural, x.rows, &factor);
+    herd_view b = herd_precondition_mix(p, dy.natural, dy.rows, &factor);
     HERD_EMIT(p, gemm, .c = delta, .a = a, .a_transposed = true, .b = b, .scale = 1,
               .factor = factor, .add = io->accumulating ? delta : (herd_view){0});
 }

@@ -53,6 +53,8 @@ typedef struct herd_math {
     size_t size; /* The size of the state, which `bind` fills with views of device memory. */
     unsigned flags;
     void (*bind)(herd_binder *b, herd_component *c, void *state);
+    /* Optional, for a type whose output is just its input times a constant. Returns that. */
+    float (*scale)(const herd_component *c);
     herd_hook *forward;   /* x -> y. */
     herd_hook *observe;   /* x and y -> statistics. */
     herd_hook *prepare;   /* Once for the component before any `backward`. It gets no frames. */
@@ -86,7 +88,7 @@ void herd_learn_rows(herd_program *p, const herd_pass *io, herd_preconditioner *
 
 /* The input or the output derivative of a matrix, and its optional preconditioner. */
 typedef struct {
-    herd_view rows;
+    herd_mix rows;
     herd_preconditioner *natural;
 } herd_gradient_factor;
 

@@ -13,12 +13,17 @@ HERD_VECTORISED void herd_cpu_batch_moments(const herd_cpu *cpu, const herd_batc
     int cols = op->transform.cols;
     herd_reader xs = herd_reader_of(cpu, &op->x);
     double *sums = HERD_NEW(cpu->cx, double, 2 * (size_t)cols);
+    float *slopes = HERD_NEW(cpu->cx, float, cols);
     for (int r = 0; r < op->x.rows; r++) {
         const float *x = herd_read_row(xs, r);
         add_row(sums, x, x, cols);
+        HERD_EACH_COL (c, op->relu_stats.cols)
+            slopes[c] += herd_slope(HERD_RELU, x[c]);
     }
-    for (int c = 0; c < cols; c++)
+    for (int c = 0; c < cols; c++) {
         herd_finish_moments(op, c, sums[c], sums[cols + c]);
+        herd_finish_relu_stats(op, c, sums[c], slopes[c]);
+    }
 }
 
 /* One row of the backward pass at a time. */
@@ -52,7 +57,13 @@ HERD_INLINE void read_row(rows *row, int r) {
 
 HERD_VECTORISED void herd_cpu_batch_slopes(const herd_cpu *cpu, const herd_batch_slopes_op *op) {
     int cols = op->means.cols;
-    rows row = rows_of(cpu, &op->in);
+    herd_batch_inputs in = op->in;
+    if (op->dy_copy.v) {
+        herd_cpu_gather(cpu, &(herd_gather_op){op->dy_copy, in.dy});
+        in.dy.count = 1;
+        in.dy.terms[0] = (herd_term){.src = op->dy_copy, .rows = in.dy.rows, .scale = 1};
+    }
+    rows row = rows_of(cpu, &in);
     double *sums = HERD_NEW(cpu->cx, double, 2 * (size_t)cols);
     for (int r = 0; r < op->in.dy.rows; r++) {
         read_row(&row, r);

@@ -34,6 +34,24 @@ HERD_VECTORISED void herd_cpu_gemm(const herd_cpu *cpu, const herd_gemm_op *op) 
     }
 }
 
+void herd_cpu_exact_gemm(const herd_cpu *cpu, const herd_exact_gemm_op *op) {
+    if (!herd_constraint_due(op->rng_key, op->chance))
+        return;
+    herd_gemm_op product = {.c = op->c,
+                            .a = op->a,
+                            .b = op->b,
+                            .add = op->add,
+                            .scale = 1,
+                            .a_transposed = op->a_transposed,
+                            .b_transposed = op->b_transposed};
+    if (op->a.v)
+        herd_cpu_gemm(cpu, &product);
+    else
+        preload(&product);
+    for (int r = 0; op->copy.v && r < op->c.rows; r++)
+        memcpy(herd_floats(op->copy, r), herd_floats(op->c, r), op->c.cols * sizeof(float));
+}
+
 /* Rounds to the nearest, and ties to even. */
 HERD_VECTORISED static void to_bf16(uint16_t *to, const float *from, int count) {
     HERD_EACH_COL (c, count) {

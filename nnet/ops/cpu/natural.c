@@ -1,8 +1,13 @@
 /* CPU ops: natural gradient's rescaling, eigenproblem and reorthogonalisation. */
 #include "ops/cpu/cpu.h"
 
-HERD_VECTORISED void herd_cpu_ng_scale(const herd_cpu *cpu, const herd_ng_scale_op *op) {
-    (void)cpu;
+HERD_VECTORISED void herd_cpu_ng_shrink(const herd_cpu *cpu, const herd_ng_shrink_op *op) {
+    herd_gemm_op products[2];
+    herd_ng_products(op, products);
+    if (products[0].a.v == op->shrunk.v)
+        herd_cpu_gather(cpu, &(herd_gather_op){op->shrunk, op->x});
+    herd_cpu_gemm(cpu, &products[0]);
+    herd_cpu_gemm(cpu, &products[1]);
     const float *e = herd_floats(op->spectrum, HERD_SPECTRUM_E);
     double shrunk = 0, removed = 0;
     for (int r = 0; r < op->h.rows; r++) {

@@ -27,6 +27,12 @@ HERD_VECTORISED void herd_cpu_normalize_back(const herd_cpu *cpu,
                                             op->dy.cols > cols ? dy[cols] : 0, cols, op->rms);
         HERD_EACH_COL (c, cols)
             dx[c] = scale * dy[c] + slope * x[c];
+        if (!op->relu_dx.v)
+            continue;
+        float *relu_dx = herd_floats(op->relu_dx, r);
+        const float *repair_sign = op->repair_sign.v;
+        HERD_EACH_COL (c, cols)
+            relu_dx[c] = dx[c] * herd_slope(HERD_RELU, x[c]) + op->repair * repair_sign[c];
     }
 }
 

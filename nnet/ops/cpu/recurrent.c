@@ -134,6 +134,7 @@ HERD_VECTORISED void herd_cpu_truncate(const herd_cpu *cpu, const herd_truncate_
         for (int k = 0; op->tally.v && k < HERD_ROW_TALLIES; k++)
             ((int *)op->tally.v)[k] += flags[k];
     }
+    herd_cpu_gather(cpu, &op->then);
 }
 
 void herd_cpu_take_tally(const herd_cpu *cpu, const herd_take_tally_op *op) {

@@ -58,6 +58,8 @@ void herd_cpu_apply_stats(const herd_cpu *cpu, const herd_apply_stats_op *op) {
 
 void herd_cpu_orthonormal(const herd_cpu *cpu, const herd_orthonormal_op *op) {
     (void)cpu;
+    if (!herd_constraint_due(op->rng_key, op->chance))
+        return;
     int n = op->gram.rows;
     double trace = 0, squares = 0;
     for (int r = 0; r < n; r++) {

@@ -5,6 +5,8 @@
 
 enum { RESERVE = 384 << 20 };
 
+pthread_mutex_t herd_cuda_recording = PTHREAD_MUTEX_INITIALIZER;
+
 bool herd_cuda_check(herd_gpu *gpu, cudaError_t status, const char *doing) {
     if (status != cudaSuccess)
         herd_fail(gpu->dev.cx, "GPU: %s: %s", doing, cudaGetErrorString(status));
@@ -152,7 +154,9 @@ static void close_gpu(void *arg) {
     herd_gpu *gpu = arg;
     cudaSetDevice(gpu->dev.card);
     cudaStreamSynchronize(gpu->stream);
+    pthread_mutex_lock(&herd_cuda_recording);
     herd_cuda_close_products(gpu);
+    pthread_mutex_unlock(&herd_cuda_recording);
     HERD_EACH (slab, gpu->slabs)
         cudaFree(*slab);
     for (herd_gpu_slot *slot = gpu->slots; slot < gpu->slots + HERD_SLOTS; slot++) {
@@ -222,7 +226,9 @@ herd_dev *herd_cuda_open(herd_ctx *cx, int card, herd_precision precision) {
         choose_precision(gpu, precision);
     if (!herd_error(cx))
         make_streams(gpu);
+    pthread_mutex_lock(&herd_cuda_recording);
     if (!herd_error(cx))
         herd_cuda_open_products(gpu);
+    pthread_mutex_unlock(&herd_cuda_recording);
     return herd_error(cx) ? NULL : &gpu->dev;
 }

@@ -61,56 +61,81 @@ template <int MOST, int LANES> HERD_DEVICE void herd_factorise(herd_square z) {
     }
 }
 
-/* Makes two rows orthogonal, and returns the cosine that they had. A whole warp must call it, with
- * each group of LANES on a pair of its own, or `idle`. */
-template <int MOST, int LANES>
-HERD_DEVICE float herd_rotate(herd_square z, int i, int j, bool idle) {
+/* A row of z, spread over a group of LANES threads. */
+template <int MOST, int LANES> struct herd_spread_row {
     enum { EACH = MOST / 4 / LANES };
-    const float negligible = 1e-6F;
-    int lane = threadIdx.x % LANES, quads = idle ? 0 : z.stride / 4;
-    herd_quad a[EACH] = {}, b[EACH] = {};
-    herd_floats_of<3> dots = {};
-    HERD_UNROLLED (k, EACH)
-        if (k * LANES + lane < quads) {
-            a[k] = z.quads(i)[k * LANES + lane];
-            b[k] = z.quads(j)[k * LANES + lane];
+    herd_quad v[EACH];
+
+    /* A row that does not exist is zero, and is not stored. */
+    HERD_DEVICE void load(herd_square z, int i, bool exists) {
+        HERD_UNROLLED (k, EACH) {
+            int q = k * LANES + threadIdx.x % LANES;
+            v[k] = (exists & (q < z.stride / 4)) ? z.quads(i)[q] : herd_quad{};
         }
-    HERD_UNROLLED (k, EACH) {
-        dots[0] += herd_dot(a[k], a[k]);
-        dots[1] += herd_dot(b[k], b[k]);
-        dots[2] += herd_dot(a[k], b[k]);
+    }
+    HERD_DEVICE void store(herd_square z, int i, bool exists) const {
+        HERD_UNROLLED (k, EACH) {
+            int q = k * LANES + threadIdx.x % LANES;
+            if (exists & (q < z.stride / 4))
+                z.quads(i)[q] = v[k];
+        }
+    }
+};
+
+/* Makes two rows orthogonal and, if `swap`, exchanges them. Returns whether their cosine was above
+ * `small`. A whole warp must call it, with each group of LANES on a pair of its own. */
+template <int MOST, int LANES>
+HERD_DEVICE bool herd_rotate(herd_spread_row<MOST, LANES> &a, herd_spread_row<MOST, LANES> &b,
+                             bool swap, float small) {
+    herd_floats_of<3> dots = {};
+    HERD_UNROLLED (k, a.EACH) {
+        dots[0] += herd_dot(a.v[k], a.v[k]);
+        dots[1] += herd_dot(b.v[k], b.v[k]);
+        dots[2] += herd_dot(a.v[k], b.v[k]);
     }
     dots = herd_warp_reduce<LANES>(dots, herd_plus());
-    float cosine = fabsf(dots[2]) * rsqrtf(dots[0]) * rsqrtf(dots[1]);
-    if (!(cosine > negligible))
-        return 0;
-    float cotangent = __fdividef(dots[1] - dots[0], 2 * dots[2]);
-    float size = fminf(fabsf(cotangent), 1e18F), secant = 1 + size * size;
-    float tangent = copysignf(__fdividef(1, size + secant * rsqrtf(secant)), cotangent);
-    float c = rsqrtf(1 + tangent * tangent), s = c * tangent;
-    HERD_UNROLLED (k, EACH)
-        if (k * LANES + lane < quads) {
-            z.quads(i)[k * LANES + lane] = c * a[k] - s * b[k];
-            z.quads(j)[k * LANES + lane] = s * a[k] + c * b[k];
-        }
-    return cosine;
+    /* (x, y) points along twice the angle. The factor keeps their squares from underflowing. */
+    const float lift = 1e9F;
+    float x = lift * (dots[1] - dots[0]), y = 2 * lift * dots[2], squares = x * x + y * y;
+    bool turns = squares > 1e-36F;
+    float inverse = rsqrtf(squares), c_squared = 0.5F + 0.5F * fabsf(x) * inverse;
+    float secant = rsqrtf(c_squared);
+    float c = turns ? c_squared * secant : 1;
+    float s = turns ? copysignf(0.5F, x) * y * inverse * secant : 0;
+    /* An exchange is a further quarter turn, since a row's sign does not matter. */
+    float keep = swap ? s : c, take = swap ? c : -s;
+    HERD_UNROLLED (k, a.EACH) {
+        herd_quad old = a.v[k];
+        a.v[k] = keep * old + take * b.v[k];
+        b.v[k] = keep * b.v[k] - take * old;
+    }
+    return y * y > 4 * small * small * (lift * dots[0]) * (lift * dots[1]);
 }
 
-/* One Jacobi sweep: rotates every pair of rows once, in round-robin order. Returns this thread's
- * largest cosine. */
-template <int MOST, int LANES> HERD_DEVICE float herd_sweep(herd_square z) {
-    int pairs = (z.n + 1) / 2, rounds = 2 * pairs - 1;
-    float worst = 0;
-    for (int round = 0; round < rounds; round++) {
-        for (int first = 0; first < pairs; first += blockDim.x / LANES) {
-            int pair = first + threadIdx.x / LANES, i = round + pair, j = round - pair;
-            i -= i >= rounds ? rounds : 0;
-            j = pair == 0 ? rounds : j < 0 ? j + rounds : j;
-            worst = fmaxf(worst, herd_rotate<MOST, LANES>(z, i, j, pair >= pairs || j >= z.n));
+/* One Jacobi sweep, in odd-even order: each odd row meets the one above it and then the one below,
+ * and they change places, until all pairs have met. If the block has a group for each odd row,
+ * those stay in registers. Returns whether this thread met a cosine above `small`. */
+template <int MOST, int LANES> HERD_DEVICE bool herd_sweep(herd_square z, float small) {
+    constexpr bool held = MOST / 2 * LANES <= 1024;
+    int own = threadIdx.x / LANES * 2 + 1;
+    bool large = false;
+    herd_spread_row<MOST, LANES> odd, even;
+    odd.load(z, own, held && own < z.n);
+    for (int round = 0; round < z.n; round++) {
+        for (int first = 0; first < (held ? 1 : z.n); first += blockDim.x / LANES * 2) {
+            int i = first + own, j = round % 2 ? i + 1 : i - 1;
+            bool pair = (i < z.n) & (j < z.n);
+            if (!held)
+                odd.load(z, i, pair);
+            even.load(z, j, pair);
+            large |= herd_rotate(odd, even, pair, small);
+            even.store(z, j, pair);
+            odd.store(z, i, !held && pair);
         }
         __syncthreads();
     }
-    return worst;
+    odd.store(z, own, held && own < z.n);
+    return large;
 }
 
 /* Replaces z, whose largest element is about 1 and whose rows are padded with zeros to whole quads,
@@ -120,7 +145,7 @@ template <int MOST, int LANES> HERD_DEVICE void herd_eigenvectors(herd_square z,
     const int most_sweeps = 24;
     herd_factorise<MOST, LANES>(z);
     for (int sweep = 0; sweep < most_sweeps; sweep++)
-        if (!__syncthreads_or(herd_sweep<MOST, LANES>(z) > last_cosine))
+        if (!__syncthreads_or(herd_sweep<MOST, LANES>(z, last_cosine)))
             break;
     if (threadIdx.x < z.n) {
         float squares = 0;

@@ -1,6 +1,7 @@
 /* Matrix products through cuBLASLt. It is column-major, so it computes c' = b' a'. The algorithm is
  * the first that its heuristics offer, never the fastest in a trial, so runs repeat exactly. */
 #include <cublasLt.h>
+#include <stdio.h>
 
 #include "ops/cuda/gpu.h"
 
@@ -29,6 +30,7 @@ struct herd_products {
     cublasLtHandle_t library;
     float *zero_and_one; /* On the device. */
     plan *buckets[BUCKETS];
+    bool has_warned;
 };
 
 static const float zero_and_one[] = {0, 1};
@@ -108,7 +110,7 @@ static shape shape_of(const herd_gpu *gpu, const herd_gemm_op *op, int parts) {
     shape s = {.parts = parts,
                .a_transposed = op->a_transposed,
                .b_transposed = op->b_transposed,
-               .tf32 = !op->exact && op->a.type == HERD_F32 && gpu->capability >= HERD_AMPERE &&
+               .tf32 = op->a.type == HERD_F32 && gpu->capability >= HERD_AMPERE &&
                        gpu->dev.precision != HERD_PRECISION_FP32,
                .epilogue = (op->bias.v ? CUBLASLT_EPILOGUE_BIAS : 0) |
                            (op->rectify ? CUBLASLT_EPILOGUE_RELU : 0),
@@ -261,8 +263,7 @@ static bool multiply_in_parts(herd_gpu *gpu, const herd_gemm_op *op) {
     herd_gemm_op part = {.a = herd_rows(op->a, 0, op->a.rows / parts),
                          .b = herd_rows(op->b, 0, op->a.rows / parts),
                          .scale = 1,
-                         .a_transposed = true,
-                         .exact = op->exact};
+                         .a_transposed = true};
     part.a.loss_scale = part.b.loss_scale = NULL;
     widen((side[]){side_of(&part.a, false)}, 1);
     widen((side[]){side_of(&part.b, false)}, 1);
@@ -275,10 +276,23 @@ static bool multiply_in_parts(herd_gpu *gpu, const herd_gemm_op *op) {
     return true;
 }
 
+static void warn_of_plain_kernel(herd_gpu *gpu, const herd_gemm_op *op) {
+    int depth = op->a_transposed ? op->a.rows : op->a.cols;
+    if (depth == 0 || gpu->products->has_warned)
+        return;
+    gpu->products->has_warned = true;
+    snprintf(gpu->dev.warning, sizeof gpu->dev.warning,
+             "cuBLASLt has no kernel for a product of %d by %d by %d on this card, so Herd's own, "
+             "much slower one does it and any others like it; --profile shows what they cost",
+             op->c.rows, op->c.cols, depth);
+}
+
 void herd_cuda_gemm(herd_gpu *gpu, const herd_gemm_op *op) {
     if (op->c.rows == 0 || op->c.cols == 0 || multiply_in_parts(gpu, op))
         return;
     herd_gemm_op wide = widened(*op);
-    if (!multiply(gpu, &wide, 1))
-        herd_cuda_plain_gemm(gpu, op);
+    if (multiply(gpu, &wide, 1))
+        return;
+    herd_cuda_plain_gemm(gpu, op);
+    warn_of_plain_kernel(gpu, op);
 }

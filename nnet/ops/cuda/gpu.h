@@ -5,6 +5,7 @@
 
 #include <cuda_runtime_api.h>
 #include <math.h>
+#include <pthread.h>
 #include <string.h>
 
 #ifdef __cplusplus
@@ -60,6 +61,18 @@ typedef struct {
 #include "ops/ops.def"
 #undef OP
 
+/* A batch is some ops of one kind that do not depend on each other. This many have arguments that
+ * fit in the 4 KB of a kernel's parameters. */
+enum { HERD_LARGEST_BATCH = 30 };
+typedef void herd_batch_launcher(herd_gpu *gpu, const herd_op *ops, int count);
+herd_batch_launcher herd_cuda_exact_gemm_batch, herd_cuda_ng_solve_batch,
+    herd_cuda_ng_reorthogonalize_batch, herd_cuda_orthonormal_batch;
+/* How many ops from `first` on make a batch: at least 1. */
+int herd_cuda_batch_length(const herd_order *order, int first);
+void herd_cuda_run_batch(herd_gpu *gpu, const herd_op *ops, int count);
+/* Launches one op as a batch. */
+void herd_cuda_alone(herd_gpu *gpu, herd_batch_launcher *launcher, const void *args);
+
 __attribute__((visibility("default"))) herd_dev *herd_cuda_open(herd_ctx *cx, int card,
                                                                 herd_precision precision);
 
@@ -77,6 +90,9 @@ cudaError_t herd_cuda_kernel_arch(int *arch);
 void *herd_cuda_workspace(herd_gpu *gpu, size_t size);
 unsigned *herd_cuda_counters(herd_gpu *gpu, int count);
 
+/* A call that waits for the whole card, as cublasLtDestroy does, ruins a recording that another
+ * thread has under way. Both are made with this held. */
+extern pthread_mutex_t herd_cuda_recording;
 void *herd_cuda_record(herd_dev *dev, const herd_order *order);
 void herd_cuda_replay(herd_dev *dev, void *graph);
 void herd_cuda_forget(herd_dev *dev, void *graph);

@@ -46,14 +46,18 @@ static void capture_ops(herd_gpu *gpu, const herd_order *order) {
     nodes *ends = HERD_NEW(cx, nodes, order->count), earlier = {0};
     gpu->order = order;
     gpu->first_serial = gpu->serial + 1;
-    for (int op = 0; op < order->count && !herd_error(cx); op++) {
+    for (int op = 0, count; op < order->count && !herd_error(cx); op += count) {
+        count = herd_cuda_batch_length(order, op);
         earlier.n = 0;
-        HERD_EACH (early, order->waits_for[op])
-            HERD_EACH (node, ends[*early])
-                add_node(cx, &earlier, *node);
+        for (int member = op; member < op + count; member++)
+            HERD_EACH (early, order->waits_for[member])
+                HERD_EACH (node, ends[*early])
+                    add_node(cx, &earlier, *node);
         follow(gpu, earlier);
-        gpu->dev.run(&gpu->dev, &order->ops[op]);
+        herd_cuda_run_batch(gpu, &order->ops[op], count);
         ends[op] = latest(cx, gpu);
+        for (int member = op + 1; member < op + count; member++)
+            ends[member] = ends[op];
     }
     gpu->order = NULL;
     herd_ctx_free(cx);
@@ -63,13 +67,16 @@ void *herd_cuda_record(herd_dev *dev, const herd_order *order) {
     herd_gpu *gpu = (herd_gpu *)dev;
     cudaGraph_t graph = NULL;
     cudaGraphExec_t ready = NULL;
+    pthread_mutex_lock(&herd_cuda_recording);
     /* The relaxed mode lets workspaces be allocated on the way. */
-    if (!herd_cuda_enter(gpu) ||
-        !herd_cuda_check(gpu, cudaStreamBeginCapture(gpu->stream, cudaStreamCaptureModeRelaxed),
-                         "recording a step"))
-        return NULL;
-    capture_ops(gpu, order);
-    if (herd_cuda_check(gpu, cudaStreamEndCapture(gpu->stream, &graph), "recording a step"))
+    if (herd_cuda_enter(gpu) &&
+        herd_cuda_check(gpu, cudaStreamBeginCapture(gpu->stream, cudaStreamCaptureModeRelaxed),
+                        "recording a step")) {
+        capture_ops(gpu, order);
+        herd_cuda_check(gpu, cudaStreamEndCapture(gpu->stream, &graph), "recording a step");
+    }
+    pthread_mutex_unlock(&herd_cuda_recording);
+    if (!herd_error(dev->cx))
         herd_cuda_check(gpu, cudaGraphInstantiateWithFlags(&ready, graph, 0), "preparing a step");
     if (graph)
         cudaGraphDestroy(graph);

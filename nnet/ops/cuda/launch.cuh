@@ -3,6 +3,8 @@
 #ifndef HERD_OPS_CUDA_LAUNCH_CUH
 #define HERD_OPS_CUDA_LAUNCH_CUH
 
+#include <type_traits>
+
 #include "ops/cuda/quad.cuh"
 
 #define HERD_HOPPER 90
@@ -20,19 +22,21 @@ static inline __host__ __device__ unsigned herd_blocks(size_t count, unsigned ea
     return (unsigned)((count + each - 1) / each);
 }
 
-template <int MOST_THREADS, class F>
+template <int MOST_THREADS, bool BRIEF, class F>
 __global__ void __launch_bounds__(MOST_THREADS) herd_kernel(HERD_IN_PLACE F body) {
 #if __CUDA_ARCH__ >= 10 * HERD_HOPPER
     cudaGridDependencySynchronize();
-    cudaTriggerProgrammaticLaunchCompletion();
+    if (BRIEF)
+        cudaTriggerProgrammaticLaunchCompletion();
 #endif
     body();
 }
 
 /* Runs body() in every thread of a grid. Programmatic dependent launch starts a kernel while those
  * that it follows are still running, which hides most of the pause between small ones. It is safe
- * only if the kernel itself waits for them, as code compiled for Hopper or later does. */
-template <int MOST_THREADS = HERD_BLOCK, class F>
+ * only if the kernel itself waits for them, as code compiled for Hopper or later does.
+ * A long kernel with few blocks is not BRIEF: its followers would fill the card while they wait. */
+template <int MOST_THREADS = HERD_BLOCK, bool BRIEF = true, class F>
 void herd_launch(herd_gpu *gpu, dim3 grid, dim3 block, F body, size_t shared_bytes = 0) {
     if (!grid.x || !grid.y || !grid.z || herd_error(gpu->dev.cx))
         return;
@@ -46,7 +50,17 @@ void herd_launch(herd_gpu *gpu, dim3 grid, dim3 block, F body, size_t shared_byt
     config.stream = gpu->stream;
     config.attrs = &early;
     config.numAttrs = gpu->kernel_arch >= HERD_HOPPER;
-    cudaLaunchKernelEx(&config, herd_kernel<MOST_THREADS, F>, body);
+    cudaLaunchKernelEx(&config, herd_kernel<MOST_THREADS, BRIEF, F>, body);
+}
+
+/* The arguments of a batch of ops, for a kernel to capture. */
+template <class Args> struct herd_batch_args { Args v[HERD_LARGEST_BATCH]; };
+
+template <class Args> herd_batch_args<Args> herd_args_of(const herd_op *ops, int count) {
+    herd_batch_args<Args> batch = {};
+    for (int i = 0; i < count; i++)
+        batch.v[i] = *(const Args *)ops[i].args;
+    return batch;
 }
 
 template <class F> struct herd_index_work {

@@ -73,17 +73,29 @@ void herd_cuda_multiply(herd_gpu *gpu, const herd_multiply_op *args) {
     });
 }
 
-void herd_cuda_scale_cols(herd_gpu *gpu, const herd_scale_cols_op *args) {
-    herd_each_quad(gpu, args->y.rows, args->y.cols, [op = *args] __device__(int r, int c) {
-        herd_quad y = herd_load(op.x, r, c), add = herd_load(op.add, r, c);
-        if (op.scale.v)
-            y = y * herd_load_floats(op.scale, 0, c);
-        if (op.offset.v)
-            y = y + herd_load_floats(op.offset, 0, c);
-        if (op.mask.v)
-            y = y * herd_load_floats(op.mask, (unsigned)r % op.mask.rows, c);
-        herd_store(op.y, r, c, y + add);
-    });
+template <int TYPE> static void scale_cols(herd_gpu *gpu, const herd_scale_cols_op *args) {
+    herd_each_strip(
+        gpu, args->y.rows, args->y.cols, args->mask.rows,
+        [op = *args] __device__(herd_own_rows rows, int c) {
+            herd_reader<TYPE> x(op.x, c), add(op.add, c);
+            herd_writer<TYPE> y(op.y, c);
+            herd_quad ones = HERD_QUAD(i, 1.0F);
+            herd_quad mask =
+                op.mask.v ? herd_load_floats(op.mask, rows.first % op.mask.rows, c) : ones;
+            herd_quad scale = mask * (op.scale.v ? herd_load_floats(op.scale, 0, c) : ones);
+            herd_quad offset = op.offset.v ? mask * herd_load_floats(op.offset, 0, c) : herd_quad{};
+            rows.each<TYPE>([&](int r) { return herd_pair_of(x.fetch(r), add.fetch(r)); },
+                            [&](int r, auto fetched) {
+                                y.store(r, x(fetched.first) * scale + offset + add(fetched.second));
+                            });
+        });
+}
+
+void herd_cuda_scale_cols(herd_gpu *gpu, const herd_scale_cols_op *op) {
+    int type = op->y.type;
+    bool simple = herd_is_simple(op->y, type) && herd_is_simple(op->x, type, 1) &&
+                  herd_is_simple(op->add, type, 1);
+    HERD_FOR_TYPE(scale_cols, type, simple)(gpu, op);
 }
 
 void herd_cuda_sum_cols(herd_gpu *gpu, const herd_sum_cols_op *args) {

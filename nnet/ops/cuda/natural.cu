@@ -1,27 +1,11 @@
-/* CUDA ops: natural gradient's rescaling, eigenproblem and reorthogonalisation. */
+/* CUDA ops: natural gradient's eigenproblem and reorthogonalisation, a block for each op. */
 #include "ops/cuda/eigen.cuh"
 
 /* A matrix of this rank fits in a block's shared memory. Larger ones lie in a workspace. */
-enum { SMALL_RANK = 32, SHARED_RANK = 96, REORTHOGONALIZE_THREADS = 512 };
-
-void herd_cuda_ng_scale(herd_gpu *gpu, const herd_ng_scale_op *args) {
-    herd_sum_all<2>(
-        gpu, args->h.rows, HERD_MAX(args->shrunk.cols, args->h.cols),
-        [op = *args] __device__(int r, int c, herd_floats_of<2> &sums) {
-            herd_quad x = herd_load(op.shrunk, r, c);
-            sums[0] += herd_dot(x, x);
-            if (c >= op.h.cols)
-                return;
-            herd_quad h = herd_load(op.h, r, c), e = herd_load(op.spectrum, HERD_SPECTRUM_E, c);
-            sums[1] += herd_dot(h * h, HERD_QUAD(i, 2 - e[i]));
-        },
-        [op = *args] __device__(herd_floats_of<2> sums) {
-            herd_finish_scale(&op, sums[0], sums[1]);
-        });
-}
+enum { SHARED_RANK = 96, REORTHOGONALIZE_THREADS = 512 };
 
 template <int MOST, int LANES> struct solver {
-    herd_ng_solve_op op;
+    herd_batch_args<herd_ng_solve_op> batch;
     float *workspace;
 
     HERD_DEVICE void operator()() const {
@@ -29,9 +13,19 @@ template <int MOST, int LANES> struct solver {
         __shared__ double of_w[MOST], of_j[MOST];
         __shared__ float lengths[MOST], singular[MOST];
         __shared__ int places[MOST];
+        __shared__ float spectrum[HERD_SPECTRUM_ROWS][MOST];
+        herd_ng_solve_op op = batch.v[blockIdx.x];
         int rank = op.mixer.rows, me = threadIdx.x;
-        herd_square z = {MOST <= SHARED_RANK ? (float *)shared : workspace, rank,
-                         herd_round_up(rank, 4)};
+        /* One thread walks the spectrum several times, so it works on a copy in shared memory. */
+        herd_view stored = op.spectrum;
+        op.spectrum.v = spectrum;
+        op.spectrum.stride = MOST;
+        for (int r = 0; r < HERD_SPECTRUM_ROWS && me < stored.cols; r++)
+            spectrum[r][me] = herd_floats(stored, r)[me];
+        __syncthreads();
+        herd_square z = {MOST <= SHARED_RANK ? (float *)shared
+                                             : workspace + blockIdx.x * MOST * MOST,
+                         rank, herd_round_up(rank, 4)};
         double largest = 0;
         if (me < rank) {
             herd_natural_blend(&op, me, &of_w[me], &of_j[me]);
@@ -39,6 +33,7 @@ template <int MOST, int LANES> struct solver {
         }
         largest = herd_block_reduce(isfinite(largest) ? largest : 0, herd_larger());
         double scale = largest > 0 ? 1 / largest : 0;
+#pragma unroll 4
         for (int k = me; k < rank * z.stride; k += blockDim.x) {
             int i = k / z.stride, j = k % z.stride;
             float value = j < rank ? scale * herd_natural_product(op.gram, of_w, of_j, i, j) : 0;
@@ -57,6 +52,8 @@ template <int MOST, int LANES> struct solver {
         if (me == 0)
             herd_natural_advance(&op, rank, singular);
         __syncthreads();
+        for (int r = 0; r < HERD_SPECTRUM_ROWS && me < stored.cols; r++)
+            herd_floats(stored, r)[me] = spectrum[r][me];
         for (int k = me; k < rank * rank; k += blockDim.x) {
             int i = k / rank, j = k % rank;
             herd_natural_mix(&op, places[i], j, z.row(i)[j] / lengths[i] / singular[places[i]],
@@ -65,23 +62,40 @@ template <int MOST, int LANES> struct solver {
     }
 };
 
+template <class Args> static int largest_rank(const herd_op *ops, int count) {
+    int rank = 0;
+    for (int i = 0; i < count; i++)
+        rank = HERD_MAX(rank, ((const Args *)ops[i].args)->mixer.rows);
+    return rank;
+}
+
 /* A group of LANES threads takes each pair of rows. */
-template <int MOST, int LANES> static void solve(herd_gpu *gpu, const herd_ng_solve_op *op) {
+template <int MOST, int LANES> static void solve(herd_gpu *gpu, const herd_op *ops, int count) {
     constexpr int most_threads = HERD_MIN(MOST / 2 * LANES, 1024);
-    int rank = op->mixer.rows, threads = herd_round_up((rank + 1) / 2 * LANES, HERD_WARP);
+    int rank = largest_rank<herd_ng_solve_op>(ops, count);
+    int threads = herd_round_up((rank + 1) / 2 * LANES, HERD_WARP);
     void *workspace =
-        MOST > SHARED_RANK ? herd_cuda_workspace(gpu, MOST * MOST * sizeof(float)) : NULL;
-    herd_launch<most_threads>(gpu, 1, HERD_MIN(threads, most_threads),
-                              solver<MOST, LANES>{*op, (float *)workspace});
+        MOST > SHARED_RANK ? herd_cuda_workspace(gpu, sizeof(float) * count * MOST * MOST) : NULL;
+    herd_launch<most_threads, false>(
+        gpu, count, HERD_MIN(threads, most_threads),
+        solver<MOST, LANES>{herd_args_of<herd_ng_solve_op>(ops, count), (float *)workspace});
+}
+
+/* The large ranks go apart, since their sums have another order, and a result must not depend on
+ * the batch. */
+void herd_cuda_ng_solve_batch(herd_gpu *gpu, const herd_op *ops, int count) {
+    herd_op small[HERD_LARGEST_BATCH], large[HERD_LARGEST_BATCH];
+    int smalls = 0, larges = 0;
+    for (const herd_op *op = ops; op < ops + count; op++)
+        (largest_rank<herd_ng_solve_op>(op, 1) <= SHARED_RANK ? small[smalls++] : large[larges++]) =
+            *op;
+    solve<SHARED_RANK, 8>(gpu, small, smalls);
+    if (larges)
+        solve<HERD_MAX_RANK, HERD_WARP>(gpu, large, larges);
 }
 
 void herd_cuda_ng_solve(herd_gpu *gpu, const herd_ng_solve_op *op) {
-    if (op->mixer.rows <= SMALL_RANK)
-        solve<SMALL_RANK, 8>(gpu, op);
-    else if (op->mixer.rows <= SHARED_RANK)
-        solve<SHARED_RANK, 8>(gpu, op);
-    else
-        solve<HERD_MAX_RANK, HERD_WARP>(gpu, op);
+    herd_cuda_alone(gpu, herd_cuda_ng_solve_batch, op);
 }
 
 /* Gaussian elimination on the upper triangle, which is applied to the identity in the lower one.
@@ -141,15 +155,20 @@ static HERD_DEVICE void orthogonalise(const herd_view &w, int i, const float *e)
     __syncthreads();
 }
 
-void herd_cuda_ng_reorthogonalize(herd_gpu *gpu, const herd_ng_reorthogonalize_op *args) {
-    int rank = args->mixer.rows;
-    float *workspace =
-        rank > SHARED_RANK ? (float *)herd_cuda_workspace(gpu, rank * rank * sizeof(float)) : NULL;
-    herd_launch<REORTHOGONALIZE_THREADS>(
-        gpu, 1, REORTHOGONALIZE_THREADS, [op = *args, rank, workspace] __device__() {
+void herd_cuda_ng_reorthogonalize_batch(herd_gpu *gpu, const herd_op *ops, int count) {
+    int most = largest_rank<herd_ng_reorthogonalize_op>(ops, count);
+    float *workspace = most > SHARED_RANK
+                           ? (float *)herd_cuda_workspace(gpu, sizeof(float) * count * most * most)
+                           : NULL;
+    herd_launch<REORTHOGONALIZE_THREADS, false>(
+        gpu, count, REORTHOGONALIZE_THREADS,
+        [batch = herd_args_of<herd_ng_reorthogonalize_op>(ops, count), most,
+         workspace] __device__() {
             __shared__ float shared[SHARED_RANK * SHARED_RANK];
+            const herd_ng_reorthogonalize_op &op = batch.v[blockIdx.x];
             const float *e = herd_floats(op.spectrum, HERD_SPECTRUM_E);
-            herd_square o = {workspace ? workspace : shared, rank, rank};
+            int rank = op.mixer.rows;
+            herd_square o = {workspace ? workspace + blockIdx.x * most * most : shared, rank, rank};
             bool skewed = false, ill_conditioned = false;
             for (int k = threadIdx.x; k < rank * rank; k += REORTHOGONALIZE_THREADS) {
                 int i = k / rank, j = k % rank;
@@ -173,4 +192,8 @@ void herd_cuda_ng_reorthogonalize(herd_gpu *gpu, const herd_ng_reorthogonalize_o
             for (int k = threadIdx.x; k < rank * rank; k += REORTHOGONALIZE_THREADS)
                 herd_floats(op.mixer, k / rank)[k % rank] = k / rank == k % rank;
         });
+}
+
+void herd_cuda_ng_reorthogonalize(herd_gpu *gpu, const herd_ng_reorthogonalize_op *op) {
+    herd_cuda_alone(gpu, herd_cuda_ng_reorthogonalize_batch, op);
 }

@@ -32,8 +32,14 @@ void herd_cuda_normalize_back(herd_gpu *gpu, const herd_normalize_back_op *args)
         sums = herd_block_sum(sums);
         float scale = herd_normalizer(sums[0], cols, op.rms);
         float slope = herd_normalizer_slope(sums[0], sums[1], dlog, cols, op.rms);
-        HERD_OWN_QUADS (c, cols)
-            herd_store(op.dx, r, c, scale * dy(c) + slope * x(c));
+        HERD_OWN_QUADS (c, cols) {
+            herd_quad q = x(c), dx = scale * dy(c) + slope * q;
+            if (op.relu_dx.v)
+                herd_store(op.relu_dx, r, c,
+                           dx * HERD_QUAD(i, herd_slope(HERD_RELU, q[i])) +
+                               op.repair * herd_load_floats(op.repair_sign, 0, c));
+            herd_store(op.dx, r, c, dx);
+        }
     });
 }
 

@@ -3,7 +3,7 @@
 #ifndef HERD_OPS_CUDA_REDUCE_CUH
 #define HERD_OPS_CUDA_REDUCE_CUH
 
-#include "ops/cuda/launch.cuh"
+#include "ops/cuda/typed.cuh"
 
 template <class T> HERD_DEVICE T herd_exchange(T value, int distance) {
     int words[sizeof(T) / sizeof(int)];
@@ -71,10 +71,42 @@ HERD_DEVICE bool herd_is_last(unsigned *counter, unsigned blocks) {
     return __syncthreads_or(last);
 }
 
-template <int N, class Add, class Finish> struct herd_total_work {
-    unsigned quads, count;
+/* A quad that another block of this kernel has written. */
+HERD_DEVICE herd_quad herd_load_shared_result(const herd_quad *at) {
+    float4 q = __ldcg((const float4 *)at);
+    return {{{q.x, q.y, q.z, q.w}}};
+}
+
+struct herd_grid_sum_room {
     float *partials;
     unsigned *counter;
+};
+
+template <int N> herd_grid_sum_room herd_room_for_grid_sum(herd_gpu *gpu, unsigned blocks) {
+    return {(float *)herd_cuda_workspace(gpu, blocks * N * sizeof(float)),
+            herd_cuda_counters(gpu, 1)};
+}
+
+/* Sums over a one-dimensional grid. True in the one thread that gets the result. */
+template <int N> HERD_DEVICE bool herd_grid_sum(herd_floats_of<N> &sums, herd_grid_sum_room room) {
+    sums = herd_block_sum(sums);
+    if (gridDim.x > 1) {
+        if (threadIdx.x == 0)
+            ((herd_floats_of<N> *)room.partials)[blockIdx.x] = sums;
+        if (!herd_is_last(room.counter, gridDim.x))
+            return false;
+        sums = {};
+        for (unsigned block = threadIdx.x; block < gridDim.x; block += blockDim.x)
+            HERD_UNROLLED (k, N)
+                sums[k] += __ldcg(room.partials + block * N + k);
+        sums = herd_block_sum(sums);
+    }
+    return threadIdx.x == 0;
+}
+
+template <int N, class Add, class Finish> struct herd_total_work {
+    unsigned quads, count;
+    herd_grid_sum_room room;
     Add add;
     Finish finish;
 
@@ -83,19 +115,7 @@ template <int N, class Add, class Finish> struct herd_total_work {
         for (unsigned i = blockIdx.x * HERD_BLOCK + threadIdx.x; i < count;
              i += gridDim.x * HERD_BLOCK)
             add(i / quads, i % quads * 4, sums);
-        sums = herd_block_sum(sums);
-        if (gridDim.x > 1) {
-            if (threadIdx.x == 0)
-                ((herd_floats_of<N> *)partials)[blockIdx.x] = sums;
-            if (!herd_is_last(counter, gridDim.x))
-                return;
-            sums = {};
-            for (unsigned block = threadIdx.x; block < gridDim.x; block += HERD_BLOCK)
-                HERD_UNROLLED (k, N)
-                    sums[k] += __ldcg(partials + block * N + k);
-            sums = herd_block_sum(sums);
-        }
-        if (threadIdx.x == 0)
+        if (herd_grid_sum(sums, room))
             finish(sums);
     }
 };
@@ -105,14 +125,59 @@ template <int N, class Add, class Finish>
 void herd_sum_all(herd_gpu *gpu, int rows, int cols, Add add, Finish finish) {
     unsigned quads = herd_blocks(cols, 4), count = rows * quads;
     unsigned blocks = HERD_MIN(count / (2 * HERD_BLOCK) + 1, 8U * gpu->processors);
-    float *partials = (float *)herd_cuda_workspace(gpu, blocks * N * sizeof(float));
     herd_launch(gpu, blocks, HERD_BLOCK,
-                herd_total_work<N, Add, Finish>{quads, count, partials, herd_cuda_counters(gpu, 1),
-                                                add, finish});
+                herd_total_work<N, Add, Finish>{
+                    quads, count, herd_room_for_grid_sum<N>(gpu, blocks), add, finish});
 }
 
 /* A block takes a strip of columns, and some of its rows. */
 enum { HERD_STRIP_QUADS = 16, HERD_STRIP = 64, HERD_STRIP_ROWS = HERD_BLOCK / HERD_STRIP_QUADS };
+
+/* Shares out a matrix so that each thread keeps to one column of quads, and to rows that lie a
+ * multiple of `period` apart. All blocks fit on the card at once, if RESIDENT fit on a processor.
+ */
+struct herd_strips {
+    int rows, cols, step;
+    unsigned count, blocks; /* The strips, and the blocks of each. */
+
+    herd_strips(herd_gpu *gpu, int rows, int cols, int period, int resident)
+        : rows(rows), cols(cols), count(herd_blocks(cols, HERD_STRIP)) {
+        period = HERD_MAX(period, 1);
+        int fitting = resident * gpu->processors / HERD_MAX(count, 1U) * HERD_STRIP_ROWS;
+        step = HERD_MAX(HERD_MIN(fitting, herd_round_up((rows + 1) / 2, HERD_STRIP_ROWS)),
+                        (int)HERD_STRIP_ROWS);
+        step = HERD_MAX(step / period, 1) * period;
+        blocks = herd_blocks(step, HERD_STRIP_ROWS);
+    }
+    HERD_DEVICE int column() const {
+        return blockIdx.x * HERD_STRIP + 4 * threadIdx.x;
+    }
+    HERD_DEVICE herd_own_rows own_rows() const {
+        return {(int)(blockIdx.y * HERD_STRIP_ROWS + threadIdx.y), step, rows};
+    }
+    HERD_DEVICE bool has_work() const {
+        return column() < cols && own_rows().first < min(step, rows);
+    }
+    template <int RESIDENT, class F> void launch(herd_gpu *gpu, F body) const {
+        herd_launch<RESIDENT * HERD_BLOCK>(gpu, dim3(count, blocks),
+                                           dim3(HERD_STRIP_QUADS, HERD_STRIP_ROWS), body);
+    }
+};
+
+template <class F> struct herd_strip_work {
+    herd_strips strips;
+    F f;
+    HERD_DEVICE void operator()() const {
+        if (strips.has_work())
+            f(strips.own_rows(), strips.column());
+    }
+};
+
+/* f(own rows, c) in each thread. */
+template <class F> void herd_each_strip(herd_gpu *gpu, int rows, int cols, int period, F f) {
+    herd_strips strips(gpu, rows, cols, period, 4);
+    strips.launch<4>(gpu, herd_strip_work<F>{strips, f});
+}
 
 struct herd_always {
     HERD_DEVICE bool operator()(int) const {
@@ -121,7 +186,7 @@ struct herd_always {
 };
 
 template <int N, class Add, class Finish, class Due> struct herd_column_work {
-    int rows, cols;
+    herd_strips strips;
     herd_quad *partials; /* [strip][block][N][HERD_STRIP_QUADS] */
     unsigned *counters;
     Add add;
@@ -130,15 +195,18 @@ template <int N, class Add, class Finish, class Due> struct herd_column_work {
 
     /* Leaves the block's sums for column i of the strip in thread i. */
     static HERD_DEVICE void fold(const herd_quad *sums, float *totals, int thread) {
-        __shared__ herd_quad strip[HERD_STRIP_ROWS][HERD_STRIP_QUADS];
+        __shared__ herd_quad strip[N][HERD_STRIP_ROWS / 2][HERD_STRIP_QUADS];
         HERD_UNROLLED (k, N) {
-            strip[threadIdx.y][threadIdx.x] = sums[k];
-            __syncthreads();
+            herd_quad of_warp = sums[k] + herd_exchange(sums[k], HERD_STRIP_QUADS);
+            if (threadIdx.y % 2 == 0)
+                strip[k][threadIdx.y / 2][threadIdx.x] = of_warp;
+        }
+        __syncthreads();
+        HERD_UNROLLED (k, N) {
             totals[k] = 0;
             if (thread < HERD_STRIP)
-                HERD_UNROLLED (y, HERD_STRIP_ROWS)
-                    totals[k] += ((const float *)strip[y])[thread];
-            __syncthreads();
+                HERD_UNROLLED (y, HERD_STRIP_ROWS / 2)
+                    totals[k] += ((const float *)strip[k][y])[thread];
         }
     }
 
@@ -152,46 +220,53 @@ template <int N, class Add, class Finish, class Due> struct herd_column_work {
             return false;
         herd_quad sums[N] = {};
         for (unsigned block = threadIdx.y; block < gridDim.y; block += HERD_STRIP_ROWS)
-            HERD_UNROLLED (k, N) {
-                float4 part =
-                    __ldcg((float4 *)strip + (block * N + k) * HERD_STRIP_QUADS + threadIdx.x);
-                sums[k] = sums[k] + herd_quad{{{part.x, part.y, part.z, part.w}}};
-            }
+            HERD_UNROLLED (k, N)
+                sums[k] = sums[k] + herd_load_shared_result(
+                                        strip + (block * N + k) * HERD_STRIP_QUADS + threadIdx.x);
         fold(sums, totals, thread);
         return true;
     }
 
     HERD_DEVICE void operator()() const {
-        int first = blockIdx.x * HERD_STRIP, c = first + 4 * threadIdx.x;
-        int thread = threadIdx.y * HERD_STRIP_QUADS + threadIdx.x;
+        int first = blockIdx.x * HERD_STRIP, thread = threadIdx.y * HERD_STRIP_QUADS + threadIdx.x;
         if (!due(first))
             return;
         herd_quad sums[N] = {};
-        for (int r = blockIdx.y * HERD_STRIP_ROWS + threadIdx.y; r < rows && c < cols;
-             r += gridDim.y * HERD_STRIP_ROWS)
-            add(r, c, sums);
+        if (strips.has_work())
+            add(strips.own_rows(), strips.column(), sums);
         float totals[N];
         fold(sums, totals, thread);
         if ((gridDim.y == 1 || join(totals, thread)) && thread < HERD_STRIP &&
-            first + thread < cols)
+            first + thread < strips.cols)
             finish(first + thread, totals);
     }
 };
 
-/* add(r, c, sums) for each quad, on N quads, and then finish(c, totals) for each column, on N
- * floats. A strip is skipped unless due(its first column). */
+/* add(own rows, c, sums) in each thread, on N quads, and then finish(c, totals) for each column, on
+ * N floats. A strip is skipped unless due(its first column). */
+template <int N, class Add, class Finish, class Due = herd_always>
+void herd_sum_strips(herd_gpu *gpu, int rows, int cols, int period, Add add, Finish finish,
+                     Due due = Due()) {
+    constexpr int resident = N > 4 ? 1 : 3; /* Many sums need many registers. */
+    herd_strips strips(gpu, rows, cols, period, resident);
+    size_t size = (size_t)strips.count * strips.blocks * N * HERD_STRIP * sizeof(float);
+    strips.launch<resident>(gpu, herd_column_work<N, Add, Finish, Due>{
+                                     strips, (herd_quad *)herd_cuda_workspace(gpu, size),
+                                     herd_cuda_counters(gpu, strips.count), add, finish, due});
+}
+
+template <class Add> struct herd_row_by_row {
+    Add add;
+    HERD_DEVICE void operator()(herd_own_rows rows, int c, herd_quad *sums) const {
+        for (int r = rows.first; r < rows.end; r += rows.step)
+            add(r, c, sums);
+    }
+};
+
+/* Likewise with add(r, c, sums) for each quad. */
 template <int N, class Add, class Finish, class Due = herd_always>
 void herd_sum_columns(herd_gpu *gpu, int rows, int cols, Add add, Finish finish, Due due = Due()) {
-    if (cols == 0)
-        return;
-    unsigned strips = herd_blocks(cols, HERD_STRIP);
-    unsigned blocks = HERD_MIN(herd_blocks(HERD_MAX(rows, 1), 2 * HERD_STRIP_ROWS),
-                               herd_blocks(6 * gpu->processors, strips));
-    size_t size = (size_t)strips * blocks * N * HERD_STRIP * sizeof(float);
-    herd_launch(gpu, dim3(strips, blocks), dim3(HERD_STRIP_QUADS, HERD_STRIP_ROWS),
-                herd_column_work<N, Add, Finish, Due>{
-                    rows, cols, (herd_quad *)herd_cuda_workspace(gpu, size),
-                    herd_cuda_counters(gpu, strips), add, finish, due});
+    herd_sum_strips<N>(gpu, rows, cols, 1, herd_row_by_row<Add>{add}, finish, due);
 }
 
 #endif

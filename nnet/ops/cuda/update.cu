@@ -58,21 +58,34 @@ void herd_cuda_apply_stats(herd_gpu *gpu, const herd_apply_stats_op *args) {
     });
 }
 
-void herd_cuda_orthonormal(herd_gpu *gpu, const herd_orthonormal_op *args) {
-    int n = args->gram.rows;
-    auto step = (herd_orthonormal_step *)herd_cuda_workspace(gpu, sizeof(herd_orthonormal_step));
-    herd_sum_all<2>(
-        gpu, n, n,
-        [gram = args->gram] __device__(int r, int c, herd_floats_of<2> &sums) {
-            herd_quad q = herd_load(gram, r, c);
-            sums[0] += herd_total(HERD_QUAD(i, c + i == r ? q[i] : 0.0F));
-            sums[1] += herd_dot(q, q);
-        },
-        [op = *args, step] __device__(herd_floats_of<2> sums) {
-            *step = herd_orthonormal_plan(&op, sums[0], sums[1]);
+/* A block takes each matrix. */
+void herd_cuda_orthonormal_batch(herd_gpu *gpu, const herd_op *ops, int count) {
+    enum { THREADS = 1024, WARPS = THREADS / HERD_WARP };
+    herd_launch<THREADS>(
+        gpu, count, THREADS, [batch = herd_args_of<herd_orthonormal_op>(ops, count)] __device__() {
+            const herd_orthonormal_op &op = batch.v[blockIdx.x];
+            if (!herd_constraint_due(op.rng_key, op.chance))
+                return;
+            int n = op.gram.rows, first_row = threadIdx.x / HERD_WARP,
+                first = threadIdx.x % HERD_WARP * 4;
+            herd_floats_of<2> traces = {};
+            for (int r = first_row; r < n; r += WARPS)
+                for (int c = first; c < n; c += 4 * HERD_WARP) {
+                    herd_quad q = herd_load_floats(op.gram, r, c);
+                    traces[0] += herd_total(HERD_QUAD(i, c + i == r ? q[i] : 0.0F));
+                    traces[1] += herd_dot(q, q);
+                }
+            traces = herd_block_sum(traces);
+            herd_orthonormal_step step = herd_orthonormal_plan(&op, traces[0], traces[1]);
+            for (int r = first_row; r < n; r += WARPS)
+                for (int c = first; c < n; c += 4 * HERD_WARP) {
+                    herd_quad diagonal = HERD_QUAD(i, c + i == r ? step.square : 0.0F);
+                    herd_store(op.gram, r, c,
+                               step.factor * (herd_load_floats(op.gram, r, c) - diagonal));
+                }
         });
-    herd_each_quad(gpu, n, n, [gram = args->gram, step] __device__(int r, int c) {
-        herd_quad diagonal = HERD_QUAD(i, c + i == r ? step->square : 0.0F);
-        herd_store(gram, r, c, step->factor * (herd_load(gram, r, c) - diagonal));
-    });
+}
+
+void herd_cuda_orthonormal(herd_gpu *gpu, const herd_orthonormal_op *op) {
+    herd_cuda_alone(gpu, herd_cuda_orthonormal_batch, op);
 }

@@ -1,8 +1,9 @@
-/* The steps of online natural gradient that are not matrix products. program/natural_gradient.c
+/* The steps of online natural gradient that are not plain products. program/natural_gradient.c
  * puts them together and explains the notation. */
 #ifndef HERD_OPS_DEFS_NATURAL_H
 #define HERD_OPS_DEFS_NATURAL_H
 
+#include "ops/defs/linear.h"
 #include "ops/scalar.h"
 #include "ops/step_control.h"
 
@@ -17,14 +18,53 @@ enum { HERD_TOTAL_RHO, HERD_TOTAL_SQUARES, HERD_TOTAL_ROWS, HERD_TOTALS };
 #define HERD_ORTHOGONAL_ENOUGH 1e-3F
 #define HERD_LARGEST_CORRECTION 100.0F
 
-/* Given X' = X - H W, sets factor = before * |X| / |X'|, and stores |X|^2 and X's rows in the
- * spectrum. As W's rows are orthogonal, |X|^2 = |X'|^2 + the sum of (2 - e[j]) H[.][j]^2, which
- * saves a pass over X. */
+/* Sets H = X W', shrunk = X - H W and factor = before * |X| / |shrunk|, and stores |X|^2 and X's
+ * rows in the spectrum. As W's rows are orthogonal, |X|^2 = |shrunk|^2 + the sum of
+ * (2 - e[j]) H[.][j]^2, which saves a pass over X. w, h and shrunk are aligned, and of one type. */
 typedef struct {
-    herd_view factor, spectrum, before, shrunk, h;
-} herd_ng_scale_op;
+    herd_view shrunk, h, factor, spectrum, before, w;
+    herd_mix x;
+} herd_ng_shrink_op;
 
-HERD_INLINE void herd_finish_scale(const herd_ng_scale_op *op, double shrunk, double removed) {
+enum { HERD_NG_CHUNK = 32, HERD_NG_FUSED_RANK = 80 };
+
+/* Whether a GPU can do the op in one kernel, with no copy of x. x must be whole 16-bit views side
+ * by side, each aligned and starting a chunk of columns, and then perhaps a column of ones. */
+static inline bool herd_ng_reads_in_place(const herd_mix *x, herd_view w) {
+    int col = 0;
+    for (const herd_term *t = x->terms; t < x->terms + x->count; t++) {
+        herd_view m = t->src;
+        bool ones = !m.v && m.cols == 1 && col > 0 && col == x->cols - 1;
+        bool aligned = m.v && m.type == w.type && (uintptr_t)m.v % 16 == 0 && m.stride % 8 == 0 &&
+                       herd_round_up(m.cols, 8) <= m.cols + m.pad_cols && col % HERD_NG_CHUNK == 0;
+        if (!(ones || aligned) || t->col != col || t->map || t->rows != x->rows || t->scale != 1)
+            return false;
+        col += m.cols;
+    }
+    return col == x->cols && x->rows > 0 && herd_type_size(w.type) == 2 &&
+           w.rows <= HERD_NG_FUSED_RANK;
+}
+
+/* Otherwise it takes two products, and this is its X: x's one view, or a copy in `shrunk`. */
+static inline herd_view herd_ng_dense_input(const herd_ng_shrink_op *op) {
+    const herd_term *t = op->x.terms;
+    bool plain = op->x.count == 1 && t->src.v && !t->map && t->scale == 1 &&
+                 t->rows == op->x.rows && t->src.cols == op->x.cols;
+    return plain ? t->src : op->shrunk;
+}
+
+static inline void herd_ng_products(const herd_ng_shrink_op *op, herd_gemm_op products[2]) {
+    memset(products, 0, 2 * sizeof *products);
+    products[0].c = products[1].a = op->h;
+    products[0].a = products[1].add = herd_ng_dense_input(op);
+    products[0].b = products[1].b = op->w;
+    products[0].b_transposed = true;
+    products[0].scale = 1;
+    products[1].c = op->shrunk;
+    products[1].scale = -1;
+}
+
+HERD_INLINE void herd_finish_scale(const herd_ng_shrink_op *op, double shrunk, double removed) {
     float *totals = herd_floats(op->spectrum, HERD_SPECTRUM_TOTALS);
     totals[HERD_TOTAL_SQUARES] = (float)(shrunk + removed);
     totals[HERD_TOTAL_ROWS] = (float)op->h.rows;

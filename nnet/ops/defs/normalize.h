@@ -12,10 +12,13 @@ typedef struct {
     float rms;
 } herd_normalize_op;
 
+/* If there is a relu_dx, x is a ReLU's output, and activate_back takes dx on through that. */
 typedef struct {
     herd_view dx;
     herd_mix x, dy;
     float rms;
+    herd_view relu_dx, repair_sign;
+    float repair;
 } herd_normalize_back_op;
 
 #define HERD_LEAST_SQUARE 1.3552527156068805425e-20F /* 2^-66 */
@@ -46,11 +49,15 @@ enum { HERD_MOMENT_COUNT, HERD_MOMENT_SUM, HERD_MOMENT_SQUARES, HERD_MOMENTS };
 
 /* Finds the scale (row 0 of `transform`) and offset (row 1) that give each column mean 0 and the
  * given root mean square. With an x they come from its columns, whose moments are also added to
- * the optional stats. With an empty x they come from the stats. */
+ * the optional stats. With an empty x they come from the stats. If there are relu_stats, x is a
+ * ReLU's output, and the op does value_stats too. */
 typedef struct {
     herd_view transform, stats;
     herd_mix x;
     float rms, epsilon;
+    herd_view relu_stats;
+    herd_rng_key rng_key;
+    float chance;
 } herd_batch_moments_op;
 
 HERD_INLINE void herd_finish_moments(const herd_batch_moments_op *op, int c, double sum,
@@ -73,6 +80,15 @@ HERD_INLINE void herd_finish_moments(const herd_batch_moments_op *op, int c, dou
     herd_floats(op->transform, 1)[c] = (float)(-mean * scale);
 }
 
+HERD_INLINE void herd_finish_relu_stats(const herd_batch_moments_op *op, int c, double values,
+                                        double slopes) {
+    if (op->relu_stats.v && herd_stats_due(op->relu_stats, c, op->rng_key, op->chance)) {
+        herd_doubles(op->relu_stats, HERD_STAT_COUNT)[c] += op->x.rows;
+        herd_doubles(op->relu_stats, HERD_STAT_VALUE)[c] += values;
+        herd_doubles(op->relu_stats, HERD_STAT_SLOPE)[c] += slopes;
+    }
+}
+
 /* What both backward ops read. They work y out again from x, so that it need not be stored. Row r
  * of dy is multiplied by row r % mask.rows of the optional mask. */
 typedef struct {
@@ -85,6 +101,7 @@ typedef struct {
     herd_view means;
     herd_batch_inputs in;
     float rms;
+    herd_view dy_copy; /* Optional: gets in.dy, without the mask. */
 } herd_batch_slopes_op;
 
 HERD_INLINE void herd_finish_slopes(const herd_batch_slopes_op *op, int c, double sum,

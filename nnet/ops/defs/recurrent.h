@@ -2,6 +2,7 @@
 #ifndef HERD_OPS_DEFS_RECURRENT_H
 #define HERD_OPS_DEFS_RECURRENT_H
 
+#include "ops/defs/linear.h"
 #include "ops/defs/self_repair.h"
 
 /* The cell's five nonlinearities: input gate, forget gate, candidate, output gate and the squashed
@@ -125,6 +126,7 @@ typedef struct {
     herd_mix dy;
     float scale, clip, zero;
     int interval, delay;
+    herd_gather_op then; /* Optional, and done afterwards. Its row r reads only row r of dx. */
 } herd_truncate_op;
 
 HERD_INLINE int herd_floor_div(int a, int b) {

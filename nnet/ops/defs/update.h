@@ -2,6 +2,7 @@
 #ifndef HERD_OPS_DEFS_UPDATE_H
 #define HERD_OPS_DEFS_UPDATE_H
 
+#include "ops/defs/linear.h"
 #include "ops/scalar.h"
 #include "ops/step_control.h"
 
@@ -72,7 +73,7 @@ HERD_INLINE void herd_apply_stat(const herd_apply_stats_op *op, int r, int c) {
     *delta = keep != 0 ? keep * *delta : 0;
 }
 
-/* One step towards orthonormal rows (Povey et al., 2018), taken with probability `chance`. Given
+/* One step towards orthonormal rows (Povey et al., 2018), taken if herd_constraint_due. Given
  * the products P of a matrix's rows, sets gram = -4 (speed / s^2) (P - s^2 I), whose product with
  * the matrix is the step. s is `scale`; a negative one floats to wherever the step is orthogonal to
  * the matrix. */
@@ -92,8 +93,7 @@ HERD_INLINE herd_orthonormal_step herd_orthonormal_plan(const herd_orthonormal_o
                                                         float squares) {
     herd_orthonormal_step step = {0, op->scale * op->scale};
     bool floats = op->scale < 0;
-    if (!((const herd_control *)op->rng_key.control.v)->constrain ||
-        !herd_bernoulli(op->rng_key, op->chance) || (floats && trace < 1e-15F))
+    if (floats && trace < 1e-15F)
         return step;
     float speed = 0.125F;
     if (floats) { /* Unequal singular values could diverge at full speed. */

@@ -152,7 +152,7 @@ static void list_members(builder *b) {
 
 /* Visits whose arcs start from the same lowest item tend to share many more, so they go together
  * for the cache's sake. */
-static void make_route(builder *b, int direction) {
+static void make_pass(builder *b, int direction) {
     int states = b->graph.states, items = HERD_MAX(states, b->graph.bundle_count), *starts;
     const herd_den_visit *visits = b->visits[direction];
     int *keys = HERD_NEW(b->scratch, int, states);
@@ -185,7 +185,7 @@ static void build(builder *b) {
     make_bundles(b, initial);
     list_members(b);
     for (int direction = 0; direction < HERD_DIRECTIONS; direction++)
-        make_route(b, direction);
+        make_pass(b, direction);
 }
 
 herd_den_graph herd_den_graph_new(herd_ctx *cx, herd_dev *dev, const herd_fst *fst) {

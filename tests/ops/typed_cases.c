@@ -1,0 +1,21 @@
+/* Operands as the planner makes them, which take the kernels of ops/cuda/typed.cuh. */
+#include "tests/ops/compare_ops.h"
+
+TWIN_CASE(typed_lstm) {
+    int rows = HERD_MIN(t->rows, 300), late = rows / 3, units = herd_round_up(t->cols / 4 + 1, 4);
+    herd_lstm_inputs in = {.repair = {0.1F, 0.2F, 0.3F, 0.4F, 0.5F}};
+    in.peepholes = twin_random(t, HERD_F32, 3, units, -1, 1);
+    in.repair_sign = twin_random(t, HERD_F32, HERD_GATES, units, -1, 1);
+    in.x = herd_mix_of(twin_in(t, rows, HERD_GATE_C * units));
+    herd_mix_place(t->p, &in.x, herd_mix_scaled(herd_mix_of(twin_in(t, rows - late, units)), 0.75F),
+                   late, in.x.cols);
+    if (t->layout == TWIN_MIXED)
+        herd_mix_place(t->p, &in.x, herd_mix_of(twin_in(t, rows, 3)), 0, in.x.cols);
+    HERD_EMIT(t->p, lstm, twin_out(t, rows, 2 * units), in.peepholes, in.x);
+    t->scaled = true;
+    in.dy = herd_mix_of(twin_in(t, rows - late, 2 * units));
+    herd_mix_place(t->p, &in.dy, herd_mix_of(twin_in(t, rows, units)), 0, units);
+    HERD_EMIT(t->p, lstm_back, twin_out(t, rows, HERD_GATES * units), in);
+    herd_view stats = twin_random(t, HERD_F64, HERD_LSTM_STATS, units, 1, 5);
+    HERD_EMIT(t->p, lstm_learn, twin_random(t, HERD_F32, 3, units, NAN, NAN), stats, in);
+}
