@@ -159,9 +159,12 @@ static void read_events(herd_fence *f) {
         }
 }
 
-static bool is_log(const char *path) {
+/* Logs are left out, and so are the outputs that another job's rerun has protected. */
+static bool is_at_risk(const char *path) {
     const char *dot = strrchr(path, '.');
-    return dot && !strcmp(dot, ".log");
+    struct stat status;
+    return !(dot && !strcmp(dot, ".log")) && !strstr(base_name(path), HIDDEN_MARK) &&
+           lstat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 herd_fence_result herd_fence_end(herd_fence *f) {
@@ -183,7 +186,7 @@ herd_fence_result herd_fence_end(herd_fence *f) {
         result.exposed |= linked && !file->renewed;
     }
     HERD_EACH (path, f->written)
-        if (!is_log(*path) && access(*path, F_OK) == 0)
+        if (is_at_risk(*path))
             *HERD_PUSH(f->cx, result.at_risk) = *path;
     return result;
 }

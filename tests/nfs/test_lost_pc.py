@@ -1,6 +1,7 @@
 """A job's PC is unplugged, the job runs again on another, and the first PC comes back."""
 
 import pytest
+from guests import until
 
 # On pc2 it leaves bytes in the page cache, and after the cut it opens one more file. Perl does the
 # writing because a shell's redirections close the file, which flushes it.
@@ -34,7 +35,9 @@ def start_on_pc2(nfs, jobs, variables=""):
     script += "".join(f"herd run {name}.log {job} & p+=($!)\n" for name, job in jobs.items())
     calls = nfs.start("pc1", script + "for i in ${p[*]}; do wait $i; done")
     started = " && ".join(f"[ -e {mark}.{name} ]" for name in jobs)
-    nfs.wait_for("pc2", started)
+    waiting = nfs.start("pc2", f"until {started}; do sleep 0.3; done")
+    until(lambda: waiting.process.poll() is not None or calls.process.poll() is not None)
+    assert calls.process.poll() is None, calls.output
     # No login can reach pc2 after the cut, so it notices the cut by itself.
     gone = "! timeout 2 bash -c ': </dev/tcp/nas/22'"
     nfs("pc2", f"cd /; (until {gone}; do sleep 0.3; done; touch {mark}.cut) &>/dev/null &")
