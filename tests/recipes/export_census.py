@@ -32,7 +32,8 @@ def narrowed(xconfig):
 
     pattern = r"((?:dim|num-filters[\w-]*)=)(\d+)\b"
     lines = xconfig.splitlines(keepends=True)
-    return "".join(x if re.match(r"\s*input ", x) else re.sub(pattern, narrow, x) for x in lines)
+    fixed = r"\s*input |.*name=ivector"  # These widths must fit the features' height.
+    return "".join(x if re.match(fixed, x) else re.sub(pattern, narrow, x) for x in lines)
 
 
 def configure_one(folder, networks):
@@ -52,7 +53,7 @@ def make_model(herd):
     config = (herd.cwd / "configs/ref.config").read_text()
     # A unit that is dead in these few frames would be amplified thirtyfold in each layer, and
     # outputs in the thousands differ by more than the tolerance through rounding alone.
-    config = re.sub(r"(type=BatchNormComponent)(?!.*epsilon)", r"\1 epsilon=0.1", config)
+    config = re.sub(r"(type=BatchNormComponent)(?!.*epsilon)", r"\1 epsilon=0.3", config)
     (herd.cwd / "nnet.config").write_text(re.sub(r"param-stddev=0(\.0)?(?![\d.])", "", config))
     info = herd(
         "nnet3-init nnet.config - | nnet3-copy --learning-rate=0 - 0.raw; nnet3-info 0.raw"
