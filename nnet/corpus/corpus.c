@@ -7,8 +7,6 @@
 #include "io/out.h"
 #include "os/file.h"
 
-enum { MAX_CONTEXT = 1000000 };
-
 static void open_ivectors(herd_ctx *cx, herd_corpus *c) {
     const char *folder = c->options.ivector_dir,
                *path = herd_format(cx, "%s/ivector_period", folder);
@@ -22,10 +20,7 @@ static void open_ivectors(herd_ctx *cx, herd_corpus *c) {
 
 herd_corpus *herd_corpus_open_inputs(herd_ctx *cx, const herd_corpus_options *options) {
     const herd_eg_format *f = &options->format;
-    if (HERD_MIN(f->left, f->right) < 0 ||
-        HERD_MAX(HERD_MAX(f->left, f->right), HERD_MAX(f->left_initial, f->right_final)) >
-            MAX_CONTEXT)
-        herd_fail(cx, "a context must be from 0 to %d frames", MAX_CONTEXT);
+    herd_check_contexts(cx, f);
     herd_corpus *c = HERD_NEW(cx, herd_corpus, 1);
     *c = (herd_corpus){.options = *options, .folder = "", .fetching = PTHREAD_MUTEX_INITIALIZER};
     c->label_type = herd_label_type_named(cx, options->label_type);

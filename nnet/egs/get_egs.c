@@ -4,8 +4,6 @@
 
 #include "base/log.h"
 
-enum { MAX_CONTEXT = 1000000 };
-
 typedef struct {
     herd_filter filter;
     herd_get_egs_options options;
@@ -135,10 +133,7 @@ static void check_options(herd_ctx *cx, const herd_get_egs_options *s) {
         herd_fail(cx, "--num-pdfs must be given, and be positive");
     if (f->ivector_period < 1)
         herd_fail(cx, "--online-ivector-period must be positive");
-    if (HERD_MIN(f->left, f->right) < 0 ||
-        HERD_MAX(HERD_MAX(f->left, f->right), HERD_MAX(f->left_initial, f->right_final)) >
-            MAX_CONTEXT)
-        herd_fail(cx, "a context must be from 0 to %d frames", MAX_CONTEXT);
+    herd_check_contexts(cx, f);
 }
 
 herd_filter *herd_get_egs_source(herd_ctx *cx, const herd_get_egs_options *options) {

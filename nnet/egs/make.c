@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_IO = 3 };
+enum { MOST_IO = 3, MAX_CONTEXT = 1000000 };
 
 typedef struct {
     herd_ctx *cx;
@@ -121,6 +121,13 @@ static const char *chunk_key(maker *m, int first) {
     if (key)
         memcpy(mempcpy(key, m->utterance->key, length), at, end - at);
     return key ? key : "";
+}
+
+void herd_check_contexts(herd_ctx *cx, const herd_eg_format *format) {
+    int widest = HERD_MAX(HERD_MAX(format->left, format->right),
+                          HERD_MAX(format->left_initial, format->right_final));
+    if (HERD_MIN(format->left, format->right) < 0 || widest > MAX_CONTEXT)
+        herd_fail(cx, "a context must be from 0 to %d frames", MAX_CONTEXT);
 }
 
 void herd_make_eg(herd_ctx *cx, herd_eg *eg, const herd_eg_format *format,

@@ -24,6 +24,8 @@ typedef struct {
     const int *uses; /* From herd_frame_uses, for the chunks that it is cut into. */
 } herd_labelled_utterance;
 
+/* Fails if a context is out of range. */
+void herd_check_contexts(herd_ctx *cx, const herd_eg_format *format);
 /* Fills an empty example with chunks.v[index]. A label that n chunks share has a weight of 1 / n in
  * each. */
 void herd_make_eg(herd_ctx *cx, herd_eg *eg, const herd_eg_format *format,
