@@ -47,4 +47,4 @@ def test_planted_values_train_as_in_fp32(herd, inputs, derivatives):
     exact, half = (harness.totals(log) for log in logs.values())
     assert all(half[what] == pytest.approx(exact[what], rel=2e-3) for what in exact)
     assert ("beyond FP16's range" in logs["fp16"]) == (inputs > 1)
-    assert ("is run again" in logs["fp16"]) == (max(inputs, derivatives) > 1)
+    assert ("is run again" in logs["fp16"]) == (derivatives >= 1)  # Normalize divides by the input.
