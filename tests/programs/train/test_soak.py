@@ -161,9 +161,7 @@ def test_a_run_through_mixed_faults_ends_with_the_undisturbed_bytes(gpu_lan):
         (lan.shell.cwd / "soak.log").write_text(lan.read("out"))
         print(f"The run's output is in {lan.shell.cwd}/soak.log. The faults were {dict(made)}.")
     train_on_one_cpu(lan, **RUN)
-    print(
-        f"{made.total()} faults in {stage} iterations, and {lan.read('out').count('Workers:')} groups."
-    )
-    assert (lan.files / "exp/final.raw").read_bytes() == (
-        lan.files / "alone/final.raw"
-    ).read_bytes()
+    groups = lan.read("out").count("Workers:")
+    print(f"{made.total()} faults in {stage} iterations, and {groups} groups.")
+    disturbed, alone = ((lan.files / dir / "final.raw").read_bytes() for dir in ("exp", "alone"))
+    assert disturbed == alone
