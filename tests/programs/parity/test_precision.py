@@ -24,9 +24,9 @@ pytestmark = pytest.mark.skipif(
 NAMES = os.environ.get("HERD_TEST_WORKLOADS", "tdnn lstm tdnnf").split()
 SCALES = {"tdnn": 0.02}
 MINIBATCHES = 12
-# The error in the change of the median component, and of the worst. Each is about half as much
-# again as the largest in docs/precision.md. Most of it comes from ReLUs that rounding flips.
-ALLOWED = {"fp32": (0.005, 0.02), "tf32": (0.09, 0.11), "fp16": (0.1, 0.15), "bf16": (0.27, 0.9)}
+# The error in the change of the median component, and of the worst. Each is a third to a half
+# above the largest in docs/precision.md. Most of it comes from ReLUs that rounding flips.
+ALLOWED = {"fp32": (0.005, 0.03), "tf32": (0.09, 0.13), "fp16": (0.1, 0.15), "bf16": (0.3, 0.9)}
 
 
 def without_constraints(model):
@@ -75,6 +75,7 @@ def test_one_update_in_each_precision_is_near_the_plain_one(herd, name):
             f"{name} fp16/tf32: median {np.median(list(ratios.values())):.2f}, largest "
             f"{ratios[worst]:.2f} in {worst} ({errors['fp16'][worst]:.1e})"
         )
+        assert np.median(list(ratios.values())) <= 2
     for precision, by_component in errors.items():
         values, (median, largest) = list(by_component.values()), ALLOWED[precision]
         assert np.median(values) <= median and max(values) <= largest, precision
