@@ -226,6 +226,13 @@ def test_init_ends_with_the_doctor_and_the_recipe_then_runs_on_herd(recipe):
     assert recipe.output("a.log") == [str(HERD_BIN.resolve() / "nnet3-train")]
 
 
+def test_init_checks_the_pcs_that_it_lists(loopback):
+    loopback.write("path.sh", "")
+    output = loopback.shell.run("herd init pc2 --use-gpu=no").stdout
+    assert re.search(r"(?m)^pc2\n  ok +login", output) and "programs come first" in output
+    assert not re.search(r"(?m)^pc[13]$", output)
+
+
 def test_doctor_judges_each_runner_variable(local):
     local.write("path.sh", f"PATH=/no/qsub:{HERD_BIN}\n")
     local.write(

@@ -28,6 +28,7 @@ def narrowed(xconfig):
     def narrow(found):
         width = int(found[2])
         wide = width >= (32 if "filters" in found[1] else 96)
+        wide &= not ("attention" in xconfig and width % 32)  # It matches the attention's output.
         return f"{found[1]}{width // 8 if wide else width}"
 
     pattern = r"((?:dim|num-filters[\w-]*)=)(\d+)\b"
