@@ -10,7 +10,7 @@
 #include "ops/order.h"
 
 typedef enum {
-    HERD_PRECISION_DEFAULT, /* FP16 where the device has it, else FP32. */
+    HERD_PRECISION_DEFAULT, /* TF32 where the device has it, else FP32. */
     HERD_PRECISION_FP32,
     HERD_PRECISION_TF32,
     HERD_PRECISION_BF16,
