@@ -21,10 +21,11 @@ static int64_t piece_start(const herd_corpus *corpus, int64_t piece) {
     return (int64_t)((__int128)total * piece / ((int64_t)HERD_STRATA * corpus->index.archives));
 }
 
-herd_spans herd_archive_spans(herd_ctx *cx, const herd_corpus *corpus, int epoch, int archive) {
+herd_frame_spans herd_archive_spans(herd_ctx *cx, const herd_corpus *corpus, int epoch,
+                                    int archive) {
     const int64_t *starts = corpus->starts;
     int archives = corpus->index.archives;
-    herd_spans spans = {0};
+    herd_frame_spans spans = {0};
     for (int stratum = 0; stratum < HERD_STRATA; stratum++) {
         herd_rng rng = herd_corpus_rng(corpus, "pieces", epoch, stratum);
         int64_t rotation = herd_random_below(&rng, archives);
@@ -34,17 +35,17 @@ herd_spans herd_archive_spans(herd_ctx *cx, const herd_corpus *corpus, int epoch
             int64_t stop = HERD_MIN(end, starts[u + 1]);
             if (stop > first)
                 *HERD_PUSH(cx, spans) =
-                    (herd_span){u, (int)(first - starts[u]), (int)(stop - starts[u])};
+                    (herd_frame_span){u, (int)(first - starts[u]), (int)(stop - starts[u])};
             first = stop;
         }
     }
     return spans;
 }
 
-herd_spans herd_whole_spans(herd_ctx *cx, const herd_corpus *corpus, herd_ints utterances) {
-    herd_spans spans = {0};
+herd_frame_spans herd_whole_spans(herd_ctx *cx, const herd_corpus *corpus, herd_ints utterances) {
+    herd_frame_spans spans = {0};
     HERD_EACH (u, utterances)
         if (corpus->index.frames.v[*u])
-            *HERD_PUSH(cx, spans) = (herd_span){*u, 0, corpus->index.frames.v[*u]};
+            *HERD_PUSH(cx, spans) = (herd_frame_span){*u, 0, corpus->index.frames.v[*u]};
     return spans;
 }

@@ -14,14 +14,15 @@ enum { HERD_STRATA = 1024 };
 /* The chunks of an utterance that start from frame `first` to before `end`. */
 typedef struct {
     int utterance, first, end;
-} herd_span;
+} herd_frame_span;
 
-typedef HERD_LIST(herd_span) herd_spans;
+typedef HERD_LIST(herd_frame_span) herd_frame_spans;
 
 /* The spans of an archive, ascending. Archives count from 1, and epochs from 0. */
-herd_spans herd_archive_spans(herd_ctx *cx, const herd_corpus *corpus, int epoch, int archive);
+herd_frame_spans herd_archive_spans(herd_ctx *cx, const herd_corpus *corpus, int epoch,
+                                    int archive);
 /* Spans of whole utterances. */
-herd_spans herd_whole_spans(herd_ctx *cx, const herd_corpus *corpus, herd_ints utterances);
+herd_frame_spans herd_whole_spans(herd_ctx *cx, const herd_corpus *corpus, herd_ints utterances);
 
 /* A generator that depends on the corpus's seed, a use and two numbers alone. */
 herd_rng herd_corpus_rng(const herd_corpus *corpus, const char *use, int64_t a, int64_t b);

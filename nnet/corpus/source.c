@@ -30,7 +30,7 @@ typedef struct {
     herd_corpus_selection selection;
     herd_record_reader *readers[HERD_CORPUS_TABLES];
     herd_eg_pool *pool;
-    herd_spans archive; /* Empty for a set. */
+    herd_frame_spans archive; /* Empty for a set. */
     int parts, next_part;
 
     /* The part that is in memory. */
@@ -108,12 +108,12 @@ static int part_limit(const cutter *c, int part) {
 }
 
 /* An archive's utterances go to its parts in turn, so each part has speakers from all over. */
-static herd_spans part_spans(const cutter *c, int part) {
+static herd_frame_spans part_spans(const cutter *c, int part) {
     const herd_corpus_selection *s = &c->selection;
     const herd_corpus_index *index = &c->corpus->index;
     if (s->set)
         return herd_whole_spans(c->part_cx, c->corpus, part ? index->train_subset : index->valid);
-    herd_spans spans = {0};
+    herd_frame_spans spans = {0};
     for (int i = 0, utterance = 0; i < c->archive.n; i++) {
         utterance += i > 0 && c->archive.v[i].utterance != c->archive.v[i - 1].utterance;
         if (utterance % c->parts == part)
@@ -134,7 +134,7 @@ static void shuffle(cutter *c, int part) {
 }
 
 /* Utterances are read whole, so their lengths decide. */
-static int64_t memory_for(const herd_corpus *corpus, herd_spans spans) {
+static int64_t memory_for(const herd_corpus *corpus, herd_frame_spans spans) {
     int64_t frames = 0;
     for (int i = 0; i < spans.n; i++)
         if (i == 0 || spans.v[i].utterance != spans.v[i - 1].utterance)
@@ -160,11 +160,11 @@ static void read_part(cutter *c, int part) {
     memset(&c->chunks, 0, sizeof c->chunks);
     c->next_chunk = 0;
     int limit = part_limit(c, part);
-    herd_spans spans = limit > 0 ? part_spans(c, part) : (herd_spans){0};
+    herd_frame_spans spans = limit > 0 ? part_spans(c, part) : (herd_frame_spans){0};
     c->arena = arena_of_huge_pages(c->part_cx, memory_for(c->corpus, spans));
     const herd_cut_utterance *u = NULL;
     for (int i = 0, chunk = 0; i < spans.n && !herd_error(c->part_cx); i++) {
-        herd_span span = spans.v[i];
+        herd_frame_span span = spans.v[i];
         if (!u || span.utterance != spans.v[i - 1].utterance) {
             u = read_utterance(c, span.utterance);
             chunk = 0;

@@ -99,7 +99,7 @@ const char *herd_report_json(herd_ctx *cx, herd_experiments all) {
     HERD_EACH (run, all)
         put_run(&out, run);
     herd_text_printf(&out, "],\n\"differences\": {");
-    herd_settings settings = herd_differing_settings(cx, all);
+    herd_run_settings settings = herd_differing_settings(cx, all);
     HERD_EACH (setting, settings) {
         put(&out, setting->name, "[");
         for (int i = 0; i < all.n; i++)

@@ -13,7 +13,7 @@
 
 typedef struct {
     herd_ctx *cx;
-    herd_settings settings;
+    herd_run_settings settings;
     int runs, run; /* Their number, and the one that is being read. */
     const char *dir;
 } table;
@@ -32,12 +32,12 @@ static const char *normalised(const table *t, const char *value) {
 }
 
 static void put(table *t, const char *name, const char *value) {
-    herd_setting *row = NULL;
+    herd_run_setting *row = NULL;
     HERD_EACH (known, t->settings)
         row = strcmp(known->name, name) ? row : known;
     if (!row)
         *(row = HERD_PUSH(t->cx, t->settings)) =
-            (herd_setting){name, HERD_NEW(t->cx, const char *, t->runs)};
+            (herd_run_setting){name, HERD_NEW(t->cx, const char *, t->runs)};
     row->values[t->run] = normalised(t, value);
 }
 
@@ -124,7 +124,7 @@ static bool read_layers(table *t) {
     return *text;
 }
 
-static bool differs(const herd_setting *row, int runs) {
+static bool differs(const herd_run_setting *row, int runs) {
     const char *first = NULL;
     for (int i = 0; i < runs; i++) {
         first = first ? first : row->values[i];
@@ -134,7 +134,7 @@ static bool differs(const herd_setting *row, int runs) {
     return false;
 }
 
-herd_settings herd_differing_settings(herd_ctx *cx, herd_experiments all) {
+herd_run_settings herd_differing_settings(herd_ctx *cx, herd_experiments all) {
     table t = {.cx = cx, .runs = all.n};
     bool *has_layers = HERD_NEW(cx, bool, all.n);
     for (; t.run < all.n; t.run++) {
@@ -143,7 +143,7 @@ herd_settings herd_differing_settings(herd_ctx *cx, herd_experiments all) {
         read_flags(&t);
         has_layers[t.run] = read_layers(&t);
     }
-    herd_settings differing = {0};
+    herd_run_settings differing = {0};
     HERD_EACH (row, t.settings) {
         for (int i = 0; i < all.n && !strncmp(row->name, LAYER, strlen(LAYER)); i++)
             if (has_layers[i] && !row->values[i])

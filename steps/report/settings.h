@@ -11,11 +11,11 @@ typedef struct {
     const char *name;
     /* One for each experiment: NULL if it is not recorded, and "" for a layer that it lacks. */
     const char **values;
-} herd_setting;
+} herd_run_setting;
 
-typedef HERD_LIST(herd_setting) herd_settings;
+typedef HERD_LIST(herd_run_setting) herd_run_settings;
 
 /* The settings that have more than one recorded value. */
-herd_settings herd_differing_settings(herd_ctx *cx, herd_experiments all);
+herd_run_settings herd_differing_settings(herd_ctx *cx, herd_experiments all);
 
 #endif

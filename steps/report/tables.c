@@ -87,7 +87,7 @@ static void add_decodes(herd_text *page, herd_experiments all) {
 }
 
 static void add_differences(herd_text *page, herd_experiments all) {
-    herd_settings settings = herd_differing_settings(page->cx, all);
+    herd_run_settings settings = herd_differing_settings(page->cx, all);
     herd_text_printf(page, "<h2>Settings that differ</h2>\n");
     if (!settings.n) {
         herd_text_printf(page, "<p>None of those that the folders record.</p>\n");

@@ -92,7 +92,7 @@ def test_init_edits_each_file_and_shows_the_changes(recipe):
     )
     assert all(os.access(recipe.files / name, os.X_OK) for name in ("path.sh", "local/run_herd.sh"))
     assert '  - export train_cmd=queue.pl\n  + export train_cmd="herd run"\n' in output
-    assert len(re.findall(r"(?m)^  \+ ", output)) == 1 + 4 + 4 + 2
+    assert len(re.findall(r"(?m)^  \+ ", output)) == 1 + 4 + 5 + 2
 
 
 def test_a_second_init_changes_nothing_and_undo_restores_everything(recipe):

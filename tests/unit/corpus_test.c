@@ -52,7 +52,7 @@ static void the_archives_of_an_epoch_share_the_frames_equally(void **state) {
     herd_corpus_set_index(cx, &corpus, index);
     char(*uses)[LONGEST] = herd_alloc(cx, UTTERANCES, LONGEST);
     for (int archive = 1; archive <= ARCHIVES; archive++) {
-        herd_spans spans = herd_archive_spans(cx, &corpus, 3, archive);
+        herd_frame_spans spans = herd_archive_spans(cx, &corpus, 3, archive);
         int64_t frames = 0;
         HERD_EACH (span, spans)
             for (int t = span->first; t < span->end; t++, frames++)

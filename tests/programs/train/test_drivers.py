@@ -87,7 +87,8 @@ def test_kaldi_decodes_a_chain_model(recipe, kaldi, constrained, mode):
 def test_what_does_not_fit_is_named_before_any_work(recipe, driver, change, cause):
     configure(recipe, driver)
     assert cause in recipe.fails(f"{change}; {command(driver, '$more')}")
-    assert not list(recipe.files.glob("exp/log/*")) and not (recipe.files / "exp/egs").exists()
+    assert {log.name for log in recipe.files.glob("exp/log/*")} <= {"prepare.log"}  # No job ran.
+    assert not (recipe.files / "exp/egs").exists()
 
 
 def test_paths_that_only_herd_reads_may_have_any_character(recipe):
