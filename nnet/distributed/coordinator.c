@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "base/log.h"
 #include "distributed/faults.h"
@@ -79,8 +80,7 @@ static const char *dismiss(herd_coordinator *c, herd_worker *w) {
     return hooks->stop ? hooks->stop(hooks->arg, w) : NULL;
 }
 
-static void end_group(void *coordinator) {
-    herd_coordinator *c = coordinator;
+static void end_group(herd_coordinator *c) {
     HERD_EACH (member, c->group) {
         dismiss(c, *member);
         (*member)->awaited_until = herd_now() + c->options.patience;
@@ -200,10 +200,18 @@ static void start_workers(const herd_coordinator *c) {
         c->options.hooks.start(c->options.hooks.arg);
 }
 
+/* Listening stops first, or a worker whose group has ended would call again for the next one. */
+static void shut_down(void *coordinator) {
+    herd_coordinator *c = coordinator;
+    if (c->options.rendezvous)
+        shutdown(c->options.rendezvous->listener, SHUT_RDWR);
+    end_group(c);
+}
+
 herd_coordinator *herd_coordinator_new(herd_ctx *cx, herd_coordinator_options options) {
     herd_coordinator *c = HERD_NEW(cx, herd_coordinator, 1);
     int listener = options.rendezvous ? options.rendezvous->listener : -1;
-    herd_ctx *own = herd_ctx_new(cx); /* Made first, so that it is freed after end_group has run. */
+    herd_ctx *own = herd_ctx_new(cx); /* Made first, so that it is freed after shut_down has run. */
     *c = (herd_coordinator){.cx = own,
                             .options = options,
                             .peers = herd_peers_new(own, listener, options.patience),
@@ -211,7 +219,7 @@ herd_coordinator *herd_coordinator_new(herd_ctx *cx, herd_coordinator_options op
                                          .present = options.transport,
                                          .pause = FALLBACK_PAUSE * options.patience},
                             .clock = {herd_now(), 0}};
-    herd_defer(cx, end_group, c);
+    herd_defer(cx, shut_down, c);
     return c;
 }
 
