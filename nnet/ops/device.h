@@ -43,6 +43,7 @@ struct herd_dev {
     size_t limit;      /* Unless 0, steps are planned so that `bytes` stays within this. */
     size_t reserve;    /* What its libraries, workspaces and graphs take once steps have run. */
     void *stream;      /* A GPU's CUDA stream, for libraries that queue work on it. */
+    size_t kernels;    /* In the graph that was recorded last. */
     char warning[200]; /* Left by an op that took a slow way, for the executor to log. */
 
     /* Zeroed device memory, or with `host` the kind of host memory that send and receive need. */

@@ -13,6 +13,7 @@ enum { WARM_STEPS = 16, RESERVE_PARTS = 3 };
 typedef struct {
     bool *conditions;
     void *graph;
+    size_t kernels;
     int64_t last_used;
 } variant;
 
@@ -46,7 +47,7 @@ struct herd_executor {
     const herd_loaded *in_arena;
     slot slots[HERD_SLOTS];
     int64_t steps, timed_steps;
-    herd_op_costs costs;
+    herd_step_cost costs; /* Summed over the timed steps. */
 };
 
 static void drop_block(herd_dev *dev, block *b, bool host) {
@@ -234,18 +235,24 @@ static herd_order order_due_ops(herd_ctx *cx, const herd_loaded *loaded) {
     return herd_order_ops(cx, due, count);
 }
 
+static void record(herd_executor *ex, const herd_loaded *loaded, variant *v) {
+    if (v->graph)
+        return;
+    herd_ctx *scratch = herd_ctx_new(ex->cx);
+    herd_order order = order_due_ops(scratch, loaded);
+    v->graph = ex->dev->record(ex->dev, &order);
+    v->kernels = ex->dev->kernels;
+    herd_ctx_free(scratch);
+}
+
 /* False if the step is not worth recording yet, as this is the program's first run. */
 static bool replay(herd_executor *ex, herd_loaded *loaded) {
     bool seen;
     variant *v = find_variant(loaded, &seen);
     v->last_used = ex->steps;
     seen |= loaded->variants.n > 1;
-    if (seen && !v->graph) {
-        herd_ctx *scratch = herd_ctx_new(ex->cx);
-        herd_order order = order_due_ops(scratch, loaded);
-        v->graph = ex->dev->record(ex->dev, &order);
-        herd_ctx_free(scratch);
-    }
+    if (seen)
+        record(ex, loaded, v);
     if (v->graph)
         ex->dev->replay(ex->dev, v->graph);
     return seen;
@@ -285,12 +292,12 @@ static void run_timed(herd_executor *ex, const herd_op *op) {
         key.cols = gemm->c.cols;
         key.depth = gemm->a_transposed ? gemm->a.rows : gemm->a.cols;
     }
-    HERD_EACH (old, ex->costs)
+    HERD_EACH (old, ex->costs.ops)
         if (old->op == key.op && old->owner == key.owner && old->rows == key.rows &&
             old->cols == key.cols && old->depth == key.depth)
             cost = old;
     if (!cost)
-        *(cost = HERD_PUSH(ex->cx, ex->costs)) = key;
+        *(cost = HERD_PUSH(ex->cx, ex->costs.ops)) = key;
     cost->seconds += ex->dev->time(ex->dev, op);
     cost->calls++;
     cost->flops += 2.0 * key.rows * key.cols * key.depth;
@@ -305,8 +312,11 @@ static void run_ops(herd_executor *ex, herd_loaded *loaded) {
     if (ex->mode == HERD_RUN_RECORDED && ex->dev->record && replay(ex, loaded))
         return;
     bool timed = ex->mode == HERD_RUN_PROFILED;
-    if (timed && ex->dev->record)
-        find_variant(loaded, &timed);
+    if (timed && ex->dev->record) {
+        variant *v = find_variant(loaded, &timed);
+        record(ex, loaded, v);
+        ex->costs.kernels += timed ? (double)v->kernels : 0;
+    }
     ex->timed_steps += timed;
     for (const herd_op *op = loaded->ops; op < loaded->ops + loaded->program->ops.n; op++) {
         if (!is_due(op))
@@ -338,18 +348,18 @@ void herd_executor_submit(herd_executor *ex, herd_loaded *loaded, herd_on_done *
     ex->steps++;
 }
 
-herd_op_costs herd_executor_costs(const herd_executor *ex) {
-    herd_op_costs costs = {0};
+herd_step_cost herd_executor_costs(const herd_executor *ex) {
     double steps = (double)ex->timed_steps;
-    HERD_EACH (sum, ex->costs)
-        *HERD_PUSH(ex->cx, costs) = (herd_op_cost){.owner = sum->owner,
-                                                   .op = sum->op,
-                                                   .rows = sum->rows,
-                                                   .cols = sum->cols,
-                                                   .depth = sum->depth,
-                                                   .seconds = sum->seconds / steps,
-                                                   .flops = sum->flops / steps,
-                                                   .bytes = sum->bytes / steps,
-                                                   .calls = sum->calls / steps};
+    herd_step_cost costs = {.kernels = steps > 0 ? ex->costs.kernels / steps : 0};
+    HERD_EACH (sum, ex->costs.ops)
+        *HERD_PUSH(ex->cx, costs.ops) = (herd_op_cost){.owner = sum->owner,
+                                                       .op = sum->op,
+                                                       .rows = sum->rows,
+                                                       .cols = sum->cols,
+                                                       .depth = sum->depth,
+                                                       .seconds = sum->seconds / steps,
+                                                       .flops = sum->flops / steps,
+                                                       .bytes = sum->bytes / steps,
+                                                       .calls = sum->calls / steps};
     return costs;
 }

@@ -28,7 +28,11 @@ typedef struct {
     int rows, cols, depth; /* Of a product. */
     double seconds, flops, bytes, calls;
 } herd_op_cost;
-typedef HERD_LIST(herd_op_cost) herd_op_costs;
+
+typedef struct {
+    HERD_LIST(herd_op_cost) ops;
+    double kernels; /* In the step's graph, or 0 on a device that records none. */
+} herd_step_cost;
 
 herd_executor *herd_executor_new(herd_ctx *cx, herd_dev *dev, herd_run_mode mode);
 
@@ -52,6 +56,6 @@ void herd_executor_drain(herd_executor *ex);
 
 /* What HERD_RUN_PROFILED has measured. A GPU loads kernels as it meets them, so there a program
  * counts from its second run on. */
-herd_op_costs herd_executor_costs(const herd_executor *ex);
+herd_step_cost herd_executor_costs(const herd_executor *ex);
 
 #endif

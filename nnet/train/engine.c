@@ -275,6 +275,6 @@ void herd_engine_drain(herd_engine *e) {
     herd_executor_drain(e->executor);
 }
 
-herd_op_costs herd_engine_costs(const herd_engine *e) {
+herd_step_cost herd_engine_costs(const herd_engine *e) {
     return herd_executor_costs(e->executor);
 }

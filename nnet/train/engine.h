@@ -78,6 +78,6 @@ void herd_engine_release(herd_engine *e);
 /* Waits until every step has given its result. */
 void herd_engine_drain(herd_engine *e);
 /* What HERD_RUN_PROFILED has measured. */
-herd_op_costs herd_engine_costs(const herd_engine *e);
+herd_step_cost herd_engine_costs(const herd_engine *e);
 
 #endif

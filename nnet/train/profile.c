@@ -64,11 +64,15 @@ static void log_table(const char *heading, table t) {
         HERD_LOG("%-32s %10.1f %10.1f %10.1f", l->name, l->calls, l->seconds * 1e6, l->floor * 1e6);
 }
 
-void herd_log_profile(herd_ctx *parent, herd_dev *dev, herd_op_costs costs) {
+void herd_log_profile(herd_ctx *parent, herd_dev *dev, herd_step_cost step) {
     herd_ctx *cx = herd_ctx_new(parent);
     speeds device = measure_device(cx, dev);
     table by_op = {0}, by_layer = {0}, by_shape = {0};
-    HERD_EACH (cost, costs) {
+    herd_op_cost all = {0};
+    HERD_EACH (cost, step.ops) {
+        all.calls += cost->calls;
+        all.flops += cost->flops;
+        all.bytes += cost->bytes;
         add(cx, &by_op, herd_op_table[cost->op].name, cost, device);
         add(cx, &by_layer, cost->owner, cost, device);
         add(cx, &by_layer, "(all)", cost, device);
@@ -79,6 +83,9 @@ void herd_log_profile(herd_ctx *parent, herd_dev *dev, herd_op_costs costs) {
     HERD_LOG("Profile of an average minibatch, with ops run one at a time on %s, which reaches "
              "%.3g TFLOP/s and %.3g GB/s:",
              dev->name, device.flops / 1e12, device.bytes / 1e9);
+    HERD_LOG("It has %.0f ops%s, with %.4g MB of operands and %.4g GFLOP of matrix products.",
+             all.calls, step.kernels > 0 ? herd_format(cx, " in %.0f kernels", step.kernels) : "",
+             all.bytes / 1e6, all.flops / 1e9);
     log_table("op", by_op);
     log_table("layer", by_layer);
     log_table("product (rows x columns x depth)", by_shape);

@@ -4,9 +4,9 @@
 
 #include "program/executor.h"
 
-/* Logs tables by op, by layer and by shape of product. The floor of an op is its arithmetic at the
- * speed of a large matrix product, or its memory traffic at the speed of a large copy, whichever is
- * longer. */
-void herd_log_profile(herd_ctx *parent, herd_dev *dev, herd_op_costs costs);
+/* Logs the totals, and tables by op, by layer and by shape of product. The floor of an op is its
+ * arithmetic at the speed of a large matrix product, or its memory traffic at the speed of a large
+ * copy, whichever is longer. */
+void herd_log_profile(herd_ctx *parent, herd_dev *dev, herd_step_cost step);
 
 #endif

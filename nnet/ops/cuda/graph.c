@@ -78,8 +78,10 @@ void *herd_cuda_record(herd_dev *dev, const herd_order *order) {
     pthread_mutex_unlock(&herd_cuda_recording);
     if (!herd_error(dev->cx))
         herd_cuda_check(gpu, cudaGraphInstantiateWithFlags(&ready, graph, 0), "preparing a step");
-    if (graph)
+    if (graph) {
+        cudaGraphGetNodes(graph, NULL, &dev->kernels);
         cudaGraphDestroy(graph);
+    }
     return ready;
 }
 

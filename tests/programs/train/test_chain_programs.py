@@ -1,5 +1,6 @@
 """nnet3-chain-train2 and -combine against Kaldi's, and the trainer's --profile."""
 
+import math
 import re
 
 import pytest
@@ -57,4 +58,8 @@ def test_a_profile_accounts_for_the_ops_and_changes_no_result(herd):
     assert layers.pop("(all)") == pytest.approx(sum(ops.values()), abs=rounding)
     assert sum(layers.values()) == pytest.approx(sum(ops.values()), abs=rounding)
     assert sum(products.values()) == pytest.approx(ops["gemm"], abs=0.05 * len(products))
+    total = re.search(r"It has (\d+) ops, with \S+ MB of operands and (\S+) GFLOP", log)
+    assert int(total[1]) == pytest.approx(sum(ops.values()), abs=rounding + 0.5)
+    flops = sum(2 * math.prod(map(int, shape.split("x"))) * n for shape, n in products.items())
+    assert float(total[2]) == pytest.approx(flops / 1e9, rel=0.05)
     assert "output.affine" in layers and any("denominator" in name for name in ops)
