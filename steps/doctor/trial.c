@@ -124,7 +124,8 @@ static void put_row(herd_msg *result, timing t, const char *remark) {
 }
 
 /* Times half, twice and four times the recipe's minibatch. Memory is assumed to grow linearly with
- * the size, and a size that would not fit is skipped. */
+ * the size. A size that would not fit is skipped, and so is one for which a job has too few
+ * examples of one shape. */
 static void time_sizes(const trial *t, int size, timing own, herd_msg *result) {
     timing half = time_size(t, herd_format(t->cx, "%d", HERD_MAX(size / 2, 1)), 0), last = own;
     double each = fmax(own.bytes - half.bytes, 1) / HERD_MAX(size - half.size, 1);
@@ -133,8 +134,10 @@ static void time_sizes(const trial *t, int size, timing own, herd_msg *result) {
     put_row(result, own, " (the recipe's)");
     for (int larger = 2 * size; larger <= 4 * size && own.bytes + each * larger < room;
          larger *= 2) {
-        timing next = time_size(t, herd_format(t->cx, "%d", larger), 0);
-        if (!next.size)
+        trial optional = *t;
+        optional.cx = herd_ctx_apart(t->cx);
+        timing next = time_size(&optional, herd_format(t->cx, "%d", larger), 0);
+        if (herd_error(optional.cx) || !next.size)
             break;
         put_row(result, last = next, "");
         each = fmax(last.bytes - half.bytes, 1) / (last.size - half.size);
