@@ -136,7 +136,7 @@ static const char *examples_from_graphs(maker *m) {
 }
 
 static herd_filter *open_examples(maker *m) {
-    double lm_scale = number_of(m->cx, "lattice-lm-scale", m->chain->lm_scale, 1);
+    double lm_scale = m->whole ? 0 : number_of(m->cx, "lattice-lm-scale", m->chain->lm_scale, 1);
     const char *pipe = m->whole ? examples_from_graphs(m) : examples_from_lattices(m, lm_scale);
     if (m->chain->normalize)
         pipe = herd_format(

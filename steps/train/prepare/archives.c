@@ -71,6 +71,7 @@ void herd_make_archives(const herd_preparation *p) {
     if (*opt->valid_list)
         herd_fail(cx, "--egs.valid-uttlist works only in direct mode");
     herd_corpus_remove_saved(cx, opt->egs_dir);
+    herd_say_room_for_archives(p);
     herd_shell(cx, "utils/split_data.sh %s %d", opt->feat_dir,
                opt->egs_jobs > 0 ? opt->egs_jobs : p->ali_parts);
     herd_shell(cx,

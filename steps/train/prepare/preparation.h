@@ -55,6 +55,12 @@ void herd_check_egs_mode(const herd_preparation *p, bool just_chosen);
 herd_corpus_options herd_data_options_of(const herd_preparation *p);
 herd_corpus_options herd_corpus_options_of(const herd_preparation *p);
 
+/* room.c */
+
+/* The rough size of a store of supervision, as in "40 MB". */
+const char *herd_room_for_supervision(const herd_preparation *p);
+void herd_say_room_for_archives(const herd_preparation *p);
+
 /* supervision.c, for a chain run in direct mode that has its denominator. */
 
 /* The store that suits these options, whether or not it is made yet. */

@@ -1,7 +1,6 @@
 /* The store of chain supervision: its name, and the jobs that make it. The name depends on all that
  * the supervision does and on nothing else, so other networks find the same store. */
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,7 +8,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "corpus/corpus.h"
-#include "corpus/scp_source.h"
 #include "corpus/supervision_store.h"
 #include "io/fingerprint.h"
 #include "os/process.h"
@@ -66,30 +64,22 @@ static const char *settings_of(const herd_preparation *p, const herd_corpus_opti
     return t.v;
 }
 
+/* The nearest folder that exists decides, and it may be another user's. */
+static bool can_write_folder(herd_ctx *cx, const char *folder) {
+    char *path = herd_strdup(cx, folder);
+    for (char *slash; !herd_exists(path) && (slash = strrchr(path, '/'));)
+        *slash = '\0';
+    return access(path, W_OK) == 0;
+}
+
 const char *herd_supervision_store(const herd_preparation *p, const herd_corpus_options *options) {
     const char *settings = settings_of(p, options), *tree_dir = p->opt->tree_dir;
     const char *name = herd_format(p->cx, "supervision/%016" PRIx64,
                                    herd_hash_bytes(0, settings, strlen(settings)));
     const char *shared = herd_format(p->cx, "%s/%s", tree_dir, name);
     bool usable = herd_store_is_finished(p->cx, shared) ||
-                  (access(tree_dir, W_OK) == 0 && !strstr(tree_dir, "JOB"));
+                  (can_write_folder(p->cx, shared) && !strstr(tree_dir, "JOB"));
     return usable ? shared : herd_format(p->cx, "%s/%s", p->opt->egs_dir, name);
-}
-
-/* The frames are judged by a few utterances. AN4 takes from 2.3 to 6.5 bytes for each. */
-static double estimate_bytes(const herd_corpus_options *o) {
-    enum { SAMPLES = 12, BYTES_PER_FRAME = 7 };
-    herd_ctx *cx = herd_ctx_new(NULL); /* The survey reports what cannot be read. */
-    herd_data_dir data = herd_data_dir_load(cx, o->data_dir);
-    herd_place_reader *reader = herd_place_reader_new(cx, &herd_general_matrix_values);
-    double frames = 0;
-    for (int i = 0; i < SAMPLES && data.feats.n; i++) {
-        const herd_general_matrix *m =
-            herd_read_place(reader, cx, data.feats.v[(int64_t)i * data.feats.n / SAMPLES].place);
-        frames += m ? (double)m->rows * data.feats.n / SAMPLES : 0;
-    }
-    herd_ctx_free(cx);
-    return frames * BYTES_PER_FRAME;
 }
 
 static int count_parts(herd_ctx *cx, const herd_supervision_jobs *jobs) {
@@ -111,9 +101,9 @@ herd_supervision_jobs herd_start_supervision(const herd_preparation *p,
         printf("Using the supervision in %s\n", store);
         return jobs;
     }
-    printf("Making supervision in %d jobs. It will take roughly %.0f MB in %s, where other "
+    printf("Making supervision in %d jobs. It will take roughly %s in %s, where other "
            "networks will find it\n",
-           jobs.parts, ceil(estimate_bytes(options) / 1e6), store);
+           jobs.parts, herd_room_for_supervision(p), store);
     herd_make_folder(cx, store);
     herd_put_file(cx, herd_format(cx, "%s/settings", store), settings_of(p, options));
     const char *words[] = {p->herd,     "make-supervision", options_file,

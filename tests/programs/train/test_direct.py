@@ -116,6 +116,7 @@ def test_auto_says_why_it_uses_archives(recipe, change, more, reason):
     configure(recipe, "dnn")
     output = recipe(f"{change}; {direct(more=more)} --exit-stage 0").stdout
     assert f"Using archives, since {reason}" in output
+    assert "The archives will take roughly 1 MB in exp/egs" in output
     assert (recipe.files / "exp/egs/egs.1.ark").exists()
 
 

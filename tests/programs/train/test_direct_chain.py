@@ -19,6 +19,11 @@ for word in "${@:2}"; do [[ $word == *' '* ]] && line+=" \\"$word\\"" || line+="
 eval "$line"
 """
 LENGTHS = range(30, 180, 6)
+DERIV_WEIGHTS = """feat-to-len scp:data/feats.scp ark,t:- |
+awk '{ printf "%s [", $1; for (t = 0; t < $2; t += 3) printf " %g", t % 5 / 4; print " ]" }' |
+copy-vector ark:- ark,scp:weights.ark,weights.scp"""
+# Root may write anywhere, unless it gives that right up.
+AS_USER = "setpriv --bounding-set=-dac_override" if os.geteuid() == 0 else ""
 
 
 def chain(options="", more=""):
@@ -59,21 +64,42 @@ def assert_same(herds, kaldis):
 
 
 @pytest.mark.parametrize(
-    ("options", "supervision", "cutting", "scale"),
+    ("options", "pruning", "supervision", "cutting", "scale"),
     [
-        ("--frames-overlap-per-eg 6", "", "--num-frames-overlap=6", 1),
-        ("--constrained false", "--convert-to-pdfs=false", "--transition-model=tree/final.mdl", 1),
-        ("--lattice-lm-scale 0.25", "--lm-scale=0.25", "", 0.75),
+        (
+            "--frames-overlap-per-eg 6 --lattice-prune-beam 0 --deriv-weights-scp weights.scp",
+            "lattice-1best --acoustic-scale=0.1",
+            "",
+            "--num-frames-overlap=6 --deriv-weights-rspecifier=scp:weights.scp",
+            1,
+        ),
+        (
+            "--constrained false",
+            "lattice-copy",
+            "--convert-to-pdfs=false",
+            "--transition-model=tree/final.mdl",
+            1,
+        ),
+        (
+            "--lattice-lm-scale 0.25 --lattice-prune-beam 0.5 --acwt 0.2",
+            "lattice-prune --beam=0.5 --acoustic-scale=0.2",
+            "--lm-scale=0.25",
+            "",
+            0.75,
+        ),
     ],
+    ids=["weights", "unconstrained", "pruned"],
 )
 def test_an_epoch_has_kaldis_examples_once_each(
-    recipe, kaldi, options, supervision, cutting, scale
+    recipe, kaldi, options, pruning, supervision, cutting, scale
 ):
     configure(recipe, "chain")
+    recipe(DERIV_WEIGHTS)
     recipe(chain(options, "--exit-stage 0 --trainer.frames-per-iter 2000 --egs.chunk-width 30,20"))
     kaldis = kaldi(
         f"{FEATURES.replace('ark:-', 'ark,scp:normal.ark,normal.scp')}; for n in 1 2; do "
-        "zcat lats/lat.$n.gz | lattice-align-phones --replace-output-symbols=true lats/final.mdl "
+        f"zcat lats/lat.$n.gz | {pruning} ark:- ark:- |"
+        "lattice-align-phones --replace-output-symbols=true lats/final.mdl "
         "ark:- ark:- | chain-get-supervision --lattice-input=true --frame-subsampling-factor=3 "
         f"--left-tolerance=5 --right-tolerance=5 {supervision} tree/tree tree/final.mdl "
         "ark:- ark:- |"
@@ -103,6 +129,29 @@ def test_supervision_is_made_once_for_all_contexts_and_seeds(recipe):
     recipe("mv new lats/lat.1.gz")
     recipe(chain(more=prepare))
     assert stores(recipe) == 3
+
+
+@pytest.mark.parametrize("folder", ["tree", "tree/supervision"])
+def test_the_store_is_in_the_run_if_the_tree_cannot_take_it(recipe, folder):
+    configure(recipe, "chain")
+    train = f"{AS_USER} {chain(more='--exit-stage 0')}"
+    recipe(f"mkdir -p {folder}; chmod a-w {folder}; trap 'chmod u+w {folder}' EXIT; {train}")
+    assert stores(recipe) == 0 and len(list(recipe.files.glob("exp/egs/supervision/*/2"))) == 1
+
+
+def test_two_runs_make_one_store_at_once(recipe):
+    configure(recipe, "chain")
+    # No job of either run goes on before all four have begun.
+    recipe.write(
+        "bin/chain-get-supervision",
+        "#!/bin/bash\ntouch began.$$; until (($(ls began.* | wc -l) == 4)); do sleep 0.1; done\n"
+        'PATH=${PATH#*:} exec chain-get-supervision "$@"\n',
+    ).chmod(0o755)
+    train = f"PATH=$PWD/bin:$PATH {chain(more='--exit-stage 0')}"
+    recipe("cp -r exp other; sed -i s/=exp/=other/ other/configs/final.config")
+    recipe(f"{train} --dir other & {train}; wait $!; cmp {{exp,other}}/egs/corpus.index")
+    (store,) = recipe.files.glob("tree/supervision/*")
+    assert sorted(path.name for path in store.iterdir()) == ["1", "2", "num_jobs", "settings"]
 
 
 def test_a_failed_part_is_named_and_only_that_part_is_made_again(recipe):
@@ -198,15 +247,30 @@ def e2e(more="", epochs=1):
     return train.replace("train chain", "train e2e").replace("--lat-dir lats", "")
 
 
-def test_a_flat_start_has_kaldis_examples(flat, kaldi):
-    flat(e2e("--exit-stage 0"))
+@pytest.mark.parametrize(
+    ("options", "last"),
+    [
+        ("--lattice-lm-scale 0.5", "nnet3-chain-normalize-egs exp/normalization.fst"),
+        ("--normalize-egs false", "nnet3-chain-copy-egs"),
+    ],
+    ids=["normalized", "bare"],
+)
+def test_a_flat_start_has_kaldis_examples(flat, kaldi, options, last):
+    flat(e2e(f"--exit-stage 0 --egs.opts '--num-utts-subset 6 {options}'"))
     kaldis = kaldi(
         f"nnet3-chain-e2e-get-egs {CONTEXT} --num-frames={','.join(map(str, LENGTHS))} "
         f"'ark:{FEATURES} |' 'scp:cat tree/fst.*.scp |' tree/final.mdl ark:- |"
-        "nnet3-chain-normalize-egs exp/normalization.fst ark:- ark,t:-"
+        f"{last} ark:- ark,t:-"
     )
     herds = {key.removesuffix("-0"): eg for key, eg in all_examples(flat).items()}
     assert_same(herds, examples(kaldis.stdout))
+
+
+def test_the_doctor_needs_nothing_prepared_for_a_flat_start(flat):
+    flat.write("bin/run.pl", RUN_PL).chmod(0o755)
+    output = flat.shell.run(f"PATH=$PWD/bin:$PATH {e2e().replace('train', 'doctor', 1)}")
+    assert "(the recipe's)" in output.stdout, output.stdout + output.stderr
+    assert stores(flat) == 0 and not (flat.files / "exp/den.fst").exists()
 
 
 def test_kaldi_decodes_a_model_from_a_flat_start(flat, kaldi):
