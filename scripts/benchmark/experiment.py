@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmark import corpus, networks
+from benchmark import networks
 from benchmark.workloads import shell
 
 TUNING = "--trainer.optimization."
@@ -149,74 +148,38 @@ def jobs(
         print(f"| {name} | {direct:.3f} | {archives:.3f} | {archives / direct:.0%} |", flush=True)
 
 
+def validation_objective(run_dir: Path) -> float:
+    """That of the combined model, whose log has one of two names."""
+    (log,) = run_dir.glob("log/compute_prob_valid.[a-z]*.log")
+    return float(re.findall(r"Overall log-\w+ for 'output' is (\S+)", log.read_text())[0])
+
+
 def whole(
-    folder: Path, herd: dict[str, str], kaldi: dict[str, str] | None, use_gpu: str, more: str
+    folder: Path, sides: dict[str, dict[str, str]], recipe: Recipe, use_gpu: str, more: str
 ) -> None:
-    """Times one epoch of the TDNN from the data folder to final.mdl, with one job at a time."""
-    print("| Side | To the first job, s | Iterations, s | After them, s | In all, s |")
-    print("|---|---|---|---|---|")
-    for side, env, driver, cmd in (
-        ("Herd", herd, "herd train dnn", "'herd run'"),
-        ("Kaldi", kaldi, "steps/nnet3/train_dnn.py", "run.pl"),
-    ):
-        if not env:
-            continue
-        flags = f"{TDNN.configure(folder, side)} --use-gpu={use_gpu} --cmd={cmd}"
+    """Times an epoch from the data folder to final.mdl, with one job at a time. `sides` has the
+    environment of "Herd", and perhaps of "Kaldi"."""
+    script = "chain/train.py" if recipe.driver == "chain" else f"train_{recipe.driver}.py"
+    drivers = {
+        "Herd": f"herd train {recipe.driver} --cmd='herd run'",
+        "Kaldi": f"steps/nnet3/{script} --cmd=run.pl",
+    }
+    shutil.rmtree(folder / "tree/supervision", ignore_errors=True)
+    shutil.rmtree(folder / "cache", ignore_errors=True)
+    print(
+        "| Side | To the first job, s | Iterations, s | After them, s | In all, s | Jobs | "
+        "Validation objective |\n" + "|---" * 7 + "|"
+    )
+    for side, env in sides.items():
+        flags = f"{recipe.configure(folder, side)} --use-gpu={use_gpu} --cleanup=true"
         flags += f" --trainer.num-epochs=1 {TUNING}num-jobs-final=1 {more}"
         began = time.time()
-        total = timed(folder, env, f"PATH=$PWD/utils:$PATH {driver} {flags} --cleanup=true")
+        total = timed(folder, env, f"PATH=$PWD/utils:$PATH {drivers[side]} {flags}")
         run_dir = folder / "exp" / side
         first = (run_dir / "0.mdl").stat().st_mtime - began
-        last = max(log.stat().st_mtime for log in run_dir.glob("log/train.*.log")) - began
-        row = f"| {side} | {first:.1f} | {last - first:.1f} | {total - last:.1f} | {total:.1f} |"
-        print(row, flush=True)
-
-
-def usage_of(folder: Path, env: dict[str, str], command: str) -> tuple[float, float, float]:
-    """Seconds, CPU seconds, and the peak megabytes of the largest process."""
-    began = time.perf_counter()
-    quiet = subprocess.DEVNULL
-    job = subprocess.Popen(["bash", "-c", command], cwd=folder, env=env, stdout=quiet, stderr=quiet)
-    _, job.returncode, usage = os.wait4(job.pid, 0)
-    if job.returncode:
-        raise ChildProcessError(f"in {folder}, this failed: {command}")
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 977
-
-
-def drop_from_memory(cache: Path) -> None:
-    for path in cache.iterdir():
-        with path.open("rb") as shard:
-            os.fsync(shard.fileno())
-            os.posix_fadvise(shard.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def scaling(folder: Path, env: dict[str, str], hours: float) -> None:
-    """Prepares a corpus and a tenth of it, and cuts one archive of the TDNN from each."""
-    print(
-        "| Hours | Reading the corpus, s | Its CPU s | An archive from memory, s | Its CPU s | "
-        "From the disk, s | Examples | Memory, MB |\n" + "|---" * 8 + "|"
-    )
-    for size in (hours / 10, hours):
-        place = folder / f"hours{size:g}"
-        corpus.make(place, size)
-        shutil.rmtree(place / "cache", ignore_errors=True)
-        own = {**env, "HERD_CACHE": "always", "HERD_CACHE_DIR": str(place / "cache")}
-        flags = f"{NARROW_TDNN.configure(place, 'tdnn')} --cmd='herd run' --use-gpu=no"
-        flags += f" {TUNING}num-jobs-final=1 --trainer.input-model=exp/tdnn/first.raw"
-        shell(
-            place,
-            own,
-            "sed 's/matrix=.*/input-dim=300 output-dim=300/' exp/tdnn/configs/final.config |"
-            "nnet3-init - exp/tdnn/first.raw",
-        )
-        reading = usage_of(place, own, f"herd train dnn {flags} --exit-stage=0")
-        cut = "herd cut-egs exp/tdnn/egs 1 ark:/dev/null"
-        warm = usage_of(place, own, cut)
-        drop_from_memory(place / "cache")
-        cold = usage_of(place, own, cut)
-        examples = (place / "exp/tdnn/egs/info/egs_per_archive").read_text().strip()
+        ends = [log.stat().st_mtime - began for log in run_dir.glob("log/train.*.log")]
         print(
-            f"| {size:g} | {reading[0]:.1f} | {reading[1]:.1f} | {warm[0]:.2f} | {warm[1]:.2f} | "
-            f"{cold[0]:.2f} | {examples} | {warm[2]:.0f} |",
+            f"| {side} | {first:.1f} | {max(ends) - first:.1f} | {total - max(ends):.1f} | "
+            f"{total:.1f} | {len(ends)} | {validation_objective(run_dir):.3f} |",
             flush=True,
         )

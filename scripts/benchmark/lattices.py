@@ -52,5 +52,6 @@ def make(folder: Path, env: dict[str, str]) -> None:
             alignments.append(f"{key} {' '.join(path(phones, [n // 3 for n in frames]))}\n")
         for name, lines in ((f"lats/lat.{part}.gz", lattices), (f"tree/ali.{part}.gz", alignments)):
             (folder / name).write_bytes(gzip.compress("".join(lines).encode(), 4))
+    (folder / "lats/per_utt").touch()  # So that get_egs.sh splits the data as the lattices are.
     for name in ("lats", "tree"):
         (folder / name / "num_jobs").write_text(f"{PARTS}\n")
