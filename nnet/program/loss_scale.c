@@ -62,20 +62,23 @@ void herd_scale_derivatives(herd_program *p) {
         herd_op_visit(op, give_scale, p);
 }
 
-herd_view herd_save_stats(herd_program *p, herd_view stats) {
-    if (!stats.v)
-        return stats;
-    herd_view saved = herd_buffer_new(p, HERD_SCRATCH, HERD_F64, stats.rows, stats.cols);
+void herd_save_for_overflow(herd_program *p, herd_saved_buffers *saved, herd_view flat) {
+    if (!flat.v)
+        return;
+    /* The op moves doubles, and does not mind what their bits mean. */
+    flat.cols = flat.stride = flat.cols * herd_type_size(flat.type) / (int)sizeof(double);
+    flat.type = HERD_F64;
+    herd_view copy = herd_buffer_new(p, HERD_SCRATCH, HERD_F64, flat.rows, flat.cols);
     p->owner = "update";
-    HERD_EMIT(p, copy_stats, .to = saved, .from = stats);
-    return saved;
+    HERD_EMIT(p, copy_stats, .to = copy, .from = flat);
+    *HERD_PUSH(p->cx, *saved) = (herd_copy_stats_op){.to = flat, .from = copy};
 }
 
-void herd_emit_overflow_check(herd_program *p, herd_view norm, herd_view stats, herd_view saved) {
+void herd_emit_overflow_check(herd_program *p, herd_view norm, herd_saved_buffers saved) {
     enum { FLOATS = sizeof(herd_loss_scale) / sizeof(float) };
     p->owner = "update";
-    if (stats.v)
-        HERD_EMIT(p, copy_stats, .to = stats, .from = saved, .unless_finite = norm);
+    HERD_EACH (each, saved)
+        HERD_EMIT(p, copy_stats, .to = each->to, .from = each->from, .unless_finite = norm);
     HERD_EMIT(p, adjust_loss_scale, .norm = norm,
               .state = {.v = p->loss_scale, .rows = 1, .cols = FLOATS, .stride = FLOATS});
 }

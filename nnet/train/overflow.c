@@ -51,8 +51,7 @@ static void recover(herd_overflow_guard *guard, herd_engine *engine, int retries
     int64_t number = guard->overflowed.v[0].request.number;
     if (!retries)
         HERD_WARN("minibatch %" PRId64 " overflowed FP16, so it is run again with a lower loss "
-                  "scale. Natural gradient, and any update that momentum or --accumulate had "
-                  "kept, start afresh.",
+                  "scale. Natural gradient starts afresh.",
                   number);
     if (retries == MOST_RETRIES)
         HERD_WARN("minibatch %" PRId64 " has values beyond FP16's range at any loss scale, so it "

@@ -1,7 +1,7 @@
 /* Makes sure that an overflow of FP16 costs no minibatch. The device drops a step that overflows,
- * and the host learns of that a few steps later. The guard then runs the step again, with a lower
- * loss scale. If that does not help, some values are too large for FP16, and the engine leaves
- * FP16.
+ * and those after it, and the host learns of that a few steps later. The guard then runs them again
+ * in their order, with a lower loss scale. If that does not help, some values are too large for
+ * FP16, and the engine leaves FP16.
  *
  * Call order: herd_overflow_guard_new before the engine is made. Then for each minibatch
  * herd_overflow_guard_hold, herd_loader_next and herd_overflow_guard_run; herd_overflow_guard_note

@@ -132,7 +132,13 @@ static void plan_minibatch(writer *w, const herd_batch *batch) {
     const herd_device_net *device_net = w->planner->device_net;
     herd_program *p = w->step.program;
     p->loss_scale = device_net->loss_scale;
-    herd_view saved = p->loss_scale ? herd_save_stats(p, device_net->stats) : (herd_view){0};
+    herd_saved_buffers saved = {0};
+    if (p->loss_scale)
+        herd_save_for_overflow(p, &saved, device_net->stats);
+    if (p->loss_scale && settings->momentum) {
+        herd_save_for_overflow(p, &saved, device_net->delta);
+        herd_save_for_overflow(p, &saved, device_net->stats_delta);
+    }
     herd_computation_request request = request_for(w, batch);
     herd_plan *plan = herd_plan_forward(p, device_net, &request);
     for (int i = 0; i < batch->count && !herd_error(w->cx); i++) {
@@ -146,8 +152,7 @@ static void plan_minibatch(writer *w, const herd_batch *batch) {
     if (settings->purpose >= HERD_FOR_GRADIENT && !herd_error(w->cx))
         plan_learning(w, plan);
     if (p->loss_scale)
-        herd_emit_overflow_check(p, herd_cols(w->step.limits, w->step.limits.cols - 1, 1),
-                                 device_net->stats, saved);
+        herd_emit_overflow_check(p, herd_cols(w->step.limits, w->step.limits.cols - 1, 1), saved);
 }
 
 herd_step_plan herd_plan_step(herd_ctx *cx, const herd_step_planner *planner,

@@ -38,7 +38,8 @@ TWIN_CASE(statistics_are_restored_only_after_an_overflow) {
 
 static void adjust(twin *t, float peak, float norm, float expected_scale) {
     herd_view start = twin_values(t, HERD_F32, 1, 4, (float[]){8, 0.125F, 512, peak});
-    herd_view state = twin_expect(t, 1, 4, (float[]){expected_scale, 1 / expected_scale, 512, 128});
+    float inverse = isfinite(norm) ? 1 / expected_scale : NAN;
+    herd_view state = twin_expect(t, 1, 4, (float[]){expected_scale, inverse, 512, 128});
     HERD_EMIT(t->p, gather, .y = state, .x = herd_mix_of(start));
     HERD_EMIT(t->p, adjust_loss_scale, .state = state, .norm = twin_float(t, norm));
 }
