@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "ops/cuda/gpu.h"
 #include "tests/stand-ins/pc.h"
+#include "tests/support/half_device.h"
 
 typedef struct {
     herd_dev dev;
@@ -105,13 +106,16 @@ static double time_op(herd_dev *dev, const herd_op *op) {
 }
 
 herd_dev *herd_cuda_open(herd_ctx *cx, int card, herd_precision precision) {
-    (void)precision;
     herd_gpu gpu = {.dev.cx = cx, .cx = cx};
     herd_cuda_take_card(&gpu, card);
     pretend_dev *p = HERD_NEW(cx, pretend_dev, 1);
-    if (herd_error(cx) || !(p->cpu = herd_cpu_open(cx)))
+    if (herd_error(cx))
         return NULL;
     p->card = pretend_card(gpu.dev.card);
+    bool half = pretend_setting(p->card, "fp16", 0) &&
+                (precision == HERD_PRECISION_DEFAULT || precision == HERD_PRECISION_FP16);
+    if (!(p->cpu = half ? herd_half_device_open(cx) : herd_cpu_open(cx)))
+        return NULL;
     p->dev = *p->cpu;
     p->dev.name = gpu.dev.name;
     p->dev.card = gpu.dev.card;

@@ -20,6 +20,7 @@ $(STAND_INS)/bin/herd: $(OBJ)/tools/main.o $(LIBHERD)
 	@for name in $(notdir $(LINKS)); do [ -L $(@D)/$$name ] || ln -s herd $(@D)/$$name; done
 
 $(STAND_INS)/lib/libherd-cuda.so: $(STAND_IN_OBJ)/$(CUDA_DIR)/card.o \
+		$(STAND_IN_OBJ)/tests/support/half_device.o \
 		$(patsubst %,$(STAND_IN_OBJ)/tests/stand-ins/%.o,device pc runtime)
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) -shared $^ -lm -o $@
