@@ -2,12 +2,14 @@
  */
 #include "tests/ops/compare_ops.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <strings.h>
 
+#include "os/thread_pool.h"
 #include "program/executor.h"
 
-enum { MOST_CASES = 512, LARGEST_FP16 = 65504 };
+enum { MOST_CASES = 512, MOST_THREADS = 16, LARGEST_FP16 = 65504 };
 
 typedef struct {
     const char *name;
@@ -16,7 +18,7 @@ typedef struct {
 
 static twin_case cases[MOST_CASES];
 static int case_count;
-static bool covered[HERD_OP_COUNT];
+static atomic_bool covered[HERD_OP_COUNT];
 
 void twin_enrol(const char *name, void (*write)(twin *t)) {
     cases[case_count++] = (twin_case){name, write};
@@ -44,7 +46,8 @@ static void run(const twin_case *c, twin *t, side on) {
     c->write(t);
     herd_program_finish(t->p, on.fuse);
     HERD_EACH (op, t->p->ops)
-        covered[op->id] |= on.fuse;
+        if (on.fuse)
+            covered[op->id] = true;
     herd_loaded *loaded = herd_executor_load(on.executor, t->p);
     for (int step = 0; step < t->steps; step++) {
         void *inbox = herd_executor_begin(on.executor, loaded);
@@ -122,48 +125,75 @@ static bool agrees(const twin_case *c, twin start, side cpu, side other) {
     return !problem;
 }
 
-static int failures_of(herd_ctx *cx, const twin_case *c, int size_count, side cpu, side other) {
-    int failures = 0;
-    for (int k = 0; k < size_count * TWIN_LAYOUTS && !herd_error(cx); k++) {
+/* The trials of one precision, which threads share out. A trial is a case, a size and a layout. */
+typedef struct {
+    bool gpu;
+    herd_precision precision;
+    HERD_LIST(const twin_case *) cases;
+    int trials;
+    atomic_int next, failures;
+    struct {
+        herd_ctx *cx;
+        side cpu, other;
+    } threads[MOST_THREADS];
+} sweep;
+
+/* Each thread has devices of its own, and all share the card's one context. */
+static void open_devices(sweep *s, int thread) {
+    herd_ctx *cx = s->threads[thread].cx = herd_ctx_new(NULL);
+    herd_dev *cpu = herd_cpu_open(cx),
+             *dev = s->gpu && cpu ? herd_gpu_open(cx, HERD_ANY_CARD, s->precision) : cpu;
+    if (!dev)
+        return;
+    dev->precision = dev->training_precision;
+    s->threads[thread].cpu = (side){cpu, herd_executor_new(cx, cpu, HERD_RUN_IN_ORDER), false};
+    s->threads[thread].other = (side){
+        dev, herd_executor_new(cx, dev, s->gpu ? HERD_RUN_RECORDED : HERD_RUN_SHUFFLED), true};
+}
+
+/* The largest sizes come first, so that the threads end together. */
+static void run_trials(void *arg, int thread) {
+    sweep *s = arg;
+    herd_ctx *cx = s->threads[thread].cx;
+    for (int trial; !herd_error(cx) && (trial = s->trials - ++s->next) >= 0;) {
+        int k = trial / s->cases.n;
         twin start = {.cx = herd_ctx_new(cx),
                       .rows = sizes[k / TWIN_LAYOUTS].rows,
                       .cols = sizes[k / TWIN_LAYOUTS].cols,
                       .layout = k % TWIN_LAYOUTS,
-                      .coarse = herd_dev_type(other.dev) != HERD_F32,
+                      .coarse = herd_dev_type(s->threads[thread].other.dev) != HERD_F32,
                       .rng = herd_rng_new(k),
                       .control = {k, HERD_DRAW_RANDOM, 0.5F, 1, 2, 0.5F, 0.25F, 0.8F, true},
                       .steps = 2, /* The second is recorded. */
                       .slack = 1};
-        failures += !agrees(c, start, cpu, other);
+        s->failures += !agrees(s->cases.v[trial % s->cases.n], start, s->threads[thread].cpu,
+                               s->threads[thread].other);
         herd_ctx_free(start.cx);
     }
-    return failures;
 }
 
 static int try_cases(bool gpu, herd_precision precision, int size_count, const char *word) {
-    herd_ctx *cx = herd_ctx_new(NULL);
-    herd_dev *cpu = herd_cpu_open(cx),
-             *dev = gpu && cpu ? herd_gpu_open(cx, HERD_ANY_CARD, precision) : cpu;
-    int failures = 0, tried = 0;
-    if (dev) {
-        dev->precision = dev->training_precision;
-        side plain = {cpu, herd_executor_new(cx, cpu, HERD_RUN_IN_ORDER), false};
-        side other = {dev, herd_executor_new(cx, dev, gpu ? HERD_RUN_RECORDED : HERD_RUN_SHUFFLED),
-                      true};
-        for (const twin_case *c = cases; c < cases + case_count; c++)
-            if (strstr(c->name, word)) {
-                failures += failures_of(cx, c, size_count, plain, other);
-                tried++;
-            }
-        printf("op twins on the %s in %s: %d cases, %d failures\n", dev->name,
-               herd_precision_name(precision), tried, failures);
+    sweep s = {.gpu = gpu, .precision = precision};
+    int threads = HERD_MIN(herd_cpu_count(), MOST_THREADS);
+    for (int i = 0; i < threads; i++)
+        open_devices(&s, i);
+    herd_ctx *cx = s.threads[0].cx;
+    for (const twin_case *c = cases; c < cases + case_count; c++)
+        if (strstr(c->name, word))
+            *HERD_PUSH(cx, s.cases) = c;
+    s.trials = s.cases.n * size_count * TWIN_LAYOUTS;
+    if (!herd_error(cx)) {
+        herd_parallel_for(threads, run_trials, &s, threads);
+        printf("op twins on the %s in %s: %d cases, %d failures\n", s.threads[0].other.dev->name,
+               herd_precision_name(precision), s.cases.n, s.failures);
     } else if (precision != HERD_PRECISION_FP32) {
         printf("skipped: %s\n", herd_error(cx));
     } else {
-        failures = printf("FAILED: %s\n", herd_error(cx)) > 0;
+        s.failures = printf("FAILED: %s\n", herd_error(cx)) > 0;
     }
-    herd_ctx_free(cx);
-    return failures;
+    for (int i = 0; i < threads; i++)
+        herd_ctx_free(s.threads[i].cx);
+    return s.failures;
 }
 
 int main(int argc, char **argv) {
