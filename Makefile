@@ -52,6 +52,7 @@ LINKS := $(addprefix $(OUT)bin/,$(shell sed -n 's/^PROGRAM."\([^"]*\)".*/\1/p' t
 UNIT_TESTS := $(patsubst %.c,$(OUT)build/%,$(call sources,tests/unit,*.c))
 TEST_SUPPORT := $(patsubst %.c,$(OBJ)/%.o,$(call sources,tests/support,*.c))
 OP_TWINS := $(OUT)build/op-twins
+STEP_ERRORS := $(OUT)build/step-errors
 LIBHERD := $(OUT)build/libherd.a
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
@@ -99,6 +100,9 @@ $(OP_TWINS): $(patsubst %.c,$(OBJ)/%.o,$(call sources,tests/ops,*.c) tests/suppo
 		$(LIBHERD)
 	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(HERD_LIBS) -o $@
 
+$(STEP_ERRORS): $(OBJ)/tests/precision/step_errors.o $(LIBHERD)
+	@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(HERD_LIBS) -o $@
+
 $(OBJ)/tests/ops/%.o: TUNING := -Wno-missing-field-initializers
 
 ifeq ($(CUDA),1)
@@ -107,7 +111,7 @@ include $(CUDA_DIR)/rules.mk
 endif
 include tests/stand-ins/rules.mk
 
-test-gpu: all $(OP_TWINS)
+test-gpu: all $(OP_TWINS) $(STEP_ERRORS)
 	@$(OP_TWINS) --gpu
 	@HERD_TEST_GPU=1 HERD_BUILD=$(abspath $(OUT).) tests/run programs/parity
 	@HERD_TEST_GPU=1 HERD_BUILD=$(abspath $(OUT).) tests/run test_rejoining
