@@ -60,7 +60,7 @@ static int by_name(const void *a, const void *b) {
 
 /* Counts what there is to deal, and returns the other users' party. Cards that other programs use
  * count only where another user's runner waits, for then they are probably that user's. */
-static party survey_pcs(const herd_cluster_status *s, bool gpus, int *total, int *theirs) {
+static party survey_pcs(const herd_cluster_status *s, bool gpus, int *total) {
     party others = {0};
     HERD_EACH (pc, s->pcs) {
         if (!pc->listed || !pc->up)
@@ -69,7 +69,6 @@ static party survey_pcs(const herd_cluster_status *s, bool gpus, int *total, int
         for (int i = 0; gpus && i < pc->cards.n; i++) {
             bool busy = !strcmp(pc->cards.v[i].state, "busy");
             *total += !busy || pc->others_wait;
-            *theirs += busy && pc->others_wait;
             others.demand += pc->others_wait;
         }
     }
@@ -92,8 +91,7 @@ static void deal(parties order, int left) {
 herd_fair_share herd_fair_share_of(herd_ctx *cx, const herd_cluster_status *s,
                                    herd_sharing_run run) {
     herd_fair_share fair = {0};
-    int theirs = 0;
-    party users = survey_pcs(s, run.gpus, &fair.total, &theirs), jobs = {0};
+    party users = survey_pcs(s, run.gpus, &fair.total), jobs = {0};
     parties runs = {0}, order = {0};
     const char *own = name_of(cx, run);
     party_named(cx, &runs, own)->demand = run.wanted;
@@ -113,12 +111,11 @@ herd_fair_share herd_fair_share_of(herd_ctx *cx, const herd_cluster_status *s,
         fair.others_present = true;
     }
     qsort(runs.v, runs.n, sizeof *runs.v, by_name);
-    bool users_first = !theirs && !run.keeps_odd_card;
     *HERD_PUSH(cx, order) = jobs;
-    *HERD_PUSH(cx, order) = users_first ? users : (party){0};
+    *HERD_PUSH(cx, order) = run.users_first ? users : (party){0};
     for (int i = 0; i < runs.n; i++)
         *HERD_PUSH(cx, order) = runs.v[(i + run.turn) % runs.n];
-    *HERD_PUSH(cx, order) = users_first ? (party){0} : users;
+    *HERD_PUSH(cx, order) = run.users_first ? (party){0} : users;
     deal(order, fair.total);
     HERD_EACH (p, order)
         if (p->name == own)

@@ -14,7 +14,7 @@ typedef struct {
     bool gpus;
     int wanted; /* Workers. */
     long turn;  /* Counts periods of the wall clock. A card that is left over goes round by it. */
-    bool keeps_odd_card; /* It has only just got its cards, so other users must wait for that. */
+    bool users_first; /* A card that is left over goes to other users. */
 } herd_sharing_run;
 
 typedef struct {

@@ -30,7 +30,9 @@ struct herd_lender {
 
     int limit;
     double limit_due_at; /* When the limit was last no lower than the fair share. */
-    double empty_at;     /* When the run last had no worker. */
+    int workers;         /* As of the last survey. */
+    double gained_at;    /* When their number last rose. */
+    double yields_until; /* Until then, a card that is left over goes to other users. */
     herd_ints order;     /* Slots, as of the last survey. */
 };
 
@@ -70,13 +72,25 @@ static void set_limit(herd_lender *l, int limit, int total) {
     l->limit = limit;
 }
 
+/* Users' runs cannot see each other, so they cannot agree on whose turn it is. Each claims a card
+ * that is left over, except that one which has held it for a turn leaves it for half a turn. */
+static herd_fair_share share_in_turn(herd_lender *l, herd_ctx *cx, double now) {
+    double turn = TURN * l->patience;
+    int workers = herd_launcher_count_workers(l->launcher);
+    if (workers > l->workers)
+        l->gained_at = now;
+    l->workers = workers;
+    l->run.turn = (long)(herd_wall_clock() / turn);
+    l->run.users_first = true;
+    if (workers > herd_fair_share_of(cx, &l->status, l->run).share && now > l->gained_at + turn)
+        l->yields_until = now + turn / 2;
+    l->run.users_first = now < l->yields_until;
+    return herd_fair_share_of(cx, &l->status, l->run);
+}
+
 static void decide(herd_lender *l, herd_ctx *cx) {
     double now = herd_now();
-    if (!herd_launcher_count_workers(l->launcher))
-        l->empty_at = now;
-    l->run.turn = (long)(herd_wall_clock() / (TURN * l->patience));
-    l->run.keeps_odd_card = now < l->empty_at + TURN * l->patience;
-    herd_fair_share fair = herd_fair_share_of(cx, &l->status, l->run);
+    herd_fair_share fair = share_in_turn(l, cx, now);
     int limit = wanted_limit(l, fair);
     if (limit <= l->limit || now > l->limit_due_at + TAKE_BACK_PAUSE * l->patience) {
         set_limit(l, limit, fair.total);

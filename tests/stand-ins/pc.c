@@ -1,5 +1,6 @@
 #include "tests/stand-ins/pc.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
@@ -68,7 +69,7 @@ int pretend_card(int ordinal) {
 }
 
 static bool is_alive(int pid) {
-    return pid && kill(pid, 0) == 0;
+    return pid && (kill(pid, 0) == 0 || errno == EPERM);
 }
 
 static void take_row(void) {

@@ -62,6 +62,17 @@ static void an_odd_card_goes_to_each_run_in_turn(void **state) {
     }
 }
 
+static void an_odd_card_can_be_left_to_other_users(void **state) {
+    herd_cluster_status *s = cluster(*state, 1, 3);
+    s->pcs.v->others_wait = true;
+    s->pcs.v->cards.v[2].state = "busy";
+    s->running.n = 2;
+    herd_sharing_run yielding = run;
+    yielding.users_first = true;
+    assert_int_equal(herd_fair_share_of(*state, s, run).share, 2);
+    assert_int_equal(herd_fair_share_of(*state, s, yielding).share, 1);
+}
+
 static void the_cards_that_are_lent_are_where_they_are_wanted(void **state) {
     herd_cluster_status *s = cluster(*state, 3, 2);
     s->pcs.v[1].others_wait = true;
@@ -76,5 +87,5 @@ static void the_cards_that_are_lent_are_where_they_are_wanted(void **state) {
 }
 
 RUN_TESTS(TEST(jobs_get_what_they_ask_for_up_to_half), TEST(only_others_that_wait_for_cards_count),
-          TEST(an_odd_card_goes_to_each_run_in_turn),
+          TEST(an_odd_card_goes_to_each_run_in_turn), TEST(an_odd_card_can_be_left_to_other_users),
           TEST(the_cards_that_are_lent_are_where_they_are_wanted))
