@@ -6,8 +6,10 @@
 
 /* A job is split between minibatches, so one with fewer than this stays whole. */
 enum { FEWEST_MINIBATCHES = 8 };
-/* The pace of a smaller part of a job is too uncertain to learn from. */
+/* A job's fixed costs make a smaller part of it look slower than it is. */
 #define SMALLEST_TIMED_PART 0.25
+/* How far each iteration moves a link's time for a byte back towards that of 1 Gb. */
+#define LINK_RECOVERY 0.02
 
 static herd_worker_stats *stats_of(const herd_job_planner *p, int rank) {
     return p->group->v[rank]->data;
@@ -116,15 +118,34 @@ int herd_put_parts(herd_msg *order, const char *prefix, herd_job_plan plan, int 
     return count;
 }
 
+/* Only hand-overs measure the links, and a slow link gets none. So without the recovery, one bad
+ * moment would keep jobs inside their PCs for the rest of the run. */
+static void note_link(herd_job_planner *p, bool new_iteration, double seconds_per_byte) {
+    double estimate = 1 / p->link_speed;
+    if (new_iteration && p->link_speed < HERD_LINK_SPEED)
+        estimate += LINK_RECOVERY * (1 / HERD_LINK_SPEED - estimate);
+    p->link_speed = 1 / (seconds_per_byte > 0 ? (estimate + seconds_per_byte) / 2 : estimate);
+}
+
+/* Planning slows a worker's first job, so a faster pace replaces the old one outright. A small part
+ * can show only that, and it may be all that a worker gets which was slow for a while. */
+static void note_pace(herd_worker_stats *stats, double pace, bool small) {
+    double old = stats->seconds_per_frame;
+    if (small)
+        stats->seconds_per_frame = fmin(pace, old);
+    else
+        stats->seconds_per_frame = old > 0 ? fmin(pace, (pace + old) / 2) : pace;
+}
+
 void herd_job_planner_note(herd_job_planner *p, int iteration, herd_job_plan plan, int rank,
                            const herd_msg *trained) {
-    herd_job_route route =
-        plan.v[HERD_MIN((unsigned)herd_msg_int(trained, "job") - 1, (unsigned)plan.n - 1)];
-    double frames = herd_msg_number(trained, "frames");
-    double transfer = herd_msg_number(trained, "transfer");
+    unsigned job = HERD_MIN((unsigned)herd_msg_int(trained, "job") - 1, (unsigned)plan.n - 1);
+    herd_job_route route = plan.v[job];
     herd_worker_stats *stats = stats_of(p, rank);
-    if (transfer > 0 && p->group->v[route.first]->pc != p->group->v[route.last]->pc)
-        p->link_speed = 2 / (1 / p->link_speed + transfer / stats->state_bytes);
+    bool crossed = p->group->v[route.first]->pc != p->group->v[route.last]->pc;
+    note_link(p, job == 0 && rank == route.last,
+              crossed ? herd_msg_number(trained, "transfer") / stats->state_bytes : 0);
+    double frames = herd_msg_number(trained, "frames");
     if (!(frames > 0) || *herd_msg_text(trained, "divergence"))
         return;
     if (route.first == route.last) {
@@ -132,9 +153,6 @@ void herd_job_planner_note(herd_job_planner *p, int iteration, herd_job_plan pla
         /* The first iteration's minibatches have half the size. */
         p->job_minibatches = herd_msg_number(trained, "minibatches") / (iteration ? 1 : 2);
     }
-    if (frames < SMALLEST_TIMED_PART * p->job_frames)
-        return;
-    /* Planning slows a worker's first job, so a faster pace replaces the old one outright. */
-    double pace = herd_msg_number(trained, "compute") / frames, old = stats->seconds_per_frame;
-    stats->seconds_per_frame = old > 0 ? fmin(pace, (pace + old) / 2) : pace;
+    note_pace(stats, herd_msg_number(trained, "compute") / frames,
+              frames < SMALLEST_TIMED_PART * p->job_frames);
 }
