@@ -249,11 +249,20 @@ static void run_part(herd_job_runner *r, reading in, const herd_snapshot *start,
         make_trainer(r);
 }
 
+/* The driver plans afresh if it has paused for a change of workers that then did not come. */
+static void drop_unless_next(herd_job_runner *r, parts own) {
+    if (r->next.cx && (!own.n || memcmp(&r->next.part, own.v, sizeof *own.v) != 0)) {
+        herd_ctx_free(r->next.cx);
+        r->next = (reading){0};
+    }
+}
+
 /* The examples of each part are read during the one before. */
 void herd_job_runner_train(herd_job_runner *r, const herd_msg *order, const herd_snapshot *start,
                            double shrink) {
     int iteration = herd_msg_int(order, "iteration");
     parts own = parts_of(order, "", iteration), ahead = parts_of(order, "next-", iteration + 1);
+    drop_unless_next(r, own);
     fetch_ahead(r, own);
     fetch_ahead(r, ahead);
     HERD_EACH (old, r->results)
