@@ -59,8 +59,7 @@ def test_a_pc_sends_two_thirds_of_a_model_in_an_iteration(gpu_lan, exchange, lea
         cards.set("skip-ops", 1)
 
     def sent_by_pc3():
-        table = gpu_lan.control("on pc3 cat /proc/net/dev").splitlines()[2:]
-        return sum(int(row.split(":")[1].split()[8]) for row in table if "lo:" not in row)
+        return int(gpu_lan.control("bytes pc3").split()[1])
 
     sizes = []
     for iterations in (4, 24):

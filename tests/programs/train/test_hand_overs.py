@@ -4,13 +4,15 @@ import re
 
 import pytest
 from conftest import ROOT
-from lans import until
+from lans import PCS, until
 
 from .runs import TUNING, make_egs, plant, train
-from .tiny_runs import assert_right_model, prepare, tiny
+from .tiny_runs import NETWORK, finish_slowly, prepare, tiny, train_on_one_cpu
 
 MOVED = "The job has moved here"
 CHAIN = ROOT / "tests/data/parity/chain-generic"
+# No node uses it, so it adds 4 MB to a job's state and little to its work.
+BALLAST = "component name=ballast type=AffineComponent input-dim=1000 output-dim=1000\n"
 
 
 @pytest.fixture
@@ -90,16 +92,34 @@ def test_three_jobs_on_two_cards_are_split_unless_that_is_forbidden(local, cards
     assert bool(moved(local)) == moves
 
 
-def test_a_pc_that_is_lost_during_a_hand_over_changes_nothing(gpu_lan):
+def transfers(lan):
+    """The sending and the receiving PC of each connection that has much still to send."""
+    found = []
+    for pc in PCS:
+        for line in lan.shell(f"ss -N {lan.name}-{pc} -tnH").stdout.splitlines():
+            _, _, unsent, _, peer = line.split()[:5]
+            other = re.match(r"10\.77\.0\.(\d):", peer)
+            if other and f"pc{other[1]}" != pc and int(unsent) > 50_000:
+                found.append({"sender": pc, "receiver": f"pc{other[1]}"})
+    return found
+
+
+@pytest.mark.parametrize("lost", ["sender", "receiver"])
+def test_a_pc_that_is_lost_during_a_hand_over_changes_nothing(gpu_lan, lost):
+    """Averages go through the shared folder, so only jobs cross the links, in 8 s each. Seven jobs
+    on six workers make a chain through all PCs. pc1 has the driver, and is not the one to lose."""
     prepare(gpu_lan)
-    for cards in gpu_lan.cards.values():
+    gpu_lan.write("tiny.config", NETWORK + BALLAST)
+    for pc, cards in gpu_lan.cards.items():
         cards.set("step-ms", 400)
-    more = "--hand-overs always --averaging files --patience 4 >out"
-    call = gpu_lan.start(tiny(jobs=7, iterations=8, more=more))
-    # In the ring of seven jobs on six workers, each PC has a job under way to or from another.
-    until(lambda: len(moved(gpu_lan)) >= 4, 120)
-    gpu_lan.control("unplug pc3")
-    assert "Going back to the last checkpoint" in gpu_lan.finish(call)
-    assert_right_model(gpu_lan, jobs=7, iterations=8)
-    final, alone = (gpu_lan.files / dir / "final.raw" for dir in ("exp", "alone"))
-    assert final.read_bytes() == alone.read_bytes()
+        gpu_lan.control(f"rate {pc} 4mbit")
+    more = "--hand-overs always --averaging files --exchange fp32 --patience 8 >out"
+    call = gpu_lan.start(tiny(jobs=7, iterations=4, more=more))
+    transfer = until(lambda: [t for t in transfers(gpu_lan) if t[lost] != "pc1"], 180)[0]
+    gpu_lan.control(f"unplug {transfer[lost]}")
+    assert transfer in transfers(gpu_lan)
+    for pc in PCS:
+        gpu_lan.control(f"rate {pc} 1gbit")
+    assert "Going back to the last checkpoint" in finish_slowly(gpu_lan, call)
+    train_on_one_cpu(gpu_lan, jobs=7, iterations=4)
+    gpu_lan("cmp exp/final.raw alone/final.raw")

@@ -8,6 +8,7 @@ import pytest
 from lans import PCS, descendants_of, send, until
 
 from .runs import DEMO, make_egs, next_stage, plant, train, valid_objective, workers_of
+from .tiny_runs import finish_slowly
 
 OVER_THE_LINKS = pytest.mark.parametrize("lan", ["--share sshfs"], indirect=True)
 DOCTOR = "herd doctor --use-gpu=no"
@@ -49,7 +50,7 @@ def test_unequal_workers_and_a_bad_job_give_the_model_of_one_worker(lan):
     options = {"jobs": (3, 8), "epochs": 3}
     call = lan.start(train(more="--workers 6 >out", **options))
     slow_down(lan, "pc3", call)
-    assert "on archive 7, is left out" in lan.finish(call)
+    assert "on archive 7, is left out" in finish_slowly(lan, call)
     assert hosts(lan) == set(PCS)
     assert "Worker pc3/" in lan("herd report exp").stdout
     lan(train("alone", more="--workers 1", **options) + "; cmp exp/final.raw alone/final.raw")

@@ -62,9 +62,20 @@ def await_group(runner, call, size, transport="NCCL", seconds=120):
     until(arrived, seconds)
 
 
-def await_checkpoint(runner, call, seconds=120):
+def await_checkpoint_or_end(runner, call, seconds):
     stage = next_stage(runner.files / "exp")
     until(
         lambda: next_stage(runner.files / "exp") > max(stage, 0) or call.poll() is not None, seconds
     )
+
+
+def await_checkpoint(runner, call, seconds=120):
+    await_checkpoint_or_end(runner, call, seconds)
     assert call.poll() is None, call.stderr.read()
+
+
+def finish_slowly(runner, call):
+    """Like runner.finish, but the time limit is on each checkpoint and not on the whole run."""
+    while call.poll() is None:
+        await_checkpoint_or_end(runner, call, 180)
+    return runner.finish(call)
