@@ -6,7 +6,7 @@
 #include "infer/labels.h"
 #include "io/matrix.h"
 #include "model/host_math.h"
-#include "ops/cpu/blas.h"
+#include "ops/cpu/cpu.h"
 
 enum { BLOCK_ROWS = 256 };
 
@@ -25,11 +25,11 @@ static void flush(scatter *s, int negative) {
     s->filled[negative] = 0;
 }
 
-static void add_outer(scatter *s, const double *x, double weight) {
+HERD_VECTORISED static void add_outer(scatter *s, const double *x, double weight) {
     int negative = weight < 0;
     double root = sqrt(fabs(weight));
     herd_dvec row = herd_dmat_row(s->block[negative], s->filled[negative]++);
-    for (int i = 0; i < row.n; i++)
+    HERD_EACH_COL (i, row.n)
         row.v[i] = root * x[i];
     if (s->filled[negative] == BLOCK_ROWS)
         flush(s, negative);
@@ -58,15 +58,16 @@ static void prune(accumulator *a, herd_labels *labels) {
     labels->n = kept;
 }
 
-static void add_label(accumulator *a, const float *x, herd_label label) {
+HERD_VECTORISED static void add_label(accumulator *a, const float *x, herd_label label) {
     herd_dvec sum = herd_dmat_row(a->stats.sums, label.label);
-    for (int i = 0; i < sum.n; i++) {
-        a->row.v[i] = x[i];
-        sum.v[i] += label.weight * a->row.v[i];
+    double *row = a->row.v;
+    HERD_EACH_COL (i, sum.n) {
+        row[i] = x[i];
+        sum.v[i] += label.weight * row[i];
     }
     a->stats.counts.v[label.label] += label.weight;
     a->stats.weight += label.weight;
-    add_outer(&a->scatter, a->row.v, label.weight);
+    add_outer(&a->scatter, row, label.weight);
 }
 
 static void add_example(accumulator *a, herd_ctx *scratch, const herd_eg *eg,

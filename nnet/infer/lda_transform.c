@@ -20,10 +20,18 @@ static void add_outer(herd_dmat m, double weight, const double *v) {
             *at(m, r, c) += weight * v[r] * v[c];
 }
 
-static void add_class_scatter(herd_dmat m, double sign, const herd_lda_stats *s) {
-    for (int k = 0; k < s->counts.n; k++)
-        if (s->counts.v[k] != 0)
-            add_outer(m, sign / s->counts.v[k], at(s->sums, k, 0));
+/* m += weight * the sum over the classes of count * mean mean'. */
+static void add_class_scatter(herd_ctx *cx, herd_dmat m, double weight, const herd_lda_stats *s) {
+    const herd_blas *blas = herd_blas_load(cx);
+    herd_dmat means = herd_dmat_new(cx, s->sums.rows, s->sums.cols);
+    if (herd_error(cx))
+        return;
+    for (int k = 0; k < means.rows; k++)
+        for (int c = 0; c < means.cols && s->counts.v[k] != 0; c++)
+            *at(means, k, c) = *at(s->sums, k, c) / s->counts.v[k];
+    blas->cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, m.rows, m.cols, means.rows, weight,
+                      s->sums.v, m.cols, means.v, m.cols, 1, m.v, m.cols);
+    herd_release(means.v);
 }
 
 static herd_lda_stats read_stats(herd_ctx *cx, const char *file) {
@@ -56,7 +64,7 @@ static herd_lda_stats sum_files(herd_ctx *cx, herd_strings files) {
     herd_lda_stats sum = {0};
     HERD_EACH (file, files) {
         herd_lda_stats s = read_stats(cx, *file);
-        add_class_scatter(s.within, 1, &s);
+        add_class_scatter(cx, s.within, 1, &s);
         if (file == files.v) {
             sum = s;
         } else if (s.sums.rows != sum.sums.rows || s.sums.cols != sum.sums.cols) {
@@ -67,7 +75,7 @@ static herd_lda_stats sum_files(herd_ctx *cx, herd_strings files) {
             add_all(herd_dmat_flat(sum.within), herd_dmat_flat(s.within));
         }
     }
-    add_class_scatter(sum.within, -1, &sum);
+    add_class_scatter(cx, sum.within, -1, &sum);
     HERD_EACH (count, sum.counts)
         sum.weight += *count;
     if (!(sum.weight > 0))
@@ -129,7 +137,7 @@ herd_mat herd_lda_transform(herd_ctx *cx, herd_strings files) {
     for (int k = 0; k < s.sums.rows; k++)
         for (int c = 0; c < x.n; c++)
             mean[c] += *at(s.sums, k, c) / s.weight;
-    add_class_scatter(between, 1 / s.weight, &s);
+    add_class_scatter(cx, between, 1 / s.weight, &s);
     add_outer(between, -1, mean);
 
     herd_dmat white = whitener(x, &s);
