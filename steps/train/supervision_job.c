@@ -41,6 +41,22 @@ static double number_of(herd_ctx *cx, const char *option, const char *text, doub
     return value;
 }
 
+static double prune_beam_of(herd_ctx *cx, const herd_chain_corpus_options *chain) {
+    return number_of(cx, "lattice-prune-beam", chain->prune_beam, INFINITY);
+}
+
+static double lm_scale_of(herd_ctx *cx, const herd_chain_corpus_options *chain) {
+    return number_of(cx, "lattice-lm-scale", chain->lm_scale, 1);
+}
+
+void herd_check_supervision_options(herd_ctx *cx, const herd_corpus_options *options) {
+    const char *weights = options->chain.deriv_weights;
+    prune_beam_of(cx, &options->chain);
+    lm_scale_of(cx, &options->chain);
+    if (*weights && !strchr(weights, '|') && !herd_exists(weights))
+        herd_fail(cx, "--deriv-weights-scp names %s, which does not exist", weights);
+}
+
 /* Whether the job wants this utterance, and so any later one. */
 static bool wants(maker *m, const char *key) {
     int order = m->job->last_key ? strcmp(key, m->job->last_key) : -1;
@@ -76,7 +92,7 @@ static const char *blanks_for_lattices(maker *m) {
 }
 
 static const char *pruning(const maker *m) {
-    double beam = number_of(m->cx, "lattice-prune-beam", m->chain->prune_beam, INFINITY);
+    double beam = prune_beam_of(m->cx, m->chain);
     if (!*m->chain->prune_beam)
         return "";
     return herd_format(m->cx, " | %s --acoustic-scale=%g ark:- ark:-",
@@ -136,7 +152,7 @@ static const char *examples_from_graphs(maker *m) {
 }
 
 static herd_filter *open_examples(maker *m) {
-    double lm_scale = m->whole ? 0 : number_of(m->cx, "lattice-lm-scale", m->chain->lm_scale, 1);
+    double lm_scale = m->whole ? 0 : lm_scale_of(m->cx, m->chain);
     const char *pipe = m->whole ? examples_from_graphs(m) : examples_from_lattices(m, lm_scale);
     if (m->chain->normalize)
         pipe = herd_format(

@@ -13,6 +13,8 @@ typedef struct {
     const char *last_key; /* Utterances that sort after it are left out. May be NULL. */
 } herd_supervision_job;
 
+/* Fails if a job would for its options, so that none need be started. */
+void herd_check_supervision_options(herd_ctx *cx, const herd_corpus_options *options);
 /* Does nothing if the store has the part already. True if the part reaches .last_key. */
 bool herd_run_supervision_job(herd_ctx *cx, const herd_supervision_job *job);
 

@@ -8,10 +8,10 @@
 #include "cmd/cluster_status.h"
 #include "corpus/features.h"
 #include "corpus/survey.h"
-#include "io/cache_dir.h"
 #include "io/matrix.h"
 #include "os/process.h"
 #include "steps/train/prepare/preparation.h"
+#include "steps/train/supervision_job.h"
 
 enum { PROGRESS_SECONDS = 10 };
 
@@ -45,20 +45,6 @@ static void fetch_on_other_pcs(const herd_preparation *p) {
         if (pid)
             herd_defer(cx, end_call, herd_memdup(cx, &pid, sizeof pid));
     }
-}
-
-static void say_room(const herd_preparation *p, const herd_corpus *corpus) {
-    double bytes = herd_corpus_cache_estimate(corpus), cap = herd_cache_size_limit();
-    if (bytes > 0)
-        printf(
-            "The corpus takes about %.2g GB in the cache of each PC, %s%s\n", bytes / 1e9,
-            herd_cache_dir_path(p->cx),
-            bytes > cap
-                ? herd_format(
-                      p->cx,
-                      ". HERD_CACHE_GB allows %g, so jobs will read the rest from the data folder",
-                      cap / 1e9)
-                : "");
 }
 
 /* A survey reads the labels, the i-vectors and then the features. */
@@ -187,8 +173,10 @@ void herd_make_corpus(const herd_preparation *p) {
     herd_ctx *cx = p->cx;
     herd_corpus_options options = herd_corpus_options_of(p);
     bool chain = herd_is_chain_corpus(&options);
-    if (chain)
+    if (chain) {
+        herd_check_supervision_options(cx, &options);
         options.labels = herd_supervision_store(p, &options);
+    }
     herd_make_folder(cx, IN_EGS("info"));
     herd_corpus_remove_saved(cx, p->opt->egs_dir);
     herd_corpus_options_save(cx, &options, IN_EGS("corpus.conf"));
@@ -197,7 +185,7 @@ void herd_make_corpus(const herd_preparation *p) {
         herd_corpus_open_labels(cx, corpus);
     if (herd_error(cx))
         return;
-    say_room(p, corpus);
+    herd_say_room_for_corpus(p, corpus);
     fetch_on_other_pcs(p);
     if (chain)
         add_supervision(p, corpus);

@@ -57,6 +57,7 @@ herd_corpus_options herd_corpus_options_of(const herd_preparation *p);
 
 /* room.c */
 
+void herd_say_room_for_corpus(const herd_preparation *p, const struct herd_corpus *corpus);
 /* The rough size of a store of supervision, as in "40 MB". */
 const char *herd_room_for_supervision(const herd_preparation *p);
 void herd_say_room_for_archives(const herd_preparation *p);

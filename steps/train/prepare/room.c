@@ -5,6 +5,8 @@
 #include <sys/statvfs.h>
 
 #include "corpus/scp_source.h"
+#include "corpus/survey.h"
+#include "io/cache_dir.h"
 #include "steps/train/prepare/preparation.h"
 
 typedef struct {
@@ -38,6 +40,18 @@ static table_size sample_features(const herd_preparation *p) {
 static const char *size_text(herd_ctx *cx, double bytes) {
     return bytes < 1e9 ? herd_format(cx, "%.0f MB", ceil(bytes / 1e6))
                        : herd_format(cx, "%.1f GB", bytes / 1e9);
+}
+
+void herd_say_room_for_corpus(const herd_preparation *p, const herd_corpus *corpus) {
+    double bytes = herd_corpus_cache_estimate(corpus), cap = herd_cache_size_limit();
+    if (!(bytes > 0))
+        return;
+    printf("The corpus takes about %s in the cache of each PC, %s", size_text(p->cx, bytes),
+           herd_cache_dir_path(p->cx));
+    if (bytes > cap)
+        printf(". HERD_CACHE_GB allows %g GB, so jobs will read the rest from the data folder",
+               cap / 1e9);
+    printf("\n");
 }
 
 /* AN4 takes from 2.3 to 6.5 bytes for each frame. */

@@ -120,6 +120,8 @@ def stores(recipe):
 def test_supervision_is_made_once_for_all_contexts_and_seeds(recipe):
     configure(recipe, "chain")
     prepare = "--exit-stage 0 "
+    assert "--lattice-prune-beam is 'x'" in recipe.fails(chain("--lattice-prune-beam x", prepare))
+    assert "names none.scp" in recipe.fails(chain("--deriv-weights-scp none.scp", prepare))
     assert "Making supervision" in recipe(chain(more=prepare)).stdout
     other = prepare + "--egs.chunk-left-context 5 --trainer.srand 1"
     assert "Using the supervision in tree/" in recipe(chain(more=other)).stdout
