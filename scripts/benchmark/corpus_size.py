@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchmark import corpus, lattices
 from benchmark.experiment import NARROW_TDNN, TUNING, Recipe, narrow_chain, timed
+from benchmark.workloads import shell
 
 MOST_ARCHIVES, WATCHED_SECONDS = 8, 20
 
@@ -37,14 +38,15 @@ class Experiment:
         )
 
     def worker_bytes(self) -> int:
-        """The anonymous memory of the run's worker, or 0 if it has none."""
+        """The anonymous memory of the run's worker, which is two processes; 0 if it has none."""
+        total = 0
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError, IndexError):  # The process may end meanwhile.
-                is_worker = (process / "cmdline").read_bytes().split(b"\0")[1] == b"worker"
+                is_worker = (process / "cmdline").read_bytes().split(b"\0")[1] == b"work"
                 if is_worker and (process / "cwd").readlink() == self.folder:
                     status = (process / "status").read_text()
-                    return 1024 * int(re.findall(r"RssAnon:\s*(\d+)", status)[0])
-        return 0
+                    total += 1024 * int(re.findall(r"RssAnon:\s*(\d+)", status)[0])
+        return total
 
     def peak_of_worker(self, train: str) -> int:
         """Watches the start of training. A worker reads its next job as the present one begins."""
@@ -57,10 +59,12 @@ class Experiment:
             if end == math.inf and log.exists() and "Average objective" in log.read_text():
                 end = time.monotonic() + WATCHED_SECONDS
             time.sleep(0.1)
-        if call.returncode or not peak:
-            raise ChildProcessError(f"in {self.folder}, this failed: {train}")
-        call.kill()  # It would take SIGTERM as a request to finish the iteration.
+        failed = call.returncode or not peak
+        call.terminate()
         call.wait()
+        shell(self.folder, self.env, "herd stop")
+        if failed:
+            raise ChildProcessError(f"in {self.folder}, this failed: {train}")
         return peak
 
     def drop_from_memory(self) -> None:
