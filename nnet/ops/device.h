@@ -53,6 +53,9 @@ struct herd_dev {
     /* In either direction, after all queued work. Complete on return. */
     void (*copy)(herd_dev *dev, void *to, const void *from, size_t size);
 
+    /* Optional: whether it has the ops of ops/defs/lstm_layer.h for this C and P. A device without
+     * this function has them for all. */
+    bool (*fits_lstm_layer)(const herd_dev *dev, int cells, int width);
     void (*run)(herd_dev *dev, const herd_op *op);
     /* Runs the op, waits for it, and returns the seconds that it took. */
     double (*time)(herd_dev *dev, const herd_op *op);

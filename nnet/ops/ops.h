@@ -10,6 +10,7 @@
 #include "ops/defs/gru.h"
 #include "ops/defs/linear.h"
 #include "ops/defs/loss_scale.h"
+#include "ops/defs/lstm_layer.h"
 #include "ops/defs/mask.h"
 #include "ops/defs/natural.h"
 #include "ops/defs/normalize.h"

@@ -29,7 +29,7 @@ HERD_INLINE float herd_exp(float x) {
 
 HERD_INLINE float herd_sigmoid(float x) {
 #ifdef __CUDA_ARCH__
-    return __fdividef(1, 1 + herd_exp(-x));
+    return __fdividef(1, 1 + __expf(-x));
 #else
     return 1 / (1 + herd_exp(-x));
 #endif

@@ -54,10 +54,18 @@ typedef struct {
     herd_view memo[HERD_MEMOS];
 } herd_step;
 
+/* The nodes of a projected LSTM layer, as Kaldi's fast-lstmp-layer writes it. */
+typedef struct {
+    int gates, cell, projection, truncation;
+    herd_lstm_recurrence recurrence;
+    herd_view gradient; /* That of the peepholes, after the backward op. */
+} herd_lstm_layer;
+
 /* One node, or all those of a recurrence. It reads only itself and earlier groups. */
 typedef struct {
     herd_ints nodes;
     HERD_LIST(herd_step) steps;
+    herd_lstm_layer *layer; /* If there is one, its ops take the place of the steps. */
 } herd_group;
 
 typedef struct {
@@ -85,5 +93,10 @@ herd_mix herd_node_input(herd_program *p, const herd_graph *g, int node, herd_ra
 /* edges.c: returns the derivative at some frames of a node's output, summed from the derivatives at
  * its readers' inputs. */
 herd_mix herd_node_derivative(herd_program *p, const herd_graph *g, int node, herd_range frames);
+
+/* lstm_layer.c: returns the layer that a group is, if the device has ops for all its steps at once.
+ * The group's nodes must have their y. */
+herd_lstm_layer *herd_find_lstm_layer(herd_program *p, const herd_graph *g,
+                                      const herd_group *group);
 
 #endif

@@ -1,7 +1,9 @@
 /* Walks the schedule forwards and then backwards, calling the types' hooks. */
 #include <limits.h>
+#include <stdlib.h>
 
 #include "base/log.h"
+#include "model/components/lstm_layer.h"
 #include "plan/graph.h"
 #include "program/loss_scale.h"
 
@@ -76,8 +78,8 @@ static void do_steps(herd_plan *plan, herd_group *group, span_work *work, bool b
 }
 
 static void do_hoisted(herd_plan *plan, const herd_group *group, span_work *work) {
-    int piece =
-        plan->p->dev->concurrent ? 1 + (PIECE_ROWS - 1) / plan->g.request.sequences : INT_MAX / 2;
+    bool overlaps = plan->p->dev->concurrent && !group->layer;
+    int piece = overlaps ? 1 + (PIECE_ROWS - 1) / plan->g.request.sequences : INT_MAX / 2;
     HERD_EACH (node, group->nodes) {
         const herd_vertex *v = &plan->g.vertices[*node];
         for (const herd_span *span = v->spans; !span->stepped; span++)
@@ -106,6 +108,18 @@ static herd_type type_for(const herd_plan *plan, bool fp32) {
     return fp32 ? HERD_F32 : herd_dev_type(plan->p->dev);
 }
 
+static void forward_layer(herd_plan *plan, const herd_lstm_layer *layer) {
+    const herd_vertex *projection = &plan->g.vertices[layer->projection];
+    herd_view weights = herd_affine_weights(projection->device_component);
+    herd_pass io = pass_for(plan, layer->cell, (herd_range){0, projection->times.n}, NULL);
+    HERD_EMIT(plan->p, lstm_layer, .gates = plan->g.vertices[layer->gates].y,
+              .projected = projection->y,
+              .bias = weights.rows > projection->width ? herd_rows(weights, projection->width, 1)
+                                                       : (herd_view){0},
+              .cell = {io.y, herd_lstm_peepholes(io.device_component), io.x},
+              .recurrence = layer->recurrence);
+}
+
 static void forward_group(herd_plan *plan, herd_group *group) {
     HERD_EACH (node, group->nodes) {
         herd_vertex *v = &plan->g.vertices[*node];
@@ -118,8 +132,12 @@ static void forward_group(herd_plan *plan, herd_group *group) {
         v->y =
             herd_scratch_of(plan->p, type_for(plan, v->flags & HERD_FP32_Y), rows, described->dim);
     }
+    group->layer = herd_find_lstm_layer(plan->p, &plan->g, group);
     do_hoisted(plan, group, forward);
-    do_steps(plan, group, forward, false);
+    if (group->layer)
+        forward_layer(plan, group->layer);
+    else
+        do_steps(plan, group, forward, false);
     HERD_EACH (node, group->nodes) {
         const herd_vertex *v = &plan->g.vertices[*node];
         if (!plan->g.request.observing || !math_of(v)->observe)
@@ -225,6 +243,58 @@ static void backward(herd_plan *plan, int node, herd_range frames, const herd_sp
     call(plan, math_of(v)->backward, &io);
 }
 
+/* The derivative of a layer's projection, without what comes back through its truncation. */
+static herd_view derivative_from_outside(herd_plan *plan, const herd_lstm_layer *layer,
+                                         herd_range frames) {
+    herd_view *recurring = &plan->g.vertices[layer->truncation].spans[0].dx, dx = *recurring;
+    *recurring = (herd_view){0};
+    herd_mix dy = herd_node_derivative(plan->p, &plan->g, layer->projection, frames);
+    *recurring = dx;
+    return herd_dense(plan->p, dy);
+}
+
+static herd_view stepped_dx(const herd_plan *plan, int node, herd_range frames) {
+    const herd_vertex *v = &plan->g.vertices[node];
+    const herd_span *span = &v->spans[v->span_count - 1];
+    return herd_cols(frames_of(plan, span->dx, frames), 0, span->cols);
+}
+
+/* Returns the frames of the truncation that the op covers. */
+static herd_range emit_layer_back(herd_plan *plan, herd_lstm_layer *layer, herd_range frames) {
+    herd_program *p = plan->p;
+    int lag = HERD_MIN(abs(layer->recurrence.delay) / plan->g.request.sequences, frames.count);
+    int available = plan->g.vertices[layer->truncation].times.n;
+    herd_range truncated = {HERD_MIN(frames.first, available), frames.count - lag};
+    herd_pass truncation = pass_for(plan, layer->truncation, truncated, &(herd_span){0});
+    truncation.dx = stepped_dx(plan, layer->truncation, truncated);
+    truncation.dy = herd_mix_zero(truncation.dx.rows, truncation.dx.cols);
+    herd_pass cell = pass_for(plan, layer->cell, frames, NULL);
+    herd_lstm_layer_back_op op = {
+        .dx = herd_cols(stepped_dx(plan, layer->cell, frames), 0, HERD_GATES * cell.y.cols / 2),
+        .dprojected = derivative_from_outside(plan, layer, frames),
+        .doutput = stepped_dx(plan, layer->projection, frames),
+        .drecurrent = stepped_dx(plan, layer->gates, frames),
+        .step_sum = herd_scratch(p, rows_of(plan, lag), layer->recurrence.projection.cols),
+        .truncation = herd_truncation_of(p, &truncation),
+        .learn = herd_lstm_learning(p, &cell),
+        .recurrence = layer->recurrence};
+    herd_emit(p, HERD_OP_lstm_layer_back, &op);
+    layer->gradient = op.learn.gradient;
+    return truncated;
+}
+
+/* Beyond the derivative's time limits the truncation still counts its rows, and gives zeros. */
+static void backward_layer(herd_plan *plan, herd_lstm_layer *layer) {
+    const herd_vertex *cell = &plan->g.vertices[layer->cell];
+    const herd_vertex *truncation = &plan->g.vertices[layer->truncation];
+    herd_range frames = in_backward(plan, cell, (herd_range){0, cell->times.n});
+    herd_range done = frames.count ? emit_layer_back(plan, layer, frames) : (herd_range){0, 0};
+    int end = done.first + done.count;
+    backward(plan, layer->truncation, (herd_range){0, done.first}, truncation->spans, NULL);
+    backward(plan, layer->truncation, (herd_range){end, truncation->times.n - end},
+             truncation->spans, NULL);
+}
+
 static void stack(herd_plan *plan, const herd_vertex *v, herd_pass *all, const herd_pass *more) {
     if (v->has_taps)
         herd_fail(plan->g.cx, "Herd cannot train %s, a %s, in several nodes. " HERD_USE_KALDI,
@@ -243,6 +313,8 @@ static void learn(herd_plan *plan, herd_group *group, int node) {
         herd_pass io = pass_for(plan, node, frames, NULL);
         io.dy = herd_node_derivative(plan->p, &plan->g, node, frames);
         io.memo = v->recurs ? NULL : group->steps.v[0].memo;
+        if (group->layer && node == group->layer->cell)
+            io.memo = &group->layer->gradient;
         if (l->stacked.device_component)
             stack(plan, v, &l->stacked, &io);
         else
@@ -265,7 +337,10 @@ static void backward_group(herd_plan *plan, herd_group *group) {
             call(plan, math_of(v)->prepare, &io);
         l->prepared = true;
     }
-    do_steps(plan, group, backward, true);
+    if (group->layer)
+        backward_layer(plan, group->layer);
+    else
+        do_steps(plan, group, backward, true);
     do_hoisted(plan, group, backward);
     HERD_EACH (node, group->nodes)
         learn(plan, group, *node);

@@ -22,6 +22,7 @@ typedef struct {
     HERD_LIST(herd_port) ports;
     int min_deriv_time, max_deriv_time; /* Derivatives at other times are dropped. */
     bool observing;                     /* Gather the statistics of the forward pass. */
+    bool unfused;                       /* Give each time step of a recurrence its own ops. */
 } herd_computation_request;
 
 typedef struct herd_plan herd_plan;

@@ -78,6 +78,7 @@ static herd_computation_request request_for(writer *w, const herd_batch *batch) 
         .sequences = batch->sequences,
         .min_deriv_time = settings->min_deriv_time,
         .max_deriv_time = settings->max_deriv_time,
+        .unfused = settings->unfused,
         .observing = settings->purpose == HERD_FOR_STATISTICS ||
                      (settings->purpose == HERD_FOR_TRAINING && !settings->no_statistics)};
     int64_t last = INT64_MIN;

@@ -158,6 +158,7 @@ static void run_trials(void *arg, int thread) {
     for (int trial; !herd_error(cx) && (trial = s->trials - ++s->next) >= 0;) {
         int k = trial / s->cases.n;
         twin start = {.cx = herd_ctx_new(cx),
+                      .other = s->threads[thread].other.dev,
                       .rows = sizes[k / TWIN_LAYOUTS].rows,
                       .cols = sizes[k / TWIN_LAYOUTS].cols,
                       .layout = k % TWIN_LAYOUTS,

@@ -28,7 +28,8 @@ typedef struct {
 typedef struct {
     herd_ctx *cx;
     herd_program *p;
-    int rows, cols; /* The size to try. Either may be 0 or 1. */
+    const herd_dev *other; /* Where the twin runs. */
+    int rows, cols;        /* The size to try. Either may be 0 or 1. */
     twin_layout layout;
     bool coarse; /* Activations hold only what 16 bits can, as one side stores them so. */
     herd_rng rng;

@@ -2,6 +2,7 @@
  * transposed, with the bias as its last row, so that an input with a column of ones needs just one
  * product. */
 #include "model/components/affine.h"
+#include "model/components/lstm_layer.h"
 
 typedef struct {
     herd_weights w;
@@ -26,6 +27,10 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
     s->w = herd_affine_bind(b, a);
     s->in = herd_bind_natural_gradient(b, s->inputs + s->has_bias, a->in);
     s->out = herd_bind_natural_gradient(b, c->output_dim, a->out);
+}
+
+herd_view herd_affine_weights(const herd_device_component *affine) {
+    return ((const bound *)affine->state)->w.fast;
 }
 
 static herd_mix with_ones_column(herd_program *p, const bound *s, herd_mix x) {

@@ -1,6 +1,7 @@
 /* BackpropTruncation scales a recurrence, and clips and zeroes the derivatives that flow back
  * through it. */
 #include "model/components/common.h"
+#include "model/components/lstm_layer.h"
 
 typedef struct {
     herd_component base;
@@ -69,12 +70,23 @@ static float threshold(float setting) {
     return setting > 0 ? setting : 1e10F;
 }
 
-static void backward(herd_program *p, const void *state, const herd_pass *io) {
+herd_truncate_op herd_truncation_of(herd_program *p, const herd_pass *io) {
     const self *s = (const self *)io->device_component->c;
-    HERD_EMIT(p, truncate, .dx = io->dx, .dy = io->dy, .tally = ((const bound *)state)->tally,
-              .times = herd_pass_times(p, io), .scale = s->scale,
-              .clip = threshold(s->clipping_threshold), .zero = threshold(s->zeroing_threshold),
-              .interval = s->zeroing_interval, .delay = s->recurrence_interval);
+    return (herd_truncate_op){.dx = io->dx,
+                              .dy = io->dy,
+                              .tally = ((const bound *)io->device_component->state)->tally,
+                              .times = herd_pass_times(p, io),
+                              .scale = s->scale,
+                              .clip = threshold(s->clipping_threshold),
+                              .zero = threshold(s->zeroing_threshold),
+                              .interval = s->zeroing_interval,
+                              .delay = s->recurrence_interval};
+}
+
+static void backward(herd_program *p, const void *state, const herd_pass *io) {
+    (void)state;
+    herd_truncate_op op = herd_truncation_of(p, io);
+    herd_emit(p, HERD_OP_truncate, &op);
 }
 
 static void learn(herd_program *p, const void *state, const herd_pass *io) {
@@ -83,13 +95,13 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
     HERD_EMIT(p, take_tally, .stats = d->stats, .tally = d->tally);
 }
 
-static const herd_math math = {.size = sizeof(bound),
-                               .flags = HERD_WHOLE,
-                               .bind = bind,
-                               .scale = scale_of,
-                               .forward = forward,
-                               .backward = backward,
-                               .learn = learn};
+const herd_math herd_truncation_math = {.size = sizeof(bound),
+                                        .flags = HERD_WHOLE,
+                                        .bind = bind,
+                                        .scale = scale_of,
+                                        .forward = forward,
+                                        .backward = backward,
+                                        .learn = learn};
 
 HERD_COMPONENT_TYPE(BackpropTruncation, self, fields, .info = "dim scale *", .describe = describe,
-                    .math = &math);
+                    .math = &herd_truncation_math);

@@ -2,6 +2,7 @@
  * gates' parts and the previous cell, then three dropout masks if used; the output is the cell and
  * the output. */
 #include "model/components/common.h"
+#include "model/components/lstm_layer.h"
 
 enum { PEEPHOLES = 3, GATES = 5 };
 
@@ -130,6 +131,10 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
         herd_link_total(b, herd_rows(sums, HERD_LSTM_REPAIRS + g, 1), &s->self_repaired.v[g]);
 }
 
+herd_view herd_lstm_peepholes(const herd_device_component *cell) {
+    return ((const bound *)cell->state)->peepholes.value;
+}
+
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
     HERD_EMIT(p, lstm, .y = io->y, .x = io->x,
               .peepholes = ((const bound *)state)->peepholes.value);
@@ -179,10 +184,23 @@ static herd_view flat(herd_view m) {
                        .type = m.type};
 }
 
+herd_lstm_learn_op herd_lstm_learning(herd_program *p, const herd_pass *io) {
+    const bound *d = io->device_component->state;
+    return (herd_lstm_learn_op){herd_scratch_of(p, HERD_F32, PEEPHOLES, d->repair_sign.cols),
+                                d->stats.delta, inputs(d, io)};
+}
+
+static herd_view gradient_of(herd_program *p, const herd_pass *io) {
+    if (io->memo && io->memo->v)
+        return *io->memo;
+    herd_lstm_learn_op op = herd_lstm_learning(p, io);
+    herd_emit(p, HERD_OP_lstm_learn, &op);
+    return op.gradient;
+}
+
 static void learn(herd_program *p, const void *state, const herd_pass *io) {
     const bound *d = state;
-    herd_view gradient = herd_scratch_of(p, HERD_F32, PEEPHOLES, d->repair_sign.cols);
-    HERD_EMIT(p, lstm_learn, .gradient = gradient, .stats = d->stats.delta, .in = inputs(d, io));
+    herd_view gradient = gradient_of(p, io);
     if (!io->device_component->learns)
         return;
     herd_view factor = io->device_component->rate;
@@ -191,13 +209,13 @@ static void learn(herd_program *p, const void *state, const herd_pass *io) {
               .factor = factor, .accumulate = io->accumulating);
 }
 
-static const herd_math math = {.size = sizeof(bound),
-                               .bind = bind,
-                               .forward = forward,
-                               .prepare = prepare_self_repair,
-                               .backward = backward,
-                               .learn = learn};
+const herd_math herd_lstm_math = {.size = sizeof(bound),
+                                  .bind = bind,
+                                  .forward = forward,
+                                  .prepare = prepare_self_repair,
+                                  .backward = backward,
+                                  .learn = learn};
 
 HERD_COMPONENT_TYPE(LstmNonlinearity, self, fields, .flags = HERD_UPDATABLE,
                     .info = "input-dim output-dim rates *", .init = init, .validate = validate,
-                    .unpack = unpack, .pack = pack, .describe = describe, .math = &math);
+                    .unpack = unpack, .pack = pack, .describe = describe, .math = &herd_lstm_math);

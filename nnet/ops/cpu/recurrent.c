@@ -128,7 +128,8 @@ HERD_VECTORISED void herd_cpu_truncate(const herd_cpu *cpu, const herd_truncate_
         const float *dy = herd_read_row(dys, r);
         int flags[HERD_ROW_TALLIES];
         float *dx = herd_floats(op->dx, r);
-        float factor = herd_truncation(op, r, herd_dot(dy, dy, op->dy.cols), flags);
+        float factor =
+            herd_truncation(op, herd_at_boundary(op, r), herd_dot(dy, dy, op->dy.cols), flags);
         HERD_EACH_COL (c, op->dy.cols)
             dx[c] = factor * dy[c];
         for (int k = 0; op->tally.v && k < HERD_ROW_TALLIES; k++)

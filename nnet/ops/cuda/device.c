@@ -209,6 +209,7 @@ herd_dev *herd_cuda_open(herd_ctx *cx, int card, herd_precision precision) {
     gpu->dev = (herd_dev){.cx = cx,
                           .concurrent = true,
                           .reserve = RESERVE,
+                          .fits_lstm_layer = herd_cuda_fits_lstm_layer,
                           .alloc = alloc,
                           .release = release,
                           .room = room,

@@ -107,6 +107,8 @@ void herd_cuda_gemm_alpha(herd_gpu *gpu, const herd_gemm_op *op, float *alpha);
  * products of the stored values, whatever their loss scales. */
 void herd_cuda_sum_parts(herd_gpu *gpu, const herd_gemm_op *op, herd_view first, int parts);
 
+bool herd_cuda_fits_lstm_layer(const herd_dev *dev, int cells, int width);
+
 /* Copies by a kernel, which unlike a copy engine follows other kernels without a pause. Either end
  * may be host memory from the device's alloc. */
 void herd_cuda_move(herd_gpu *gpu, void *to, const void *from, size_t size);

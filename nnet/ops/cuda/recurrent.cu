@@ -165,7 +165,8 @@ void herd_cuda_truncate(herd_gpu *gpu, const herd_truncate_op *args) {
             squares += herd_dot(q, q);
         }
         int flags[HERD_ROW_TALLIES];
-        float factor = herd_truncation(&op, r, herd_block_sum(squares), flags);
+        float factor =
+            herd_truncation(&op, herd_at_boundary(&op, r), herd_block_sum(squares), flags);
         HERD_OWN_QUADS (c, op.dy.cols)
             herd_store(op.dx, r, c, factor * dy(c));
         HERD_UNROLLED (k, HERD_ROW_TALLIES)

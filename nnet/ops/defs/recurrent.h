@@ -133,15 +133,19 @@ HERD_INLINE int herd_floor_div(int a, int b) {
     return a / b - (a % b < 0);
 }
 
-/* The factor for row r of dy, whose squares sum as given. Sets a flag for each tally. */
-HERD_INLINE float herd_truncation(const herd_truncate_op *op, int r, float squares, int *flags) {
+HERD_INLINE bool herd_at_boundary(const herd_truncate_op *op, int r) {
     int sequences = op->dy.rows / op->times.cols;
     int phase = ((const int *)op->times.v)[r / sequences] - r % sequences;
+    return herd_floor_div(phase, op->interval) != herd_floor_div(phase - op->delay, op->interval);
+}
+
+/* The factor for a row of dy whose squares sum as given. Sets a flag for each tally. */
+HERD_INLINE float herd_truncation(const herd_truncate_op *op, bool at_boundary, float squares,
+                                  int *flags) {
     float norm = fabsf(op->scale) * sqrtf(squares);
     flags[HERD_ROWS_SEEN] = 1;
     flags[HERD_ROWS_CLIPPED] = norm >= op->clip;
-    flags[HERD_ROWS_AT_BOUNDARY] =
-        herd_floor_div(phase, op->interval) != herd_floor_div(phase - op->delay, op->interval);
+    flags[HERD_ROWS_AT_BOUNDARY] = at_boundary;
     flags[HERD_ROWS_ZEROED] = flags[HERD_ROWS_AT_BOUNDARY] && norm > op->zero;
     return flags[HERD_ROWS_ZEROED] ? 0 : op->scale * (norm > op->clip ? op->clip / norm : 1);
 }
