@@ -11,6 +11,4 @@ void herd_cpu_copy_stats(const herd_cpu *cpu, const herd_copy_stats_op *op) {
 void herd_cpu_adjust_loss_scale(const herd_cpu *cpu, const herd_adjust_loss_scale_op *op) {
     (void)cpu;
     herd_next_loss_scale(op);
-    if (!isfinite(*herd_floats(op->norm, 0)))
-        ((herd_loss_scale *)op->state.v)->inverse = NAN;
 }

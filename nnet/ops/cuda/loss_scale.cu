@@ -8,9 +8,5 @@ void herd_cuda_copy_stats(herd_gpu *gpu, const herd_copy_stats_op *args) {
 }
 
 void herd_cuda_adjust_loss_scale(herd_gpu *gpu, const herd_adjust_loss_scale_op *args) {
-    herd_launch(gpu, 1, 1, [op = *args] __device__() {
-        herd_next_loss_scale(&op);
-        if (!isfinite(*herd_floats(op.norm, 0)))
-            ((herd_loss_scale *)op.state.v)->inverse = NAN;
-    });
+    herd_launch(gpu, 1, 1, [op = *args] __device__() { herd_next_loss_scale(&op); });
 }

@@ -25,7 +25,8 @@ HERD_INLINE herd_loss_scale herd_loss_scale_of(float scale, float target) {
 }
 
 /* Multiplies the scale by the largest power of two that would have kept the peak within the target.
- * It does not grow after a step whose `norm` is not finite. */
+ * After a step whose `norm` is not finite it does not grow, and its inverse is NaN. So all later
+ * steps are dropped too, until the host sets the state and runs them again in their order. */
 typedef struct {
     herd_view state, norm;
 } herd_adjust_loss_scale_op;
@@ -33,9 +34,11 @@ typedef struct {
 HERD_INLINE void herd_next_loss_scale(const herd_adjust_loss_scale_op *op) {
     herd_loss_scale *state = (herd_loss_scale *)op->state.v;
     float factor = ldexpf(1, ilogbf(state->target / state->peak));
-    if (!isfinite(*herd_floats(op->norm, 0)))
-        factor = fminf(factor, 1);
-    *state = herd_loss_scale_of(factor * state->scale, state->target);
+    bool overflowed = !isfinite(*herd_floats(op->norm, 0));
+    *state = herd_loss_scale_of((overflowed ? fminf(factor, 1) : factor) * state->scale,
+                                state->target);
+    if (overflowed)
+        state->inverse = NAN;
 }
 
 #endif
