@@ -3,24 +3,17 @@
 #include "tests/support/half.h"
 
 static float from_bf16(uint16_t half) {
-    uint32_t bits = (uint32_t)half << 16;
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
+    return herd_bits_float((uint32_t)half << 16);
 }
 
 static uint16_t to_bf16(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return (uint16_t)(bits >> 16);
+    return (uint16_t)(herd_float_bits(value) >> 16);
 }
 
 /* A value near this one that both 16-bit types hold. It is not from_bf16(to_bf16(value)), which GCC
  * 12 wrongly reduces to `value` in a conditional. */
 static float coarsened(float value) {
-    int exponent;
-    float fraction = frexpf(value, &exponent);
-    return exponent < -13 ? 0 * value : ldexpf(truncf(fraction * 256), exponent - 8);
+    return fabsf(value) < 0x1p-14F ? 0 * value : herd_bits_float(herd_float_bits(value) & ~0xffffU);
 }
 
 static void put(herd_view m, int r, int c, float value) {
