@@ -24,6 +24,9 @@ typedef struct {
     int checkpoint_before; /* The stage of the checkpoint before the newest. */
     herd_ints unrecorded;  /* The stages of checkpoints that herd.run does not know of yet. */
     bool short_iterations;
+    int unreported;   /* An iteration that has ended but is not yet reported, or -1. */
+    double objective; /* Of that iteration. */
+    int workers;      /* Likewise. */
 } driver;
 
 typedef struct {
@@ -50,6 +53,14 @@ static void on_saved(void *arg, int stage) {
     *HERD_PUSH(d->cx, d->unrecorded) = stage;
     if (!d->short_iterations)
         record_checkpoints(d);
+}
+
+/* The timeline and the standard output may be on the share, so this too waits until the workers
+ * have their next orders. */
+static void report_iteration(driver *d) {
+    if (d->unreported >= 0)
+        herd_progress_end_iteration(d->progress, d->unreported, d->objective, d->workers);
+    d->unreported = -1;
 }
 
 /* Adds a finished part of a job to the timeline. */
@@ -80,6 +91,7 @@ static outcome *train(driver *d, herd_ctx *cx, int iteration, herd_job_plan plan
         herd_put_parts(m, "next-", ahead, rank);
         herd_coordinator_send(d->coordinator, rank, m);
     }
+    report_iteration(d);
     record_checkpoints(d);
     outcome *outcomes = HERD_NEW(cx, outcome, plan.n);
     for (int count = 0, rank; count < parts; count++) {
@@ -107,6 +119,7 @@ static bool ask_rank_0(driver *d, const char *order, const char *answer) {
 static void drain(driver *d) {
     for (int rank = 0; rank < d->coordinator->group.n; rank++)
         herd_coordinator_send(d->coordinator, rank, &(herd_msg){.type = "drain"});
+    report_iteration(d);
     for (int count = 0, rank; count < d->coordinator->group.n; count++)
         herd_worker_pool_await(d->pool, "drained", &rank);
     record_checkpoints(d);
@@ -191,10 +204,10 @@ static void run_iterations(driver *d, int end) {
         const outcome *outcomes = train(d, cx, i, plan, ahead);
         herd_msg *order = herd_msg_new(cx, "average");
         herd_msg_put_number(order, "iteration", i);
-        double objective = outcomes ? select_jobs(d, i, plan, outcomes, order) : 0;
+        d->objective = outcomes ? select_jobs(d, i, plan, outcomes, order) : 0;
         bool going = outcomes && !herd_error(cx) && average(d, i, order, herd_now() - began);
-        if (going)
-            herd_progress_end_iteration(d->progress, i, objective, d->coordinator->group.n);
+        d->unreported = going ? i : -1;
+        d->workers = d->coordinator->group.n;
         herd_ctx_free(cx);
         cx = later;
         plan = ahead;
@@ -264,6 +277,7 @@ void herd_run_driver(herd_ctx *cx, const herd_schedule *schedule, herd_state *st
                 .schedule = schedule,
                 .state = state,
                 .checkpoint_before = state->next - 1,
+                .unreported = -1,
                 .progress = herd_progress_new(cx, schedule, state->next > 0)};
     d.pool = herd_worker_pool_new(cx, opt, launcher, capacity, on_saved, &d);
     d.coordinator = d.pool->coordinator;
