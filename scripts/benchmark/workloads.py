@@ -258,4 +258,4 @@ def make(folder: Path, env: dict[str, str], workload: Workload, scale: float) ->
     with ProcessPoolExecutor() as pool:
         list(pool.map(partial(make_shard, sh, language, workload, frames // count), stems))
     parts = " ".join(f"{stem.name}.egs" for stem in stems)
-    sh(f"cat {parts} >egs.part; rm {parts}; mv egs.part {workload.name}.ark")
+    sh(f"cat {parts} >{workload.name}.part; rm {parts}; mv {workload.name}.{{part,ark}}")
