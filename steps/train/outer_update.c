@@ -13,6 +13,31 @@ const char *herd_outer_buffer_path(herd_ctx *cx, const herd_train_options *opt,
                        iteration);
 }
 
+/* Returns the number of parameters, or 0 after a failure, whose message ends with `advice`. */
+static int64_t check_file(herd_ctx *parent, const char *path, const char *advice) {
+    herd_ctx *cx = herd_ctx_new(parent), *attempt = herd_ctx_apart(cx);
+    int64_t count = herd_nnet_parameter_count(herd_nnet_load(attempt, path));
+    if (herd_error(attempt))
+        herd_fail(parent, "%s. %s", herd_error(attempt), advice);
+    herd_ctx_free(cx);
+    return herd_error(parent) ? 0 : count;
+}
+
+void herd_check_checkpoint(herd_ctx *parent, const herd_train_options *opt, int iteration) {
+    const char *removal = "Remove it, and it will start afresh";
+    herd_ctx *cx = herd_ctx_new(parent);
+    int64_t count =
+        check_file(cx, herd_model_path(cx, opt, iteration), "Give the --stage of an earlier model");
+    for (herd_outer_buffer b = 0; b < HERD_OUTER_BUFFERS && !herd_error(cx); b++) {
+        const char *path = herd_outer_buffer_path(cx, opt, b, iteration);
+        if (is_used(opt, b) && !herd_exists(path))
+            HERD_WARN("%s is missing, so it starts afresh.", path);
+        else if (is_used(opt, b) && check_file(cx, path, removal) != count)
+            herd_fail(cx, "%s is of another network than the model beside it. %s", path, removal);
+    }
+    herd_ctx_free(cx);
+}
+
 void herd_remove_checkpoint(herd_ctx *parent, const herd_train_options *opt, int iteration) {
     herd_ctx *cx = herd_ctx_new(parent);
     herd_remove_file(herd_model_path(cx, opt, iteration));
@@ -48,8 +73,6 @@ herd_outer_update herd_outer_update_new(herd_ctx *cx, const herd_schedule *sched
             herd_snapshot_add_params(u.buffers[b], 1, model);
         if (iteration > 0 && herd_exists(path))
             read_buffer(cx, path, u.buffers[b]);
-        else if (iteration > 0)
-            HERD_WARN("%s is missing, so it starts afresh.", path);
     }
     if (u.buffers[HERD_OUTER_MOMENTUM])
         u.start = herd_snapshot_like(cx, model);

@@ -29,6 +29,9 @@ void herd_outer_update_apply(const herd_outer_update *u, int iteration, double s
 /* A buffer is stored as a raw network, in DIR/outer_momentum.N.raw or DIR/moving_average.N.raw. */
 const char *herd_outer_buffer_path(herd_ctx *cx, const herd_train_options *opt,
                                    herd_outer_buffer buffer, int iteration);
+/* Reads an iteration's model and buffers. Fails if one is damaged, which the workers would take for
+ * a fault of their cards, and warns of a buffer that is missing. */
+void herd_check_checkpoint(herd_ctx *parent, const herd_train_options *opt, int iteration);
 /* Removes an iteration's model and its buffers. */
 void herd_remove_checkpoint(herd_ctx *parent, const herd_train_options *opt, int iteration);
 

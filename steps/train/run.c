@@ -39,8 +39,8 @@ static void train(herd_ctx *parent, const herd_schedule *s, herd_state *state, c
     herd_ctx_free(cx);
 }
 
-/* Fails unless the model that the next stage starts from, or that stands for the result, is there.
- */
+/* Fails unless the model that the next stage starts from, or that stands for the result, is
+ * there and can be read. */
 static void check_start(herd_ctx *cx, const herd_schedule *s, const herd_state *state) {
     const herd_train_options *opt = s->options;
     int count = s->iterations.n;
@@ -50,6 +50,8 @@ static void check_start(herd_ctx *cx, const herd_schedule *s, const herd_state *
                   "%s is missing, so the run cannot go on from it. Give the --stage of a model "
                   "that exists, or --stage=-10 to train afresh",
                   herd_model_path(cx, opt, state->next));
+    if (state->next > 0 && state->next <= count && !herd_error(cx))
+        herd_check_checkpoint(cx, opt, state->next);
     if (opt->stage > count && state->superseded)
         herd_fail(cx,
                   "--stage=%d is beyond the last iteration, %d, so nothing would be trained on the "

@@ -73,6 +73,16 @@ def test_both_are_in_the_checkpoint(pc):
     assert [path.name for path in pc.files.glob("exp/outer_*")] == ["outer_momentum.5.raw"]
 
 
+def test_a_damaged_checkpoint_is_named_and_no_worker_is_blamed(pc):
+    command = train(epochs=1, more="--outer-momentum 0.5 --workers 1")
+    pc(f"{command} --exit-stage 1; cp exp/1.raw sound; truncate -s 999 exp/*1.raw")
+    assert re.fullmatch(r"ERROR .* exp/1.raw: .*an earlier model\n", pc.fails(command))
+    pc("cp sound exp/1.raw")
+    assert re.fullmatch(r"ERROR .* exp/outer_momentum.1.raw: .*Remove it.*\n", pc.fails(command))
+    pc("rm exp/outer_momentum.1.raw")
+    assert "outer_momentum.1.raw is missing, so it starts afresh" in pc(command).stderr
+
+
 @pytest.mark.parametrize(
     "flags",
     [
