@@ -26,12 +26,29 @@ static herd_numerator_op numerator_of(twin *t, herd_view y, int sequences, bool 
     return op;
 }
 
+/* A graph in which every other state has an arc into one of two hubs, with one of two pdfs. A GPU
+ * shares the smaller hub among some threads, and cannot fit the larger one in a chunk. */
+static herd_fst graph_with_hubs(twin *t) {
+    enum { STATES = 700 };
+    herd_fst fst = random_graph(t->cx, &t->rng, STATES, 2, t->cols);
+    herd_arc *arcs = herd_memdup(t->cx, fst.arcs, herd_fst_arcs(&fst) * sizeof *arcs);
+    for (int s = 0; s < STATES; s += 2) {
+        arcs[fst.first[s]].to = s % 14 == 0;
+        arcs[fst.first[s]].label = 1 + s / 2 % HERD_MIN(t->cols, 2);
+    }
+    fst.arcs = arcs;
+    return fst;
+}
+
 TWIN_CASE(chain) {
     if (!t->rows || !t->cols)
         return;
     int frames = t->rows % 3 ? 1 + t->rows / 32 : 3, sequences = HERD_MIN(t->rows / frames, 70);
     herd_view y = twin_in(t, frames * sequences, t->cols);
-    herd_fst fst = random_graph(t->cx, &t->rng, t->cols + 2, 12, t->cols);
+    herd_fst fst = t->layout == TWIN_MIXED
+                       ? graph_with_hubs(t)
+                       : random_graph(t->cx, &t->rng, t->cols + 2,
+                                      t->layout == TWIN_PADDED ? 12 : 30, t->cols);
     herd_den_graph graph = herd_den_graph_new(t->cx, t->p->dev, &fst);
     herd_numerator_op numerator = numerator_of(t, y, sequences, twin_pick(t, 2));
     herd_denominator_op denominator = herd_emit_denominator(t->p, &graph, y, sequences, 0.1F, true);

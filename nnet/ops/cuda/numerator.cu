@@ -74,7 +74,7 @@ static HERD_DEVICE void write_posteriors(const herd_numerator_op &op, int number
 
 void herd_cuda_numerator(herd_gpu *gpu, const herd_numerator_op *args) {
     dim3 sweeps(args->sequences, args->posteriors.v ? HERD_DIRECTIONS : 1);
-    herd_launch(gpu, sweeps, SWEEP_THREADS, [op = *args] __device__() {
+    herd_launch<SWEEP_THREADS, false>(gpu, sweeps, SWEEP_THREADS, [op = *args] __device__() {
         herd_num_piece piece = ((const herd_num_piece *)op.pieces.v)[blockIdx.x];
         bool used = piece.end_step > piece.first_step;
         if (blockIdx.y == HERD_FORWARD) {

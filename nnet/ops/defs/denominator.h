@@ -33,6 +33,7 @@ typedef struct {
 typedef struct {
     int pdf, end_arc; /* Its forward arcs follow those of the bundle before. */
     float entry;
+    int number; /* Its place in the graph's table. */
 } herd_den_bundle;
 
 /* The work on one state. */
@@ -40,12 +41,35 @@ typedef struct {
     int state, first_bundle, end_bundle, first_arc, end_arc;
 } herd_den_visit;
 
-/* The forward or the backward pass over all states. The first `heavy` states have so many arcs that
- * several threads share each. */
+/* These limits let a chunk and its lines fit in the 48 KB of shared memory that every card gives a
+ * block. */
+enum {
+    HERD_CHUNK_LINES = 256,
+    HERD_CHUNK_VISITS = 72,
+    HERD_CHUNK_BUNDLES = 144,
+    HERD_CHUNK_ARCS = 1216,
+};
+
+/* Some visits with tables of their own, in which a pdf or an arc's `from` is the number of a line.
+ * A line holds a tile's lanes for one of the `items`. A chunk with a count of 0 stands for one
+ * visit that fits in none, and that visit refers to the graph's tables. */
+typedef struct {
+    int count;
+    int heavy;     /* The first visits have so many arcs that several threads share each. */
+    int emissions; /* The first items are pdfs. The others are what arcs come from, or -1. */
+    int padding;
+    int items[HERD_CHUNK_LINES];
+    herd_den_visit visits[HERD_CHUNK_VISITS];
+    herd_den_bundle bundles[HERD_CHUNK_BUNDLES];
+    herd_den_arc arcs[HERD_CHUNK_ARCS];
+} herd_den_chunk;
+
+/* The forward or the backward pass over all states. Only a GPU has it in chunks too. */
 typedef struct {
     const herd_den_visit *visits;
     const herd_den_arc *arcs;
-    int heavy;
+    const herd_den_chunk *chunks;
+    int chunk_count;
 } herd_den_pass;
 
 typedef struct {
@@ -94,17 +118,18 @@ HERD_INLINE float herd_chain_clamp(float y) {
 }
 
 /* Sets a sequence's totals and norms, from each frame's s and r, which lie `stride` apart. */
-HERD_INLINE void herd_den_finish(const herd_denominator_op *op, int sequence, const float *s,
-                                 const float *r, int stride) {
+HERD_INLINE void herd_den_finish(const herd_denominator_op *op, int sequence,
+                                 const float *__restrict__ s, const float *__restrict__ r,
+                                 int stride) {
     const herd_den_trellis *trellis = &op->trellis;
+    float *__restrict__ norms = (float *)trellis->norms.v;
     double log_prob = log1pf(op->leak);
     float mass = 1;
-    for (ptrdiff_t t = trellis->frames - 1; t >= 0; t--) {
+    for (ptrdiff_t t = trellis->frames - 1; t >= 0; t--)
         log_prob += logf(s[t * stride]);
-        if (!trellis->betas.v)
-            continue;
+    for (ptrdiff_t t = trellis->frames - 1; norms && t >= 0; t--) {
         mass *= s[t * stride];
-        herd_floats(trellis->norms, 0)[t * trellis->sequences + sequence] = 1 / mass;
+        norms[t * trellis->sequences + sequence] = 1 / mass;
         mass /= r[t * stride];
     }
     double *totals = herd_doubles(op->totals, sequence);

@@ -3,9 +3,10 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "train/chain/den_chunks.h"
+
 enum {
     INITIAL_PROB_STEPS = 100, /* The initial probabilities are the mean over this many frames. */
-    LIGHT_ARCS = 16,
     MOST_ITEMS = INT_MAX / HERD_MOST_LANES, /* The most items in a tiled row. */
 };
 
@@ -113,6 +114,7 @@ static void make_bundles(builder *b, const double *initial) {
             herd_den_bundle *bundle = &b->bundles[count - 1];
             bundle->pdf = pdfs[i];
             bundle->end_arc = k + 1;
+            bundle->number = count - 1;
             bundle->entry += (float)(b->weights[i] * initial[b->sources[i]]);
             b->arcs[HERD_FORWARD][k] = (herd_den_arc){b->sources[i], (float)b->weights[i]};
             b->arcs[HERD_BACKWARD][i] = (herd_den_arc){count - 1, (float)b->weights[i]};
@@ -150,25 +152,58 @@ static void list_members(builder *b) {
     b->graph.members = upload(b, members, count, sizeof *members);
 }
 
-/* Visits whose arcs start from the same lowest item tend to share many more, so they go together
- * for the cache's sake. */
-static void make_pass(builder *b, int direction) {
+/* Orders the visits so that those whose arcs come from the same items go together, by a
+ * breadth-first search. It does not follow self-loops, which would join all such groups. */
+static herd_den_visit *in_shared_order(const builder *b, int direction) {
     int states = b->graph.states, items = HERD_MAX(states, b->graph.bundle_count), *starts;
     const herd_den_visit *visits = b->visits[direction];
-    int *keys = HERD_NEW(b->scratch, int, states);
-    for (int s = 0; s < states; s++) {
-        int lowest = items - 1;
-        for (int i = visits[s].first_arc; i < visits[s].end_arc; i++)
-            lowest = HERD_MIN(lowest, b->arcs[direction][i].from);
-        keys[s] = lowest + (visits[s].end_arc - visits[s].first_arc > LIGHT_ARCS ? 0 : items);
+    int *from = HERD_NEW(b->scratch, int, b->arc_count);
+    int *reader = HERD_NEW(b->scratch, int, b->arc_count);
+    for (int s = 0; s < states; s++)
+        for (int i = visits[s].first_arc; i < visits[s].end_arc; i++) {
+            int item = b->arcs[direction][i].from;
+            bool loops = direction == HERD_FORWARD
+                             ? item == s
+                             : item >= visits[s].first_bundle && item < visits[s].end_bundle;
+            from[i] = loops ? items : item;
+            reader[i] = s;
+        }
+    const int *by_item = sorted_by(b, NULL, b->arc_count, from, items + 1, &starts);
+    bool *queued = HERD_NEW(b->scratch, bool, states);
+    bool *followed = HERD_NEW(b->scratch, bool, (size_t)items + 1);
+    herd_den_visit *order = HERD_NEW(b->scratch, herd_den_visit, states);
+    followed[items] = true;
+    for (int at = 0, end = 0, seed = 0; at < states; at++) {
+        for (; at == end; seed++)
+            if (!queued[seed]) {
+                queued[seed] = true;
+                order[end++] = visits[seed];
+            }
+        for (int i = order[at].first_arc; i < order[at].end_arc; i++) {
+            for (int k = starts[from[i]]; !followed[from[i]] && k < starts[from[i] + 1]; k++)
+                if (!queued[reader[by_item[k]]]) {
+                    queued[reader[by_item[k]]] = true;
+                    order[end++] = visits[reader[by_item[k]]];
+                }
+            followed[from[i]] = true;
+        }
     }
-    const int *order = sorted_by(b, NULL, states, keys, 2 * items, &starts);
-    herd_den_visit *pass = HERD_NEW(b->scratch, herd_den_visit, states);
-    for (int i = 0; i < states; i++)
-        pass[i] = visits[order[i]];
-    b->graph.passes[direction] = (herd_den_pass){
-        upload(b, pass, states, sizeof *pass),
-        upload(b, b->arcs[direction], b->arc_count, sizeof(herd_den_arc)), starts[items]};
+    return order;
+}
+
+static void make_pass(builder *b, int direction) {
+    herd_den_graph on_host = b->graph;
+    herd_den_pass *pass = &on_host.passes[direction];
+    on_host.bundles = b->bundles;
+    *pass = (herd_den_pass){.visits = in_shared_order(b, direction), .arcs = b->arcs[direction]};
+    herd_den_chunks chunks = {0};
+    if (b->dev->card != HERD_NO_CARD)
+        chunks = herd_den_chunks_of(b->scratch, &on_host, direction);
+    b->graph.passes[direction] =
+        (herd_den_pass){.visits = upload(b, pass->visits, on_host.states, sizeof *pass->visits),
+                        .arcs = upload(b, pass->arcs, b->arc_count, sizeof *pass->arcs),
+                        .chunks = chunks.n ? upload(b, chunks.v, chunks.n, sizeof *chunks.v) : NULL,
+                        .chunk_count = chunks.n};
 }
 
 static void build(builder *b) {
