@@ -10,7 +10,7 @@
 #include "ops/order.h"
 
 typedef enum {
-    HERD_PRECISION_DEFAULT, /* TF32 where the device has it, else FP32. */
+    HERD_PRECISION_DEFAULT, /* FP16 where the device has it, else FP32. */
     HERD_PRECISION_FP32,
     HERD_PRECISION_TF32,
     HERD_PRECISION_BF16,
@@ -38,7 +38,9 @@ struct herd_dev {
     /* What ops compute in now. Only training can recover from an overflow, so a device that is
      * opened for FP16 starts in TF32 or FP32, and a trainer switches it for as long as it lives. */
     herd_precision precision, training_precision;
-    bool concurrent;   /* Independent ops of a recorded step run side by side. */
+    bool concurrent; /* Independent ops of a recorded step run side by side. */
+    /* In 16 bits, the ops of ops/defs/spliced.h are quicker than copies and plain products. */
+    bool splices_products;
     size_t bytes;      /* Allocated so far. */
     size_t limit;      /* Unless 0, steps are planned so that `bytes` stays within this. */
     size_t reserve;    /* What its libraries, workspaces and graphs take once steps have run. */

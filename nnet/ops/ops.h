@@ -18,6 +18,7 @@
 #include "ops/defs/pooling.h"
 #include "ops/defs/recurrent.h"
 #include "ops/defs/self_repair.h"
+#include "ops/defs/spliced.h"
 #include "ops/defs/update.h"
 
 typedef enum {

@@ -55,6 +55,10 @@ void herd_dataflow_finish(herd_dataflow *dataflow) {
     herd_ctx_free(dataflow->cx);
 }
 
+const herd_program *herd_dataflow_program(const herd_dataflow *dataflow) {
+    return dataflow->p;
+}
+
 const void *herd_dataflow_args(const herd_dataflow *dataflow, int at, herd_op_id id) {
     const herd_op *op = at >= 0 && at < dataflow->p->ops.n ? &dataflow->p->ops.v[at] : NULL;
     return op && op->id == id && !op->when ? op->args : NULL;

@@ -12,6 +12,7 @@ herd_dataflow *herd_dataflow_new(herd_program *p);
 /* Closes the gaps in the list, and frees the dataflow. */
 void herd_dataflow_finish(herd_dataflow *dataflow);
 
+const herd_program *herd_dataflow_program(const herd_dataflow *dataflow);
 /* The op's arguments, if it is there, of this kind and unconditional. Otherwise NULL. */
 const void *herd_dataflow_args(const herd_dataflow *dataflow, int at, herd_op_id id);
 /* The op whose result `reader` finds in a view of scratch, if it wrote exactly that view. */

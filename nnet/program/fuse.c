@@ -1,6 +1,7 @@
 #include "program/fuse.h"
 
 #include "program/dataflow.h"
+#include "program/fuse_spliced.h"
 #include "program/mix.h"
 
 /* gemm, then ReLU of just that product. */
@@ -98,19 +99,44 @@ static void mask_batch_derivative(herd_dataflow *dataflow, int at) {
     herd_dataflow_remove(dataflow, source);
 }
 
+/* The width of the blocks of a BatchNorm whose backward pass has just written dy, or else dy's. A
+ * self-repair mask may lie between the two ops. */
+static int block_of(const herd_dataflow *dataflow, int at, herd_view dy) {
+    for (int before = at - 2; before < at; before++) {
+        const herd_batch_norm_back_op *back =
+            herd_dataflow_args(dataflow, before, HERD_OP_batch_norm_back);
+        if (back && back->dx.v == dy.v && back->dx.cols % 4 == 0 && !back->in.mask.v)
+            return back->dx.cols;
+    }
+    return dy.cols;
+}
+
+/* Gives a BatchNorm's inputs the rows of x, which are several of its blocks. */
+static bool join_blocks(herd_batch_inputs *in, herd_view x) {
+    herd_view dy = herd_mix_plain(&in->dy);
+    if (!dy.v || dy.stride != dy.cols)
+        return false;
+    dy.rows = x.rows;
+    dy.cols = dy.stride = x.cols;
+    in->x = herd_mix_of(x);
+    in->dy = herd_mix_of(dy);
+    return true;
+}
+
 /* batch_norm_back, then the backward pass of the ReLU that feeds it, and that one's statistics. */
 static void rectify_batch_derivative(herd_dataflow *dataflow, int at) {
     const herd_activate_back_op *relu = herd_dataflow_args(dataflow, at, HERD_OP_activate_back);
     if (!relu || relu->f != HERD_RELU)
         return;
     herd_view dy = herd_mix_plain(&relu->dy);
-    int source = herd_dataflow_source(dataflow, at, dy);
+    int block = block_of(dataflow, at, dy);
+    int source = herd_dataflow_source(dataflow, at, herd_with_width(dy, block));
     const herd_batch_norm_back_op *back =
         herd_dataflow_args(dataflow, source, HERD_OP_batch_norm_back);
     const herd_square_stats_op *squares =
         herd_dataflow_args(dataflow, at + 1, HERD_OP_square_stats);
     if (!back || back->rectified || !squares || !herd_same_view(herd_mix_plain(&squares->dy), dy) ||
-        !herd_same_view(herd_mix_plain(&back->in.x), relu->y) ||
+        !herd_same_view(herd_mix_plain(&back->in.x), herd_with_width(relu->y, block)) ||
         herd_dataflow_readers(dataflow, source, dy) != 2 ||
         !herd_dataflow_can_delay(dataflow, source, at))
         return;
@@ -123,6 +149,8 @@ static void rectify_batch_derivative(herd_dataflow *dataflow, int at) {
                                      .rng_key = squares->rng_key,
                                      .repair = relu->repair,
                                      .chance = squares->chance};
+    if (block != dy.cols && (!herd_mix_plain(&back->in.x).v || !join_blocks(&fused.in, relu->y)))
+        return;
     herd_dataflow_replace(dataflow, at, HERD_OP_batch_norm_back, &fused, source);
     herd_dataflow_remove(dataflow, source);
     herd_dataflow_remove(dataflow, at + 1);
@@ -224,8 +252,10 @@ static void sort_by_stage(herd_program *p) {
 
 void herd_fuse(herd_program *p) {
     static void (*const patterns[])(herd_dataflow *, int) = {
-        rectify_product,          mask_scaling,        add_to_scaling,  mask_batch_derivative,
-        rectify_batch_derivative, sample_with_moments, sum_with_slopes, rectify_row_derivative,
+        rectify_product,          herd_rectify_spliced,      mask_scaling,
+        add_to_scaling,           mask_batch_derivative,     rectify_batch_derivative,
+        sample_with_moments,      herd_moments_with_spliced, herd_splice_derivative,
+        herd_slopes_with_spliced, sum_with_slopes,           rectify_row_derivative,
         sum_after_truncation};
     herd_dataflow *dataflow = herd_dataflow_new(p);
     for (int i = 0; i < HERD_LEN(patterns); i++)

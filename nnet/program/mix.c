@@ -123,8 +123,19 @@ herd_view herd_stored(herd_program *p, herd_mix mix) {
 
 static herd_view with_width(herd_view packed, int cols) {
     int rows = (int)((int64_t)packed.rows * packed.cols / cols);
-    return (herd_view){
-        .v = packed.v, .rows = rows, .cols = cols, .stride = cols, .type = packed.type};
+    return (herd_view){.v = packed.v,
+                       .rows = rows,
+                       .cols = cols,
+                       .stride = cols,
+                       .type = packed.type,
+                       .loss_scale = packed.loss_scale};
+}
+
+herd_view herd_with_width(herd_view view, int cols) {
+    if (cols == view.cols)
+        return view;
+    bool fits = view.v && cols > 0 && view.stride == view.cols && view.cols % cols == 0;
+    return fits ? with_width(view, cols) : (herd_view){0};
 }
 
 herd_mix herd_reshaped(herd_program *p, herd_mix mix, int cols) {

@@ -27,6 +27,8 @@ herd_view herd_dense_of(herd_program *p, herd_type type, herd_mix mix);
 /* Likewise, for ops that take a view of any alignment and type. */
 herd_view herd_stored(herd_program *p, herd_mix mix);
 
+/* The same memory in rows of `cols`, or an absent view if its rows have gaps or do not divide. */
+herd_view herd_with_width(herd_view view, int cols);
 /* The same elements in rows of `cols`, which divides the mix's width. */
 herd_mix herd_reshaped(herd_program *p, herd_mix mix, int cols);
 /* Likewise for a result: write to the view that `begin` returns, and then pass it to `end`. */

@@ -81,15 +81,30 @@ static void note_operand(void *arg, herd_view *view, bool writes) {
         *HERD_PUSH(r->cx, op->inputs) = number;
 }
 
+/* What is repeated of an op. A spliced product leaves out BatchNorm's moments, which stay. */
+static herd_op repeat_of(herd_ctx *cx, herd_op op) {
+    if (op.id != HERD_OP_spliced_gemm)
+        return op;
+    herd_spliced_gemm_op *product = op.args = herd_memdup(cx, op.args, sizeof *product);
+    product->moments = (herd_batch_moments_op){0};
+    return op;
+}
+
+static double flops_of(herd_op op) {
+    const herd_gemm_op *gemm = op.args;
+    const herd_spliced_gemm_op *spliced = op.args;
+    if (op.id == HERD_OP_spliced_gemm)
+        return 2.0 * spliced->y.rows * spliced->y.cols * spliced->x.count * spliced->windows.width;
+    return op.id == HERD_OP_gemm ? 2.0 * gemm->a.rows * gemm->a.cols * gemm->c.cols : 0;
+}
+
 static void study_ops(recomputer *r) {
     for (r->current = 0; r->current < r->p->ops.n; r->current++) {
-        const herd_op *op = &r->p->ops.v[r->current];
+        herd_op op = repeat_of(r->cx, r->p->ops.v[r->current]);
         op_facts *facts = HERD_PUSH(r->cx, r->ops);
-        *facts = (op_facts){r->current, op->when ? -1 : INT_MAX, .output = -1};
-        herd_op_visit(op, note_operand, r);
-        const herd_gemm_op *gemm = op->id == HERD_OP_gemm ? op->args : NULL;
-        if (gemm)
-            facts->cost += 2.0 * gemm->a.rows * gemm->a.cols * gemm->c.cols / FLOPS_PER_BYTE;
+        *facts = (op_facts){r->current, op.when ? -1 : INT_MAX, .output = -1};
+        herd_op_visit(&op, note_operand, r);
+        facts->cost += flops_of(op) / FLOPS_PER_BYTE;
     }
     HERD_EACH (read, r->outside_reads) {
         int *expiry = &r->ops.v[read->op].expiry;
@@ -124,7 +139,7 @@ static void study_buffers(recomputer *r) {
 static bool can_rewrite(const recomputer *r, int buffer, int before) {
     HERD_EACH (writer, r->buffers[buffer].writers) {
         const op_facts *op = &r->ops.v[*writer];
-        if (*writer >= r->peak || op->expiry < r->ops.v[before].position)
+        if (*writer >= r->peak || op->output != buffer || op->expiry < r->ops.v[before].position)
             return false;
         HERD_EACH (input, op->inputs) {
             herd_ints writers = r->buffers[*input].writers;
@@ -239,7 +254,7 @@ static void evict(recomputer *r, const eviction *e) {
         if (contains(e->rewritten, facts[i].output)) {
             op_facts repeat = facts[i];
             repeat.position = facts[e->before].position;
-            add_renamed(r, ops[i], repeat, &how);
+            add_renamed(r, repeat_of(p->cx, ops[i]), repeat, &how);
         }
     for (int i = e->before; i < count; i++)
         add_renamed(r, ops[i], facts[i], &how);

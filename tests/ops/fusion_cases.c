@@ -50,6 +50,32 @@ TWIN_CASE(fused_factorised_layer) {
     t->fused = t->rows && t->cols ? 3 : 0;
 }
 
+/* A BatchNorm whose blocks are the heights of a convolution, and the ReLU before it. */
+TWIN_CASE(fused_blocks_and_relu) {
+    enum { BLOCKS = 3 };
+    if (!t->rows || !t->cols)
+        return;
+    int block = herd_round_up(t->cols / BLOCKS + 1, 4), cols = BLOCKS * block;
+    herd_view x, dy, between, *packed[] = {&x, &dy, &between};
+    for (int i = 0; i < HERD_LEN(packed); i++) {
+        *packed[i] = herd_buffer_new(t->p, HERD_SCRATCH, herd_dev_type(t->p->dev), t->rows, cols);
+        if (packed[i] != &between)
+            HERD_EMIT(t->p, gather, *packed[i], herd_mix_of(twin_in(t, t->rows, cols)));
+    }
+    herd_view floats = twin_random(t, HERD_F32, 4, block, -1, 1);
+    HERD_EMIT(t->p, batch_norm_back, .dx = herd_with_width(between, block),
+              .means = herd_rows(floats, 0, 2),
+              .in = {.transform = herd_rows(floats, 2, 2),
+                     .x = herd_mix_of(herd_with_width(x, block)),
+                     .dy = herd_mix_of(herd_with_width(dy, block))});
+    herd_view repair_sign = twin_random(t, HERD_F32, 1, cols, -1, 1);
+    HERD_EMIT(t->p, activate_back, twin_out(t, t->rows, cols), x, repair_sign, herd_mix_of(between),
+              HERD_RELU, 0.3F);
+    HERD_EMIT(t->p, square_stats, twin_random(t, HERD_F64, HERD_SQUARE_STATS, cols, 1, 5),
+              herd_mix_of(between), RNG_KEY, 0.75F);
+    t->fused = 3;
+}
+
 TWIN_CASE(fused_relu_statistics) {
     if (!t->rows)
         return;

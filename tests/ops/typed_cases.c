@@ -1,5 +1,27 @@
 /* Operands as the planner makes them, which take the kernels of ops/cuda/typed.cuh. */
+#include "program/index_map.h"
 #include "tests/ops/compare_ops.h"
+
+/* Spliced frames with a column of ones, and over them a term whose frames have up to two sources.
+ */
+TWIN_CASE(typed_gather) {
+    enum { SEQUENCES = 5, FRAMES = 41 };
+    if (t->cols < 70 || t->cols > 1000)
+        return;
+    int rows = SEQUENCES * FRAMES, width = herd_round_up(t->cols + 90, 8);
+    t->scaled = t->layout == TWIN_MIXED;
+    herd_mix x = herd_mix_of(twin_in(t, rows, width));
+    herd_mix_place(t->p, &x, herd_mix_scaled(herd_mix_of(twin_in(t, rows - 7, width)), 0.5F), 7,
+                   width);
+    herd_mix_place(t->p, &x, herd_mix_constant(rows - 2, 1, 1), 0, x.cols);
+    herd_index_map reads = {0};
+    for (int f = 1; f < FRAMES; f++)
+        for (int i = 0; i < f % 3; i++)
+            *HERD_PUSH(t->cx, reads) = (herd_index_pair){f, twin_pick(t, FRAMES)};
+    x.sequences = SEQUENCES;
+    herd_mix_add_mapped(t->p, &x, twin_in(t, rows, width - 3), reads, 16, -1);
+    HERD_EMIT(t->p, gather, twin_out(t, rows, x.cols), x);
+}
 
 TWIN_CASE(typed_lstm) {
     int rows = HERD_MIN(t->rows, 300), late = rows / 3, units = herd_round_up(t->cols / 4 + 1, 4);

@@ -29,6 +29,11 @@ static herd_mat random_like(herd_ctx *cx, herd_rng *rng, int rows, int cols) {
 
 herd_toy *herd_toy_new(herd_ctx *cx, const char *config, herd_toy_shape shape,
                        herd_engine_settings settings) {
+    return herd_toy_on(cx, herd_cpu_open(cx), config, shape, settings);
+}
+
+herd_toy *herd_toy_on(herd_ctx *cx, herd_dev *dev, const char *config, herd_toy_shape shape,
+                      herd_engine_settings settings) {
     herd_toy *toy = HERD_NEW(cx, herd_toy, 1);
     herd_rng rng = herd_rng_new(1);
     *toy = (herd_toy){.objective = {.plan = plan, .collect = collect},
@@ -43,7 +48,6 @@ herd_toy *herd_toy_new(herd_ctx *cx, const char *config, herd_toy_shape shape,
     toy->targets = random_like(cx, &rng, rows, cols);
     toy->output = herd_mat_new(cx, rows, cols);
     settings.objective = &toy->objective;
-    herd_dev *dev = herd_cpu_open(cx);
     if (!herd_error(cx))
         toy->engine = herd_engine_new(cx, dev, toy->net, settings);
     return toy;

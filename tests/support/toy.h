@@ -33,6 +33,9 @@ typedef struct {
 
 herd_toy *herd_toy_new(herd_ctx *cx, const char *config, herd_toy_shape shape,
                        herd_engine_settings settings);
+/* Likewise on a device that works in the host's memory. */
+herd_toy *herd_toy_on(herd_ctx *cx, herd_dev *dev, const char *config, herd_toy_shape shape,
+                      herd_engine_settings settings);
 /* Uploads the net, runs the minibatch, downloads the net and returns the objective. */
 double herd_toy_step(herd_toy *toy, herd_control control);
 /* A plain training step with no limits. */

@@ -3,6 +3,7 @@
  * product. */
 #include "model/components/affine.h"
 #include "model/components/lstm_layer.h"
+#include "program/fuse_spliced.h"
 
 typedef struct {
     herd_weights w;
@@ -58,8 +59,26 @@ static bool multiplies_in_place(const herd_program *p, const herd_pass *io) {
     return x->count > 0;
 }
 
+/* Multiplies a narrow input of like terms in one op, if that pays. */
+static bool multiplied_spliced(herd_program *p, const bound *s, const herd_pass *io) {
+    herd_spliced_gemm_op op = {.y = io->y,
+                               .w = s->w.fast,
+                               .bias = s->has_bias ? herd_rows(s->w.fast, s->inputs, 1)
+                                                   : (herd_view){0},
+                               .x = io->x,
+                               .windows = {.count = 1, .width = io->x.terms[0].src.cols}};
+    bool pays = io->x.cols == s->inputs && !io->adding && herd_spliced_gemm_pays(p, &op);
+    for (const herd_term *t = op.x.terms; t < op.x.terms + op.x.count; t++)
+        pays &= t->src.cols == op.windows.width;
+    if (pays)
+        herd_emit(p, HERD_OP_spliced_gemm, &op);
+    return pays;
+}
+
 static void forward(herd_program *p, const void *state, const herd_pass *io) {
     const bound *s = state;
+    if (multiplied_spliced(p, s, io))
+        return;
     bool in_place = multiplies_in_place(p, io);
     if (!in_place && io->x.cols == s->inputs) { /* The same copy serves `learn`. */
         HERD_EMIT(p, gemm, .c = io->y, .a = herd_dense(p, with_ones_column(p, s, io->x)),

@@ -5,12 +5,14 @@
  * 3 by 3 filter this moves a third less memory than patches of all 9 offsets.
  *
  * Patches and products are several times as large as the input. So they are made for one piece of
- * the input's frames at a time, and the backward pass makes the patches again. */
+ * the input's frames at a time, and the backward pass makes the patches again.
+ *
+ * Where it can, a GPU takes the way of convolution_windows.h instead. */
 #include <limits.h>
 
-#include "model/components/convolution.h"
+#include "model/components/convolution_windows.h"
 
-enum { FILTERS, DFILTERS, DBIAS }; /* The slots of the memo. */
+enum { FILTERS, DFILTERS, DBIAS, PADDED_INPUT }; /* The slots of the memo. */
 
 /* About how many elements the patches or the product of a piece have. */
 enum { GPU_PIECE = 16 << 20, CPU_PIECE = 256 << 10 };
@@ -42,33 +44,39 @@ static void bind(herd_binder *b, herd_component *c, void *state) {
 }
 
 /* Where the weights of one pair of offsets lie in the filters of the product. */
-static herd_index_pair place_of(const herd_convolution *s, int pair) {
+static herd_index_pair place_of(const herd_program *p, const herd_convolution *s, int pair) {
     const int *offset = s->pairs.v + 2 * (ptrdiff_t)pair;
     herd_ints times = s->affine.offsets;
-    return (herd_index_pair){herd_lower_bound(times.v, times.n, offset[0]) * s->filters_out,
-                             herd_lower_bound(s->heights.v, s->heights.n, offset[1]) *
-                                 s->filters_in};
+    int col = herd_convolves_windows(p, s)
+                  ? herd_window_column(s, offset[1])
+                  : herd_lower_bound(s->heights.v, s->heights.n, offset[1]) * s->filters_in;
+    return (herd_index_pair){herd_lower_bound(times.v, times.n, offset[0]) * s->filters_out, col};
 }
 
 static herd_view filters_of(herd_program *p, const bound *d) {
     const herd_convolution *s = d->s;
-    herd_mix filters = herd_mix_zero(s->affine.offsets.n * s->filters_out, 0);
+    herd_mix filters = herd_mix_zero(s->affine.offsets.n * s->filters_out,
+                                     herd_convolves_windows(p, s) ? herd_window_width(s) : 0);
     for (int pair = 0; pair < s->pairs.n / 2; pair++) {
-        herd_index_pair at = place_of(s, pair);
+        herd_index_pair at = place_of(p, s, pair);
         herd_view block = herd_cols(d->w.value, pair * s->filters_in, s->filters_in);
         herd_mix_place(p, &filters, herd_mix_of(block), at.to, at.from);
     }
     return herd_dense(p, filters);
 }
 
+static herd_mix bias_row(herd_program *p, const bound *d) {
+    herd_view row = herd_scratch_of(p, HERD_F32, 1, d->s->filters_out);
+    HERD_EMIT(p, transpose, .y = row, .x = herd_cols(d->w.value, d->s->affine.linear.cols, 1));
+    return herd_mix_of(row);
+}
+
 /* The bias, in the columns of a time that every output frame reads. */
 static herd_view bias_of(herd_program *p, const bound *d) {
     const herd_convolution *s = d->s;
     herd_ints times = s->affine.offsets;
-    herd_view row = herd_scratch_of(p, HERD_F32, 1, s->filters_out);
-    HERD_EMIT(p, transpose, .y = row, .x = herd_cols(d->w.value, s->affine.linear.cols, 1));
     herd_mix bias = herd_mix_zero(1, times.n * s->filters_out);
-    herd_mix_place(p, &bias, herd_mix_of(row), 0,
+    herd_mix_place(p, &bias, bias_row(p, d), 0,
                    herd_lower_bound(times.v, times.n, s->required.v[0]) * s->filters_out);
     return herd_dense(p, bias);
 }
@@ -190,6 +198,11 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
         return;
     }
     io->memo[FILTERS] = filters_of(p, d);
+    if (herd_convolves_windows(p, s)) {
+        io->memo[PADDED_INPUT] =
+            herd_convolve_windows(p, s, io, io->memo[FILTERS], herd_dense(p, bias_row(p, d)));
+        return;
+    }
     layout l = layout_of(p, s, io);
     herd_view bias = bias_of(p, d), y = herd_reshape_begin(p, io->y, s->filters_out);
     herd_view *products = HERD_NEW(p->cx, herd_view, l.frames / l.piece + 1);
@@ -230,15 +243,31 @@ static void fold_back(herd_program *p, const layout *l, herd_view dproduct, herd
               .map = herd_index_map_table(p, folding, dx.cols / u.run));
 }
 
+static void backward_by_windows(herd_program *p, const bound *d, const herd_pass *io) {
+    herd_view dy = herd_dense(p, io->dy);
+    herd_view by_height = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, 1, dy.cols);
+    HERD_EMIT(p, sum_cols, .sums = by_height, .x = herd_mix_of(dy));
+    HERD_EMIT(p, sum_cols, .sums = io->memo[DBIAS],
+              .x = herd_mix_of(herd_with_width(by_height, d->s->filters_out)));
+    herd_windows_gradient(p, d->s, io, io->memo[PADDED_INPUT], io->memo[DFILTERS]);
+    if (io->dx.v)
+        herd_convolve_windows_back(p, d->s, io, d->w.value);
+}
+
 /* Writes dx, if it is present, and leaves the gradients in the memo. Their ops are dropped if
  * `learn` does not use them. */
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
     const herd_convolution *s = ((const bound *)state)->s;
-    layout l = layout_of(p, s, io);
-    herd_view dy = herd_stored(p, herd_reshaped(p, io->dy, s->filters_out));
-    herd_view dfilters = herd_scratch_of(p, HERD_F32, l.filters.rows, l.filters.cols);
+    herd_view filters = io->memo[FILTERS];
+    herd_view dfilters = herd_scratch_of(p, HERD_F32, filters.rows, filters.cols);
     io->memo[DFILTERS] = dfilters;
     io->memo[DBIAS] = herd_buffer_new(p, HERD_SCRATCH, HERD_F32, 1, s->filters_out);
+    if (herd_convolves_windows(p, s)) {
+        backward_by_windows(p, state, io);
+        return;
+    }
+    layout l = layout_of(p, s, io);
+    herd_view dy = herd_stored(p, herd_reshaped(p, io->dy, s->filters_out));
     HERD_EMIT(p, sum_cols, .sums = io->memo[DBIAS], .x = herd_mix_of(dy));
     for (int first = 0; first < l.frames; first += l.piece) {
         frame_range piece = piece_at(&l, first);
@@ -258,7 +287,7 @@ static herd_view gradient_of(herd_program *p, const bound *d, const herd_pass *i
         backward(p, d, io);
     herd_mix gradient = herd_mix_zero(s->filters_out, 0);
     for (int pair = 0; pair < s->pairs.n / 2; pair++) {
-        herd_index_pair at = place_of(s, pair);
+        herd_index_pair at = place_of(p, s, pair);
         herd_view block =
             herd_cols(herd_rows(io->memo[DFILTERS], at.to, s->filters_out), at.from, s->filters_in);
         herd_mix_place(p, &gradient, herd_mix_of(block), 0, gradient.cols);

@@ -81,9 +81,10 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
     apply(p, io, io->y, io->x);
 }
 
+/* A sum is stored first, because fusion gives it to two passes of the BatchNorm below. */
 static void backward(herd_program *p, const void *state, const herd_pass *io) {
     (void)state;
-    apply(p, io, io->dx, io->dy);
+    apply(p, io, io->dx, io->dy.count > 2 ? herd_mix_of(herd_dense(p, io->dy)) : io->dy);
 }
 
 static const herd_math math = {.flags = HERD_WHOLE, .forward = forward, .backward = backward};

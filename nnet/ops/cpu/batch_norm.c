@@ -73,12 +73,27 @@ HERD_VECTORISED void herd_cpu_batch_slopes(const herd_cpu *cpu, const herd_batch
         herd_finish_slopes(op, c, sums[c], sums[cols + c]);
 }
 
+/* The columns of m, once for each block of a wider row. */
+static herd_view repeated(const herd_cpu *cpu, herd_view m, int cols) {
+    herd_view wide = {.v = HERD_NEW(cpu->cx, float, (size_t)m.rows *cols),
+                      .rows = m.rows,
+                      .cols = cols,
+                      .stride = cols};
+    for (int r = 0; r < m.rows; r++)
+        for (int c = 0; c < cols; c += m.cols)
+            memcpy(herd_floats(wide, r) + c, herd_floats(m, r), m.cols * sizeof(float));
+    return wide;
+}
+
 HERD_VECTORISED void herd_cpu_batch_norm_back(const herd_cpu *cpu,
                                               const herd_batch_norm_back_op *op) {
     int cols = op->dx.cols;
-    rows row = rows_of(cpu, &op->in);
-    const float *scale = op->in.transform.v;
-    const float *mean = herd_floats(op->means, 0), *slope = herd_floats(op->means, 1);
+    herd_batch_inputs in = op->in;
+    in.transform = repeated(cpu, in.transform, cols);
+    herd_view means = repeated(cpu, op->means, cols);
+    rows row = rows_of(cpu, &in);
+    const float *scale = in.transform.v;
+    const float *mean = herd_floats(means, 0), *slope = herd_floats(means, 1);
     const float *repair_sign =
         op->repair_sign.v ? op->repair_sign.v : HERD_NEW(cpu->cx, float, cols);
     float *squares = HERD_NEW(cpu->cx, float, cols);

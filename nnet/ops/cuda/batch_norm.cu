@@ -30,7 +30,8 @@ struct column_constants {
     herd_quad scale, offset, mask;
 
     HERD_DEVICE column_constants(const herd_batch_inputs &in, int r, int c)
-        : scale(herd_load_floats(in.transform, 0, c)), offset(herd_load_floats(in.transform, 1, c)),
+        : scale(herd_load_floats(in.transform, 0, c % in.transform.cols)),
+          offset(herd_load_floats(in.transform, 1, c % in.transform.cols)),
           mask(in.mask.v ? herd_load_floats(in.mask, r % in.mask.rows, c) : HERD_QUAD(i, 1.0F)) {}
 };
 
@@ -75,10 +76,11 @@ static void batch_norm_back(herd_gpu *gpu, const herd_batch_norm_back_op *args) 
             herd_reader<TYPE> xs(op.in.x, c), dys(op.in.dy, c);
             herd_writer<TYPE> dx(op.dx, c);
             column_constants at(op.in, rows.first, c);
-            herd_quad slope = at.scale * herd_load_floats(op.means, 1, c);
+            herd_quad slope = at.scale * herd_load_floats(op.means, 1, c % op.means.cols);
             /* The derivative at x is of_dy * dy - of_x * x - rest. */
             herd_quad of_dy = at.scale * at.mask, of_x = at.scale * slope;
-            herd_quad rest = at.scale * herd_load_floats(op.means, 0, c) + at.offset * slope;
+            herd_quad rest =
+                at.scale * herd_load_floats(op.means, 0, c % op.means.cols) + at.offset * slope;
             herd_quad repair =
                 op.repair_sign.v ? op.repair * herd_load_floats(op.repair_sign, 0, c) : herd_quad{};
             rows.each<TYPE>(

@@ -83,6 +83,7 @@ static void describe(herd_gpu *gpu) {
     gpu->capability = 10 * properties.major + properties.minor;
     gpu->processors = properties.multiProcessorCount;
     cudaError_t status = herd_cuda_kernel_arch(&gpu->kernel_arch);
+    gpu->dev.splices_products = gpu->kernel_arch >= HERD_AMPERE;
     cudaGetLastError();
     if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction)
         herd_fail(gpu->dev.cx,

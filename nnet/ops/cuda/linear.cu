@@ -61,12 +61,6 @@ void herd_cuda_sum_parts(herd_gpu *gpu, const herd_gemm_op *args, herd_view firs
         });
 }
 
-void herd_cuda_gather(herd_gpu *gpu, const herd_gather_op *args) {
-    herd_each_quad(gpu, args->y.rows, args->y.cols, [op = *args] __device__(int r, int c) {
-        herd_store(op.y, r, c, herd_load(op.x, r, c));
-    });
-}
-
 void herd_cuda_multiply(herd_gpu *gpu, const herd_multiply_op *args) {
     herd_each_quad(gpu, args->y.rows, args->y.cols, [op = *args] __device__(int r, int c) {
         herd_store(op.y, r, c, herd_load(op.a, r, c) * herd_load(op.b, r, c));
@@ -98,15 +92,22 @@ void herd_cuda_scale_cols(herd_gpu *gpu, const herd_scale_cols_op *op) {
     HERD_FOR_TYPE(scale_cols, type, simple)(gpu, op);
 }
 
-void herd_cuda_sum_cols(herd_gpu *gpu, const herd_sum_cols_op *args) {
-    herd_sum_columns<1>(
-        gpu, args->x.rows, args->x.cols,
-        [x = args->x] __device__(int r, int c, herd_quad *sums) {
-            sums[0] = sums[0] + herd_load(x, r, c);
+template <int TYPE> static void sum_cols(herd_gpu *gpu, const herd_sum_cols_op *args) {
+    herd_sum_strips<1>(
+        gpu, args->x.rows, args->x.cols, 1,
+        [xs = args->x] __device__(herd_own_rows rows, int c, herd_quad *sums) {
+            herd_reader<TYPE> x(xs, c);
+            rows.each<TYPE, 8>([&](int r) { return x.fetch(r); },
+                               [&](int, auto fetched) { sums[0] = sums[0] + x(fetched); });
         },
         [sums = args->sums, factor = args->factor,
          accumulate = args->accumulate] __device__(int c, const float *totals) {
             float old = accumulate ? herd_load_one(sums, 0, c) : 0;
             herd_store_one(sums, 0, c, old + factor_of(factor) * totals[0]);
         });
+}
+
+void herd_cuda_sum_cols(herd_gpu *gpu, const herd_sum_cols_op *op) {
+    int type = herd_dev_type(&gpu->dev);
+    HERD_FOR_TYPE(sum_cols, type, herd_is_simple(op->x, type, 1))(gpu, op);
 }

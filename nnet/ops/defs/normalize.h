@@ -112,7 +112,8 @@ HERD_INLINE void herd_finish_slopes(const herd_batch_slopes_op *op, int c, doubl
 }
 
 /* dx = scale * (dy - means[0] - y * means[1]). If `rectified`, x is a ReLU's output, and that
- * derivative goes on through square_stats, if there are stats, and then activate_back. */
+ * derivative goes on through square_stats, if there are stats, and then activate_back. A row may
+ * be several blocks of a multiple of 4 columns, which share the transform and the means. */
 typedef struct {
     herd_view dx, means;
     herd_batch_inputs in;
