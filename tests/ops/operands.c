@@ -10,10 +10,11 @@ static uint16_t to_bf16(float value) {
     return (uint16_t)(herd_float_bits(value) >> 16);
 }
 
-/* A value near this one that both 16-bit types hold. It is not from_bf16(to_bf16(value)), which GCC
- * 12 wrongly reduces to `value` in a conditional. */
-static float coarsened(float value) {
-    return fabsf(value) < 0x1p-14F ? 0 * value : herd_bits_float(herd_float_bits(value) & ~0xffffU);
+/* A value near this one that both 16-bit types hold. It must not be inlined: in a conditional, GCC
+ * 12 wrongly reduces the masking of a float's bits to the float itself. */
+__attribute__((noinline)) static float coarsened(float value) {
+    uint32_t kept = fabsf(value) < 0x1p-14F ? 0x80000000U : 0xffff0000U;
+    return herd_bits_float(herd_float_bits(value) & kept);
 }
 
 static void put(herd_view m, int r, int c, float value) {
