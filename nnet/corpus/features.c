@@ -58,7 +58,7 @@ static herd_general_matrix by_speaker(const feature_source *s, feature_reader *r
     if (!stats)
         return (herd_general_matrix){0};
     m = herd_apply_cmvn(cx, &s->cmvn, *stats, &m);
-    herd_blame(cx, "%s with the statistics %s", s->scp.places[utterance], place);
+    herd_blame(cx, "%s with the statistics %s", s->scp.source.places[utterance], place);
     return m;
 }
 
@@ -110,7 +110,7 @@ static herd_general_matrix unchanged(const feature_source *s, feature_reader *r,
     if (!m.rows || m.format != HERD_PLAIN)
         return m;
     m = herd_compress(cx, herd_arena_new(cx), herd_decompress(cx, &m));
-    herd_blame(cx, "%s", s->scp.places[utterance]);
+    herd_blame(cx, "%s", s->scp.source.places[utterance]);
     return m;
 }
 

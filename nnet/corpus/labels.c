@@ -117,10 +117,10 @@ static herd_record read_vector(herd_record_source *self, void *reader, herd_ctx 
     if (!labels)
         return (herd_record){0};
     if (!labels->n)
-        herd_fail(cx, "%s: there are no labels", s->places[utterance]);
+        herd_fail(cx, "%s: there are no labels", s->source.places[utterance]);
     HERD_EACH (label, *labels)
         if (*label < 0 || *label >= HERD_MAX_DIM)
-            herd_fail(cx, "%s: %d cannot be a label", s->places[utterance], *label);
+            herd_fail(cx, "%s: %d cannot be a label", s->source.places[utterance], *label);
     return herd_error(cx) ? (herd_record){0} : herd_label_record(cx, *labels);
 }
 

@@ -32,6 +32,8 @@ struct herd_record_source {
     bool remote;      /* Some of its files are on a network file system. */
     bool costly;      /* A record takes more than a read to make, so even local ones are cached. */
     bool piped;       /* Commands make the records, whose bytes may then differ each time. */
+    /* Where each record lies, if it comes from a list: an rxfilename, or NULL if it lacks one. */
+    const char **places;
     /* Makes the state of one thread, in `owner`. May be NULL. */
     void *(*open)(herd_record_source *self, herd_ctx *owner);
     /* Makes a record in cx, leaving its checksum unset. A missing or damaged one fails cx, which

@@ -76,11 +76,11 @@ static const char **places_in(herd_ctx *cx, const herd_data_dir *data, const cha
 
 herd_scp_source herd_scp_source_open(herd_ctx *cx, const herd_data_dir *data, const char *scp,
                                      const char *kind) {
-    herd_scp_source s = {.source = {.name = scp, .count = data->feats.n},
-                         .places = places_in(cx, data, scp)};
+    herd_scp_source s = {
+        .source = {.name = scp, .count = data->feats.n, .places = places_in(cx, data, scp)}};
     herd_version_add_text(&s.source, kind);
     for (int i = 0; i < data->feats.n; i++) {
-        const char *place = s.places[i] ? s.places[i] : "";
+        const char *place = s.source.places[i] ? s.source.places[i] : "";
         herd_version_add_text(&s.source, place);
         s.source.piped |= strchr(place, '|') != NULL;
         s.source.costly |= strpbrk(place, "|[") != NULL;
@@ -97,7 +97,7 @@ herd_scp_source herd_scp_source_open(herd_ctx *cx, const herd_data_dir *data, co
 /* Opening a missing file on a network takes seconds, which is too long for each utterance in it. */
 const void *herd_scp_source_read(const herd_scp_source *s, herd_place_reader *reader, herd_ctx *cx,
                                  int utterance) {
-    const char *place = s->places[utterance];
+    const char *place = s->source.places[utterance];
     if (!place) {
         herd_fail(cx, "it is not in %s", s->source.name);
         return NULL;
@@ -114,9 +114,10 @@ herd_general_matrix herd_scp_source_matrix(const herd_scp_source *s, herd_place_
                                            herd_ctx *cx, int utterance) {
     const herd_general_matrix *m = herd_scp_source_read(s, reader, cx, utterance);
     if (m && (!m->rows || m->format == HERD_SPARSE))
-        herd_fail(cx, "%s: the matrix is %s", s->places[utterance], m->rows ? "sparse" : "empty");
+        herd_fail(cx, "%s: the matrix is %s", s->source.places[utterance],
+                  m->rows ? "sparse" : "empty");
     else if (m && !isfinite(m->min + m->range))
-        herd_fail(cx, "%s: the matrix holds NaN or infinity", s->places[utterance]);
+        herd_fail(cx, "%s: the matrix holds NaN or infinity", s->source.places[utterance]);
     return m && !herd_error(cx) ? *m : (herd_general_matrix){0};
 }
 
@@ -176,7 +177,7 @@ static herd_record read_matrix(herd_record_source *self, void *reader, herd_ctx 
     herd_general_matrix m = herd_scp_source_matrix(s, reader, cx, utterance);
     if (m.rows && m.format == HERD_PLAIN) {
         m = herd_compress_as(cx, herd_arena_new(cx), herd_decompress(cx, &m), HERD_16_BIT);
-        herd_blame(cx, "%s", s->places[utterance]);
+        herd_blame(cx, "%s", s->source.places[utterance]);
     }
     return herd_matrix_record(cx, &m);
 }

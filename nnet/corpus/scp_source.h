@@ -18,7 +18,6 @@ const void *herd_read_place(herd_place_reader *reader, herd_ctx *cx, const char 
 
 typedef struct {
     herd_record_source source;
-    const char **places;  /* One for each utterance; NULL where the list has none. */
     herd_strings missing; /* Files that the list names and that do not exist. */
 } herd_scp_source;
 

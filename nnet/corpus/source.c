@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "corpus/plan.h"
+#include "corpus/read_ahead.h"
 #include "corpus/scp_source.h"
 #include "io/quartiles.h"
 
@@ -15,7 +16,8 @@ enum {
     PART_BYTES = 300 << 20,
     LABEL_BYTES = 20, /* What a frame's label and chunks take in memory. */
     HUGE_PAGE = 2 << 20,
-    PREFETCH_DISTANCE = 3, /* In examples. */
+    PREFETCH_DISTANCE = 3,     /* In examples. */
+    READ_AHEAD_DISTANCE = 256, /* In spans. */
 };
 
 typedef struct {
@@ -29,6 +31,7 @@ typedef struct {
     herd_corpus *corpus;
     herd_corpus_selection selection;
     herd_record_reader *readers[HERD_CORPUS_TABLES];
+    herd_read_ahead *read_ahead[HERD_CORPUS_TABLES];
     herd_eg_pool *pool;
     herd_frame_spans archive; /* Empty for a set. */
     int parts, next_part;
@@ -154,6 +157,19 @@ static herd_arena *arena_of_huge_pages(herd_ctx *cx, int64_t size) {
     return arena;
 }
 
+/* Announces the run of neighbouring utterances that starts at a span, and returns the next span. */
+static int announce_piece(const cutter *c, herd_frame_spans spans, int first) {
+    int end = first + 1;
+    while (end < spans.n && end < first + READ_AHEAD_DISTANCE &&
+           spans.v[end].utterance <= spans.v[end - 1].utterance + 1)
+        end++;
+    for (int t = 0; t < HERD_CORPUS_TABLES; t++)
+        if (c->read_ahead[t])
+            herd_read_ahead_add(c->read_ahead[t], spans.v[first].utterance,
+                                spans.v[end - 1].utterance);
+    return end;
+}
+
 static void read_part(cutter *c, int part) {
     herd_ctx_free(c->part_cx);
     c->part_cx = herd_ctx_new(c->filter.cx);
@@ -163,7 +179,9 @@ static void read_part(cutter *c, int part) {
     herd_frame_spans spans = limit > 0 ? part_spans(c, part) : (herd_frame_spans){0};
     c->arena = arena_of_huge_pages(c->part_cx, memory_for(c->corpus, spans));
     const herd_cut_utterance *u = NULL;
-    for (int i = 0, chunk = 0; i < spans.n && !herd_error(c->part_cx); i++) {
+    for (int i = 0, chunk = 0, announced = 0; i < spans.n && !herd_error(c->part_cx); i++) {
+        while (announced < HERD_MIN(i + READ_AHEAD_DISTANCE, spans.n))
+            announced = announce_piece(c, spans, announced);
         herd_frame_span span = spans.v[i];
         if (!u || span.utterance != spans.v[i - 1].utterance) {
             u = read_utterance(c, span.utterance);
@@ -181,8 +199,10 @@ static void start(herd_filter *filter) {
     cutter *c = (cutter *)filter;
     herd_corpus_fetch(c->corpus);
     for (int t = 0; t < HERD_CORPUS_TABLES; t++)
-        if (c->corpus->tables[t])
+        if (c->corpus->tables[t]) {
             c->readers[t] = herd_record_reader_open(filter->cx, c->corpus->tables[t]);
+            c->read_ahead[t] = herd_read_ahead_open(filter->cx, c->corpus->tables[t]);
+        }
     const herd_corpus_selection *s = &c->selection;
     if (!s->set)
         c->archive = herd_archive_spans(filter->cx, c->corpus, s->epoch, s->archive);
