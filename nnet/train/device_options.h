@@ -7,8 +7,8 @@
 #include "ops/device.h"
 
 #define HERD_PRECISION_HELP \
-    "the precision of a GPU's matrix products: fp32, tf32, fp16 or bf16; by default tf32 if the " \
-    "card has it"
+    "the precision of a GPU's matrix products: fp32, tf32, fp16 or bf16; by default training is " \
+    "in fp16 if the card has it"
 #define HERD_MAX_MEMORY_HELP "the MB of a device's memory to plan for; 0 for all that is free"
 
 typedef struct {

@@ -75,7 +75,7 @@ static const char *const remedies[HERD_ACTIVITIES] = {
     [HERD_READING] = "The examples come too slowly. Give each GPU more cores, and the cache of "
                      "archives more room (HERD_CACHE_GB); herd doctor measures the disk and the "
                      "network.",
-    [HERD_COMPUTING] = "That is as it should be. To go faster, add GPUs or try --precision=fp16; "
+    [HERD_COMPUTING] = "That is as it should be. To go faster, add GPUs; "
                        "herd doctor tells whether a larger minibatch would help.",
     [HERD_AVERAGING] = "The network is too slow for the model's size. Make the archives larger, so "
                        "that averages are fewer, or use a faster link; herd doctor measures each.",

@@ -189,7 +189,7 @@ static void choose_precision(herd_gpu *gpu, herd_precision wanted) {
     bool ampere = gpu->capability >= HERD_AMPERE;
     herd_precision wide = ampere ? HERD_PRECISION_TF32 : HERD_PRECISION_FP32;
     if (wanted == HERD_PRECISION_DEFAULT)
-        wanted = wide;
+        wanted = gpu->capability >= HERD_VOLTA ? HERD_PRECISION_FP16 : wide;
     gpu->dev.training_precision = wanted;
     gpu->dev.precision = wanted == HERD_PRECISION_FP16 ? wide : wanted;
     int needed = wanted == HERD_PRECISION_FP32   ? 0
