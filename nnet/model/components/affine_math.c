@@ -34,6 +34,26 @@ herd_view herd_affine_weights(const herd_device_component *affine) {
     return ((const bound *)affine->state)->w.fast;
 }
 
+herd_view herd_affine_bias(const herd_device_component *affine) {
+    const bound *s = affine->state;
+    return s->has_bias ? herd_rows(s->w.value, s->inputs, 1) : (herd_view){0};
+}
+
+/* Products take the bias in 16 bits. Its rounding is the same in every frame, so a recurrence would
+ * build it up. Therefore y starts as the part of the bias that was rounded away. */
+static void start(herd_program *p, const void *state, const herd_pass *io) {
+    const bound *s = state;
+    if (!s->has_bias)
+        return;
+    herd_view rest = herd_scratch_of(p, HERD_F32, 1, io->y.cols);
+    herd_mix both = herd_mix_of(herd_affine_bias(io->device_component));
+    both.terms[both.count++] =
+        (herd_term){.src = herd_rows(s->w.fast, s->inputs, 1), .rows = 1, .scale = -1};
+    HERD_EMIT(p, gather, .y = rest, .x = both);
+    HERD_EMIT(p, scale_cols, .y = io->y, .offset = rest,
+              .x = herd_mix_zero(io->y.rows, io->y.cols));
+}
+
 static herd_mix with_ones_column(herd_program *p, const bound *s, herd_mix x) {
     if (s->has_bias)
         herd_mix_place(p, &x, herd_mix_constant(x.rows, 1, 1), 0, x.cols);
@@ -67,7 +87,7 @@ static bool multiplied_spliced(herd_program *p, const bound *s, const herd_pass 
                                                    : (herd_view){0},
                                .x = io->x,
                                .windows = {.count = 1, .width = io->x.terms[0].src.cols}};
-    bool pays = io->x.cols == s->inputs && !io->adding && herd_spliced_gemm_pays(p, &op);
+    bool pays = io->x.cols == s->inputs && !io->adding && !io->started && herd_spliced_gemm_pays(p, &op);
     for (const herd_term *t = op.x.terms; t < op.x.terms + op.x.count; t++)
         pays &= t->src.cols == op.windows.width;
     if (pays)
@@ -80,9 +100,10 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
     if (multiplied_spliced(p, s, io))
         return;
     bool in_place = multiplies_in_place(p, io);
+    herd_view begun = io->started && s->has_bias ? io->y : (herd_view){0};
     if (!in_place && io->x.cols == s->inputs) { /* The same copy serves `learn`. */
         HERD_EMIT(p, gemm, .c = io->y, .a = herd_dense(p, with_ones_column(p, s, io->x)),
-                  .b = s->w.fast, .scale = 1);
+                  .b = s->w.fast, .add = begun, .scale = 1);
         return;
     }
     herd_mix x = in_place ? io->x : herd_mix_of(herd_dense(p, io->x));
@@ -91,9 +112,9 @@ static void forward(herd_program *p, const void *state, const herd_pass *io) {
                                 .a = t->src,
                                 .b = rows_for(s, io->col + t->col, t->src.cols),
                                 .scale = t->scale};
-        if (io->adding || t > x.terms)
-            product.add = io->y;
-        else if (s->has_bias)
+        bool first = !io->adding && t == x.terms;
+        product.add = first ? begun : io->y;
+        if (first && s->has_bias)
             product.bias = herd_rows(s->w.fast, s->inputs, 1);
         herd_emit(p, HERD_OP_gemm, &product);
     }
@@ -187,7 +208,7 @@ static void constrain(herd_program *p, const void *state, const herd_pass *io) {
 }
 
 #define HOOKS \
-    .bind = bind, .forward = forward, .backward = backward, .learn = learn, .constrain = constrain
+    .bind = bind, .start = start, .forward = forward, .backward = backward, .learn = learn, .constrain = constrain
 
 const herd_math herd_affine_math = {.size = sizeof(bound), .flags = HERD_LINEAR, HOOKS};
 const herd_math herd_spliced_affine_math = {

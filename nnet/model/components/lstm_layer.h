@@ -8,6 +8,8 @@ extern const herd_math herd_lstm_math, herd_truncation_math;
 
 /* The weights of a type with herd_affine_math, with any bias as a last row. */
 herd_view herd_affine_weights(const herd_device_component *affine);
+/* That bias in FP32, or an absent view. */
+herd_view herd_affine_bias(const herd_device_component *affine);
 
 /* The cell's op for these frames. With a memo, its `learn` hook takes that for the gradient that
  * this op has already found. */

@@ -29,6 +29,7 @@ typedef struct {
     bool accumulating;    /* `learn` adds to the pending update, and does not replace it. */
     int col;              /* HERD_LINEAR: x and dx start at this column of the input. */
     bool adding;          /* HERD_LINEAR: `forward` adds their share to y, without any bias. */
+    bool started;         /* HERD_LINEAR: `start` was called, and `forward` adds to what it left in y. */
 } herd_pass;
 
 enum {
@@ -55,6 +56,7 @@ typedef struct herd_math {
     void (*bind)(herd_binder *b, herd_component *c, void *state);
     /* Optional, for a type whose output is just its input times a constant. Returns that. */
     float (*scale)(const herd_component *c);
+    herd_hook *start;     /* Before the steps of a recurrence in 16 bits. It gets all of y. */
     herd_hook *forward;   /* x -> y. */
     herd_hook *observe;   /* x and y -> statistics. */
     herd_hook *prepare;   /* Once for the component before any `backward`. It gets no frames. */
