@@ -1,6 +1,7 @@
 /* A GPU as a herd_dev: its memory, streams and transfers, and the dispatch of ops. */
 #include <nvtx3/nvToolsExt.h>
 
+#include "ops/cuda/cublas.h"
 #include "ops/cuda/gpu.h"
 
 enum { RESERVE = 384 << 20 };
@@ -222,6 +223,7 @@ herd_dev *herd_cuda_open(herd_ctx *cx, int card, herd_precision precision) {
                           .send = send_inbox,
                           .receive = receive_outbox,
                           .wait = wait_for};
+    herd_cublas_load_ahead(cx);
     herd_cuda_take_card(gpu, card);
     if (!herd_error(cx))
         choose_precision(gpu, precision);

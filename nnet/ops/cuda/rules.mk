@@ -36,7 +36,7 @@ $(CUDA_OBJ)/chosen:
 $(CUDA_LIBRARY): $(CUDA_SOURCES:%=$(CUDA_OBJ)/%.o) $(CUDA_OBJ)/chosen
 	@mkdir -p $(@D)
 	@echo "LD $@"
-	@$(NVCC) $(NVCC_FLAGS) $(CUDA_TARGETS) -shared -cudart=static $(filter %.o,$^) -lcublasLt -ldl \
+	@$(NVCC) $(NVCC_FLAGS) $(CUDA_TARGETS) -shared -cudart=static $(filter %.o,$^) -ldl \
 		-Xlinker=--no-undefined,--exclude-libs=ALL,-rpath=$(CUDA_HOME)/lib64:$(CUDA_HOME)/lib -o $@
 
 ifeq ($(wildcard $(CUDA_OBJ)/chosen),)
