@@ -4,8 +4,8 @@
 
 #include <limits.h>
 #include <string.h>
-#include <sys/mman.h>
 
+#include "base/huge_pages.h"
 #include "base/text.h"
 #include "corpus/plan.h"
 #include "corpus/read_ahead.h"
@@ -14,8 +14,7 @@
 
 enum {
     PART_BYTES = 300 << 20,
-    LABEL_BYTES = 20, /* What a frame's label and chunks take in memory. */
-    HUGE_PAGE = 2 << 20,
+    LABEL_BYTES = 20,          /* What a frame's label and chunks take in memory. */
     PREFETCH_DISTANCE = 3,     /* In examples. */
     READ_AHEAD_DISTANCE = 256, /* In spans. */
 };
@@ -149,10 +148,7 @@ static int64_t memory_for(const herd_corpus *corpus, herd_frame_spans spans) {
  */
 static herd_arena *arena_of_huge_pages(herd_ctx *cx, int64_t size) {
     herd_arena *arena = herd_arena_new(cx);
-    char *room = herd_arena_alloc(cx, arena, size, 1);
-    size_t skipped = -(uintptr_t)room % HUGE_PAGE;
-    if (room && (size_t)size > skipped)
-        madvise(room + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    herd_advise_huge_pages(herd_arena_alloc(cx, arena, size, 1), size);
     herd_arena_clear(arena);
     return arena;
 }

@@ -77,7 +77,7 @@ herd_preconditioner *herd_preconditioner_new(herd_ctx *cx, herd_dev *dev, int di
         return NULL;
     int floats = (int)(lay_out(pre, memory) / sizeof(float));
     pre->all = (herd_view){.v = memory, .rows = 1, .cols = floats, .stride = floats};
-    herd_preconditioner_reset(pre);
+    herd_preconditioners_reset(&pre, 1);
     return pre;
 }
 
@@ -85,7 +85,7 @@ static void upload(herd_preconditioner *pre, herd_view to, const float *from) {
     pre->dev->copy(pre->dev, to.v, from, (size_t)to.rows * to.stride * sizeof *from);
 }
 
-void herd_preconditioner_reset(herd_preconditioner *pre) {
+static void upload_first_state(herd_preconditioner *pre) {
     herd_ctx *cx = herd_ctx_new(pre->dev->cx);
     int rank = pre->settings.rank;
     herd_view w = pre->w, spectrum = pre->spectrum;
@@ -105,9 +105,29 @@ void herd_preconditioner_reset(herd_preconditioner *pre) {
     pre->dev->run(pre->dev, &(herd_op){.id = HERD_OP_gather, .args = &clear});
     upload(pre, pre->w, w.v);
     upload(pre, pre->spectrum, spectrum.v);
-    pre->calls = 0;
-    pre->collecting = false;
     herd_ctx_free(cx);
+}
+
+static bool start_alike(const herd_preconditioner *a, const herd_preconditioner *b) {
+    return a->dim == b->dim && a->settings.rank == b->settings.rank &&
+           a->settings.alpha == b->settings.alpha && a->all.cols == b->all.cols;
+}
+
+/* An upload waits for the device and a copy on it does not, and most layers are like another. */
+void herd_preconditioners_reset(herd_preconditioner *const *all, int count) {
+    for (int i = 0; i < count; i++) {
+        herd_preconditioner *pre = all[i];
+        int first = 0;
+        while (first < i && !start_alike(all[first], pre))
+            first++;
+        herd_gather_op copy = {pre->all, herd_mix_of(all[first]->all)};
+        if (first < i)
+            pre->dev->run(pre->dev, &(herd_op){.id = HERD_OP_gather, .args = &copy});
+        else
+            upload_first_state(pre);
+        pre->calls = 0;
+        pre->collecting = false;
+    }
 }
 
 /* The views from `gram` on are a refresh's scratch, or follow from W. */

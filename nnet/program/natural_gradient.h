@@ -2,7 +2,8 @@
  * directions in which recent rows have been largest. It lives wholly on the device.
  *
  * Make one for each matrix of rows, and call herd_precondition while writing each program. Then
- * call herd_preconditioner_advance before each step, and herd_preconditioner_reset between jobs. */
+ * call herd_preconditioner_advance before each step, and herd_preconditioners_reset between jobs.
+ */
 #ifndef HERD_PROGRAM_NATURAL_GRADIENT_H
 #define HERD_PROGRAM_NATURAL_GRADIENT_H
 
@@ -21,9 +22,9 @@ typedef struct herd_preconditioner herd_preconditioner;
 /* For rows of `dim` columns. NULL, which passes rows through unchanged, if dim is 1. */
 herd_preconditioner *herd_preconditioner_new(herd_ctx *cx, herd_dev *dev, int dim,
                                              herd_precondition_settings settings);
-/* Forgets everything, as at the start of a job. That includes the NaNs which an overflow may have
- * left anywhere in its memory, padding too. */
-void herd_preconditioner_reset(herd_preconditioner *pre);
+/* They forget everything, as at the start of a job. That includes the NaNs which an overflow may
+ * have left anywhere in their memory, padding too. All are on one device. */
+void herd_preconditioners_reset(herd_preconditioner *const *all, int count);
 /* Saves or restores all that it keeps between steps. */
 void herd_preconditioner_image(herd_preconditioner *pre, herd_state_image *image);
 

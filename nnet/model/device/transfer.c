@@ -1,9 +1,11 @@
 /* Copies between a network's components on the host and the flat buffers of its device net. */
+#include "base/huge_pages.h"
 #include "model/device/memory_layout.h"
+#include "os/thread_pool.h"
 #include "program/loss_scale.h"
 #include "program/mix.h"
 
-enum { TILE = 16 };
+enum { TILE = 16, MOST_THREADS = 6, THREADS_SHARE = 4 << 20 };
 
 static size_t bytes_of(herd_view flat) {
     return (size_t)flat.rows * flat.cols * herd_type_size(flat.type);
@@ -53,31 +55,57 @@ static void get_stats(herd_ctx *cx, const herd_binding *link, const double *row,
         memcpy(link->sums->v, row, cols * sizeof *row);
 }
 
-/* Moves the fields that are linked to a pool, to or from `buffer`, which is laid out like it. */
+/* The host's image of a flat buffer, on its way to or from the device. */
+typedef struct {
+    herd_device_net *device_net;
+    herd_pool_id pool;
+    char *bytes;
+    size_t size;
+    bool up;
+} pool_image;
+
+static void move_link(void *arg, int number) {
+    const pool_image *image = arg;
+    const herd_binder *b = image->device_net->binder;
+    const herd_binding *link = &b->links.v[number];
+    size_t offset = (uintptr_t)link->device.v - (uintptr_t)b->pools[image->pool].whole.v;
+    if (offset >= image->size)
+        return;
+    herd_view part = link->device;
+    part.v = image->bytes + offset;
+    if (image->pool != HERD_POOL_STATS)
+        move_weights(link, part, image->up);
+    else if (image->up)
+        put_stats(link, part.v, part.cols);
+    else
+        get_stats(image->device_net->net->cx, link, part.v, part.cols);
+}
+
+/* A page fault within CUDA's copy holds up the calls of every other thread. */
+static void touch_share(void *arg, int number) {
+    const pool_image *image = arg;
+    size_t start = (size_t)number * THREADS_SHARE;
+    memset(image->bytes + start, 0, HERD_MIN(image->size - start, THREADS_SHARE));
+}
+
+/* Moves the fields that are linked to a pool, to or from `buffer`, which is laid out like it.
+ * Statistics stay on this thread, because they may allocate. */
 static void move_pool(herd_device_net *device_net, herd_pool_id id, herd_view buffer, bool up) {
     if (!buffer.v || herd_error(device_net->cx))
         return;
-    size_t size = bytes_of(buffer);
-    char *image = herd_alloc(device_net->cx, size, 1);
+    pool_image image = {.device_net = device_net, .pool = id, .size = bytes_of(buffer), .up = up};
+    image.bytes = herd_alloc(device_net->cx, image.size, 1);
+    herd_advise_huge_pages(image.bytes, image.size);
+    int shares = (int)((image.size + THREADS_SHARE - 1) / THREADS_SHARE);
+    int threads = HERD_MIN(shares, HERD_MIN(MOST_THREADS, (herd_cpu_count() + 1) / 2));
+    herd_parallel_for(threads, touch_share, &image, shares);
     if (!up)
-        device_net->dev->copy(device_net->dev, image, buffer.v, size);
-    HERD_EACH (link, device_net->binder->links) {
-        size_t offset =
-            (uintptr_t)link->device.v - (uintptr_t)device_net->binder->pools[id].whole.v;
-        if (offset >= size)
-            continue;
-        herd_view part = link->device;
-        part.v = image + offset;
-        if (id != HERD_POOL_STATS)
-            move_weights(link, part, up);
-        else if (up)
-            put_stats(link, part.v, part.cols);
-        else
-            get_stats(device_net->net->cx, link, part.v, part.cols);
-    }
+        device_net->dev->copy(device_net->dev, image.bytes, buffer.v, image.size);
+    herd_parallel_for(id == HERD_POOL_STATS ? 1 : threads, move_link, &image,
+                      device_net->binder->links.n);
     if (up)
-        device_net->dev->copy(device_net->dev, buffer.v, image, size);
-    herd_release(image);
+        device_net->dev->copy(device_net->dev, buffer.v, image.bytes, image.size);
+    herd_release(image.bytes);
 }
 
 static void assign(herd_device_net *device_net, herd_view to, herd_mix from) {
@@ -167,7 +195,10 @@ void herd_device_net_restart(herd_device_net *device_net) {
 }
 
 void herd_device_net_reset_preconditioners(herd_device_net *device_net) {
+    HERD_LIST(herd_preconditioner *) all = {0};
     HERD_EACH (device_component, *device_net)
         HERD_EACH (pre, device_component->preconditioners)
-            herd_preconditioner_reset(*pre);
+            *HERD_PUSH(device_net->cx, all) = *pre;
+    herd_preconditioners_reset(all.v, all.n);
+    herd_release(all.v);
 }

@@ -2,15 +2,15 @@
 #include "ops/cpu/cpu.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
 
+#include "base/huge_pages.h"
 #include "base/log.h"
 
-enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+enum { CACHE_LINE = 64 };
 
 typedef struct {
     herd_dev dev;
@@ -19,13 +19,13 @@ typedef struct {
 
 static void *alloc(herd_dev *dev, size_t size, bool host) {
     void *memory = NULL;
-    if (posix_memalign(&memory, size >= HUGE_PAGE ? HUGE_PAGE : CACHE_LINE, size ? size : 1)) {
+    size_t alignment = size >= HERD_HUGE_PAGE ? HERD_HUGE_PAGE : CACHE_LINE;
+    if (posix_memalign(&memory, alignment, size ? size : 1)) {
         herd_fail(dev->cx, "not enough memory: %zu MB more are needed, beyond %zu MB in use",
                   size >> 20, dev->bytes >> 20);
         return NULL;
     }
-    if (size >= HUGE_PAGE) /* Matrix products stride across many pages. */
-        madvise(memory, size, MADV_HUGEPAGE);
+    herd_advise_huge_pages(memory, size); /* Matrix products stride across many pages. */
     dev->bytes += host ? 0 : size;
     return memset(memory, 0, size);
 }
