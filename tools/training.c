@@ -1,6 +1,7 @@
 #include "tools/training.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "distributed/average.h"
@@ -73,6 +74,8 @@ void herd_training_run(herd_ctx *cx, herd_training *t, herd_objective_maker make
         herd_training_run_data_parallel(cx, t, maker, workers);
         return;
     }
+    /* CUDA makes and frees eight queues to the card by default, and a job has two streams. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "2", 0);
     herd_loader *loader = herd_loader_open_rspecifier(cx, t->egs);
     herd_nnet *net;
     herd_dev *dev = herd_device_open_with_model(cx, t->device_options, t->model, &net);
