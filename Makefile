@@ -112,11 +112,9 @@ endif
 include tests/stand-ins/rules.mk
 
 test-gpu: all $(OP_TWINS) $(STEP_ERRORS)
-	@$(OP_TWINS) --gpu
-	@HERD_TEST_GPU=1 HERD_BUILD=$(abspath $(OUT).) tests/run programs/parity
-	@HERD_TEST_GPU=1 HERD_BUILD=$(abspath $(OUT).) tests/run test_rejoining
+	@HERD_BUILD=$(abspath $(OUT).) tests/run-gpu
 
-check: all $(OP_TWINS) $(if $(T),$(foreach t,$(UNIT_TESTS),$(if $(findstring $(T),$(t)),$(t))),$(UNIT_TESTS))
+check: all $(OP_TWINS) $(STEP_ERRORS) $(if $(T),$(foreach t,$(UNIT_TESTS),$(if $(findstring $(T),$(t)),$(t))),$(UNIT_TESTS))
 	@HERD_BUILD=$(abspath $(OUT).) tests/run $(T)
 
 # These tests mostly wait, so more run at once than there are cores.

@@ -11,6 +11,8 @@
 #include "train/chain/objective.h"
 #include "train/frame_objective.h"
 
+enum { FEW = 9 };
+
 typedef struct {
     herd_training training;
     herd_chain_settings chain;
@@ -21,23 +23,24 @@ typedef struct {
     float **exact; /* The update for each minibatch, as it lies on the device. */
 } experiment;
 
-static herd_objective *make_objective(herd_ctx *cx, herd_dev *dev, const herd_nnet *net,
-                                      void *arg) {
-    (void)net;
-    const herd_chain_settings *chain = arg;
-    return *chain->graph ? herd_chain_objective(cx, dev, chain) : herd_frame_objective(cx, false);
-}
-
 /* NULL on failure. */
-static herd_trainer *start(herd_ctx *cx, experiment *e, const char *precision, bool fuse) {
-    e->training.device_options.precision = precision;
-    e->training.fuse = fuse;
-    herd_dev *dev = herd_device_open(cx, e->training.device_options);
-    herd_trainer *trainer = herd_training_start(cx, &e->training, dev, e->net,
-                                                (herd_objective_maker){make_objective, &e->chain});
-    if (trainer)
-        herd_trainer_begin(trainer, &e->training.settings, 0);
-    return trainer;
+static herd_trainer *start(herd_ctx *cx, const experiment *e, const char *precision, bool plain) {
+    herd_device_options options = e->training.device_options;
+    herd_train_settings settings = e->training.settings;
+    options.precision = precision;
+    settings.unfused = plain;
+    settings.mode = plain ? HERD_RUN_IN_ORDER : HERD_RUN_RECORDED;
+    settings.momentum = 0; /* So each update replaces the last. */
+    herd_dev *dev = herd_device_open(cx, options);
+    if (!dev)
+        return NULL;
+    herd_objective *objective = *e->chain.graph ? herd_chain_objective(cx, dev, &e->chain)
+                                                : herd_frame_objective(cx, false);
+    herd_trainer *trainer =
+        herd_error(cx) ? NULL : herd_trainer_new(cx, dev, e->net, objective, &settings);
+    if (!herd_error(cx))
+        herd_trainer_begin(trainer, &settings, 0);
+    return herd_error(cx) ? NULL : trainer;
 }
 
 static void image_state(experiment *e, herd_trainer *trainer, bool saving) {
@@ -57,11 +60,26 @@ static void set_minibatches_aside(herd_ctx *cx, experiment *e) {
             herd_fail(cx, "%s has fewer than %d minibatches", e->training.egs, e->measured);
 }
 
+static size_t floats_in_update(const herd_trainer *trainer) {
+    herd_view delta = herd_engine_device_net(herd_trainer_engine(trainer))->delta;
+    return (size_t)delta.rows * delta.cols;
+}
+
+static void compute_update(const experiment *e, herd_trainer *trainer, int minibatch, float *to) {
+    herd_engine *engine = herd_trainer_engine(trainer);
+    const herd_device_net *device_net = herd_engine_device_net(engine);
+    herd_control no_update = {.seed = herd_hash(minibatch + 1), .limit_scale = 1, .decay = 1};
+    herd_engine_run(engine, e->batches[minibatch], no_update, true, 2 * (int64_t)minibatch);
+    device_net->dev->copy(device_net->dev, to, device_net->delta.v,
+                          floats_in_update(trainer) * sizeof *to);
+}
+
+/* Sets the state and the exact updates. */
 static void train(herd_ctx *parent, experiment *e) {
     herd_ctx *cx = herd_ctx_new(parent);
     herd_loader *loader = herd_loader_open_rspecifier(cx, e->training.egs);
-    herd_trainer *trainer = start(cx, e, "fp32", false);
-    for (int i = -e->measured; i < e->steps && trainer; i++) {
+    herd_trainer *trainer = start(cx, e, "fp32", true);
+    for (int i = -e->measured; i < e->steps && !herd_error(cx); i++) {
         const herd_batch *batch = herd_trainer_next(trainer, loader);
         if (!batch)
             herd_fail(cx, "%s has too few minibatches for %d steps", e->training.egs, e->steps);
@@ -71,6 +89,11 @@ static void train(herd_ctx *parent, experiment *e) {
     if (!herd_error(cx)) {
         herd_trainer_end(trainer);
         image_state(e, trainer, true);
+    }
+    e->exact = HERD_NEW(parent, float *, e->measured);
+    for (int i = 0; i < e->measured && !herd_error(cx); i++) {
+        e->exact[i] = HERD_NEW(parent, float, floats_in_update(trainer));
+        compute_update(e, trainer, i, e->exact[i]);
     }
     herd_ctx_free(cx);
 }
@@ -97,26 +120,18 @@ static void compare(const herd_device_net *device_net, const char *precision, co
     }
 }
 
-/* The unfused pass comes first, and gives the exact updates. */
-static void measure(herd_ctx *parent, experiment *e, const char *precision, bool fuse) {
+static void measure(herd_ctx *parent, experiment *e, const char *precision, int count) {
+    if (herd_error(parent))
+        return;
     herd_ctx *cx = herd_ctx_new(NULL);
-    herd_trainer *trainer = start(cx, e, precision, fuse);
+    herd_trainer *trainer = start(cx, e, precision, false);
+    float *found = trainer ? HERD_NEW(cx, float, floats_in_update(trainer)) : NULL;
     if (trainer)
         image_state(e, trainer, false);
-    float *found = NULL;
-    for (int i = 0; i < e->measured && !herd_error(cx); i++) {
-        herd_engine *engine = herd_trainer_engine(trainer);
-        herd_device_net *device_net = herd_engine_device_net(engine);
-        herd_control no_update = {.seed = herd_hash(i + 1), .limit_scale = 1, .decay = 1};
-        herd_engine_run(engine, e->batches[i], no_update, true, 2 * (int64_t)i);
-        size_t count = (size_t)device_net->delta.rows * device_net->delta.cols;
-        if (!fuse)
-            found = e->exact[i] = HERD_NEW(parent, float, count);
-        else if (!found)
-            found = HERD_NEW(cx, float, count);
-        device_net->dev->copy(device_net->dev, found, device_net->delta.v, count * sizeof *found);
-        if (fuse)
-            compare(device_net, precision, e->exact[i], found);
+    for (int i = 0; i < count && !herd_error(cx); i++) {
+        compute_update(e, trainer, i, found);
+        compare(herd_engine_device_net(herd_trainer_engine(trainer)), precision, e->exact[i],
+                found);
     }
     if (herd_error(cx) && strstr(herd_error(cx), "has no tensor cores for"))
         fprintf(stderr, "skipped: %s\n", herd_error(cx));
@@ -126,25 +141,23 @@ static void measure(herd_ctx *parent, experiment *e, const char *precision, bool
 }
 
 static void run(herd_ctx *cx, experiment *e) {
-    static const char *const precisions[] = {"fp32", "tf32", "fp16", "bf16"};
     e->net = herd_nnet_load(cx, e->training.model);
     set_minibatches_aside(cx, e);
     if (!herd_error(cx))
         train(cx, e);
-    e->training.settings.momentum = 0; /* So each update replaces the last. */
-    e->training.settings.zero_stats = false;
-    e->exact = HERD_NEW(cx, float *, e->measured);
-    if (!herd_error(cx))
-        measure(cx, e, "fp32", false);
-    for (int i = 0; i < HERD_LEN(precisions) && !herd_error(cx); i++)
-        measure(cx, e, precisions[i], true);
+    /* The first two are held against each other, which takes more samples. */
+    measure(cx, e, "tf32", e->measured);
+    measure(cx, e, "fp16", e->measured);
+    measure(cx, e, "bf16", HERD_MIN(e->measured, FEW));
+    measure(cx, e, "fp32", HERD_MIN(e->measured, FEW));
 }
 
 int main(int argc, char **argv) {
     (void)argc;
+    setvbuf(stdout, NULL, _IOLBF, 0);
     herd_ctx *cx = herd_ctx_new(NULL);
     experiment e = {
-        .chain = herd_chain_defaults(), .steps = 40, .measured = 15, .state = {.cx = cx}};
+        .chain = herd_chain_defaults(), .steps = 24, .measured = 5, .state = {.cx = cx}};
     e.chain.graph = "";
     const herd_opt opts[] = {
         HERD_ABOUT("Prints a precision, a component and two errors, for each minibatch."),

@@ -43,8 +43,7 @@ def test_planted_values_train_as_in_fp32(herd, inputs, derivatives):
     }
     errors = models.change_errors(*(herd.cwd / name for name in ("start", "fp32", "fp16")))
     print(f"planted {inputs:g} {derivatives:g}: largest {max(errors.values()):.1e}")
-    # A minibatch that is run again comes later, which changes what natural gradient has seen.
-    assert max(errors.values()) < (0.1 if "is run again" in logs["fp16"] else 0.005)
+    assert max(errors.values()) < 0.005
     exact, half = (harness.totals(log) for log in logs.values())
     assert all(half[what] == pytest.approx(exact[what], rel=2e-3) for what in exact)
     assert ("beyond FP16's range" in logs["fp16"]) == (inputs > 1)

@@ -15,7 +15,9 @@ from .tiny_runs import await_group, groups, prepare, tiny
 
 ON_GPU = bool(os.environ.get("HERD_TEST_GPU"))
 RANKS = int(os.environ.get("HERD_TEST_RANKS", "3"))
-RETURNS = int(os.environ.get("HERD_TEST_RETURNS", "20" if ON_GPU else "2"))
+RETURNS = int(os.environ.get("HERD_TEST_RETURNS", "2"))
+# A longer run looks for leaks, and needs the card to itself.
+WATCHES_MEMORY = ON_GPU and RETURNS > 2
 
 # A --cmd that starts no worker while the file `closed` holds its number.
 GATE = """log=$1; shift
@@ -40,7 +42,7 @@ def usage(pc, call):
         "driver": resident_mb(call.pid),
         "calls": sum(map(resident_mb, calls)),
         "workers": sum(resident_mb(pid) for each in calls for pid in children_of(each)),
-        "card": float(pc(card).stdout) if ON_GPU else 0,
+        "card": float(pc(card).stdout) if WATCHES_MEMORY else 0,
         "processes": len(descendants_of(call.pid)),
         "sockets": sum(
             "socket" in str(fd.resolve()) for fd in Path(f"/proc/{call.pid}/fd").iterdir()
@@ -85,5 +87,5 @@ def test_a_rank_joins_late_and_leaves_and_returns_without_fallback_or_growth(pc)
     assert all(how.startswith("NCCL") for names, how in groups(pc.read("out")) if names[1:])
     first, last = usages[1], usages[-1]
     assert (last["processes"], last["sockets"]) == (2 * RANKS, RANKS + 1)
-    if ON_GPU:  # The sanitizers' own memory grows. A context on a card takes hundreds of MB.
+    if WATCHES_MEMORY:  # A context on a card takes hundreds of MB.
         assert all(last[part] < 1.1 * first[part] + 1 for part in first), usages
