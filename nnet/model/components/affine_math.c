@@ -87,7 +87,8 @@ static bool multiplied_spliced(herd_program *p, const bound *s, const herd_pass 
                                                    : (herd_view){0},
                                .x = io->x,
                                .windows = {.count = 1, .width = io->x.terms[0].src.cols}};
-    bool pays = io->x.cols == s->inputs && !io->adding && !io->started && herd_spliced_gemm_pays(p, &op);
+    bool pays =
+        io->x.cols == s->inputs && !io->adding && !io->started && herd_spliced_gemm_pays(p, &op);
     for (const herd_term *t = op.x.terms; t < op.x.terms + op.x.count; t++)
         pays &= t->src.cols == op.windows.width;
     if (pays)
@@ -208,7 +209,8 @@ static void constrain(herd_program *p, const void *state, const herd_pass *io) {
 }
 
 #define HOOKS \
-    .bind = bind, .start = start, .forward = forward, .backward = backward, .learn = learn, .constrain = constrain
+    .bind = bind, .start = start, .forward = forward, .backward = backward, .learn = learn, \
+    .constrain = constrain
 
 const herd_math herd_affine_math = {.size = sizeof(bound), .flags = HERD_LINEAR, HOOKS};
 const herd_math herd_spliced_affine_math = {
