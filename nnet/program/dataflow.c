@@ -74,14 +74,24 @@ static bool touches(const herd_dataflow *dataflow, const use *u, herd_view view)
     return u->args == dataflow->p->ops.v[u->op].args && herd_views_overlap(u->view, view);
 }
 
-int herd_dataflow_source(const herd_dataflow *dataflow, int reader, herd_view view) {
+static const use *last_write(const herd_dataflow *dataflow, int reader, herd_view view) {
     const use *last = NULL;
     uses all = uses_of(dataflow, view);
     HERD_EACH (u, all)
         if (u->writes && u->op < reader && (!last || u->op > last->op) &&
             touches(dataflow, u, view))
             last = u;
+    return last;
+}
+
+int herd_dataflow_source(const herd_dataflow *dataflow, int reader, herd_view view) {
+    const use *last = last_write(dataflow, reader, view);
     return last && herd_same_view(last->view, view) ? last->op : -1;
+}
+
+int herd_dataflow_writer(const herd_dataflow *dataflow, int reader, herd_view view) {
+    const use *last = last_write(dataflow, reader, view);
+    return last ? last->op : -1;
 }
 
 int herd_dataflow_readers(const herd_dataflow *dataflow, int writer, herd_view view) {

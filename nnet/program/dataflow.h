@@ -17,6 +17,8 @@ const herd_program *herd_dataflow_program(const herd_dataflow *dataflow);
 const void *herd_dataflow_args(const herd_dataflow *dataflow, int at, herd_op_id id);
 /* The op whose result `reader` finds in a view of scratch, if it wrote exactly that view. */
 int herd_dataflow_source(const herd_dataflow *dataflow, int reader, herd_view view);
+/* The last op before `reader` that writes any of a view of scratch. */
+int herd_dataflow_writer(const herd_dataflow *dataflow, int reader, herd_view view);
 /* How many ops after `writer` touch any of a view of scratch. */
 int herd_dataflow_readers(const herd_dataflow *dataflow, int writer, herd_view view);
 /* Whether the op could run just before `later` instead: no op between them conflicts with it. */

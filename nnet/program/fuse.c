@@ -1,6 +1,7 @@
 #include "program/fuse.h"
 
 #include "program/dataflow.h"
+#include "program/fuse_rows.h"
 #include "program/fuse_spliced.h"
 #include "program/mix.h"
 
@@ -235,6 +236,25 @@ static void sum_after_truncation(herd_dataflow *dataflow, int at) {
     herd_dataflow_remove(dataflow, at - 1);
 }
 
+/* ng_shrink, then a gradient with its factor. That can undo the loss scale too, which saves the
+ * kernel that would multiply the two. */
+static void unscale_in_factor(herd_dataflow *dataflow, int at) {
+    const herd_gemm_op *gemm = herd_dataflow_args(dataflow, at, HERD_OP_gemm);
+    if (!gemm || !gemm->b.loss_scale || gemm->c.loss_scale)
+        return;
+    int source = herd_dataflow_source(dataflow, at, gemm->factor);
+    const herd_ng_shrink_op *shrink = herd_dataflow_args(dataflow, source, HERD_OP_ng_shrink);
+    if (!shrink || shrink->unit.v || herd_dataflow_readers(dataflow, source, gemm->factor) != 1)
+        return;
+    herd_ng_shrink_op fused_shrink = *shrink;
+    herd_gemm_op fused_gemm = *gemm;
+    fused_shrink.unit =
+        (herd_view){.v = &gemm->b.loss_scale->inverse, .rows = 1, .cols = 1, .stride = 1};
+    fused_gemm.b.loss_scale = NULL;
+    herd_dataflow_replace(dataflow, source, HERD_OP_ng_shrink, &fused_shrink, source);
+    herd_dataflow_replace(dataflow, at, HERD_OP_gemm, &fused_gemm, at);
+}
+
 /* A stable sort. There are few stages. */
 static void sort_by_stage(herd_program *p) {
     int lowest = 0, highest = 0, count = 0;
@@ -251,12 +271,22 @@ static void sort_by_stage(herd_program *p) {
 }
 
 void herd_fuse(herd_program *p) {
-    static void (*const patterns[])(herd_dataflow *, int) = {
-        rectify_product,          herd_rectify_spliced,      mask_scaling,
-        add_to_scaling,           mask_batch_derivative,     rectify_batch_derivative,
-        sample_with_moments,      herd_moments_with_spliced, herd_splice_derivative,
-        herd_slopes_with_spliced, sum_with_slopes,           rectify_row_derivative,
-        sum_after_truncation};
+    static void (*const patterns[])(herd_dataflow *, int) = {rectify_product,
+                                                             herd_rectify_spliced,
+                                                             mask_scaling,
+                                                             add_to_scaling,
+                                                             mask_batch_derivative,
+                                                             rectify_batch_derivative,
+                                                             sample_with_moments,
+                                                             herd_moments_with_spliced,
+                                                             herd_splice_derivative,
+                                                             herd_slopes_with_spliced,
+                                                             sum_with_slopes,
+                                                             rectify_row_derivative,
+                                                             sum_after_truncation,
+                                                             herd_fuse_normalize_and_splice,
+                                                             herd_fuse_cross_entropy,
+                                                             unscale_in_factor};
     herd_dataflow *dataflow = herd_dataflow_new(p);
     for (int i = 0; i < HERD_LEN(patterns); i++)
         for (int at = 0; at < p->ops.n; at++)

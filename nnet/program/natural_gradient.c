@@ -2,8 +2,8 @@
  * keep W = diag(sqrt e) R, where e = d / (d + beta) and beta smooths the spectrum, so that
  *     H = X W',    shrunk X = X - H W.
  * Some calls also collect J = H' X, from which one step of subspace iteration gives the next W.
- * That step is left to the start of the next call: it needs nothing from the new minibatch, so it
- * runs beside the forward pass. */
+ * Most of that step is left to the start of the next call: it needs nothing from the new minibatch,
+ * so it runs beside the forward pass. */
 #include "program/natural_gradient.h"
 
 #include "program/mix.h"
@@ -130,11 +130,11 @@ void herd_preconditioners_reset(herd_preconditioner *const *all, int count) {
     }
 }
 
-/* The views from `gram` on are a refresh's scratch, or follow from W. */
+/* The views from `mixer` on are a refresh's scratch, or follow from W. */
 void herd_preconditioner_image(herd_preconditioner *pre, herd_state_image *image) {
     HERD_IMAGE_VALUE(image, pre->calls);
     HERD_IMAGE_VALUE(image, pre->collecting);
-    herd_image_device(image, pre->all.v, (char *)pre->gram.v - (char *)pre->all.v);
+    herd_image_device(image, pre->all.v, (char *)pre->mixer.v - (char *)pre->all.v);
     herd_gather_op shadow = {pre->w_shadow, herd_mix_of(pre->w)};
     if (image->use == HERD_IMAGE_RESTORING && pre->w_shadow.v)
         pre->dev->run(pre->dev, &(herd_op){.id = HERD_OP_gather, .args = &shadow});
@@ -148,11 +148,15 @@ void herd_preconditioner_advance(herd_preconditioner *pre, bool frozen) {
     pre->copying = pre->starting || pre->collecting; /* Only J needs x as one matrix. */
 }
 
-/* With `early`, the ops say that they can run at the start of the step. */
-static void refresh(herd_program *p, const herd_preconditioner *pre, bool early) {
-    int first = p->ops.n;
+/* The first op of a refresh, which runs beside the update of the step that collected J. */
+static void measure(herd_program *p, const herd_preconditioner *pre) {
     HERD_EMIT(p, exact_gemm, .c = pre->gram, .a = pre->stack, .b = pre->stack,
               .b_transposed = true);
+}
+
+/* The others. With `early`, the ops say that they can run at the start of the step. */
+static void refresh(herd_program *p, const herd_preconditioner *pre, bool early) {
+    int first = p->ops.n;
     HERD_EMIT(p, ng_solve, .mixer = pre->mixer, .spectrum = pre->spectrum, .gram = pre->gram,
               .dim = pre->dim, .alpha = pre->settings.alpha, .history = pre->settings.history,
               .eta = pre->settings.eta);
@@ -179,6 +183,7 @@ static void start(herd_program *p, const herd_preconditioner *pre, const herd_ng
             HERD_EMIT(p, gemm, .c = shrink->h, .a = x, .b = shrink->w, .b_transposed = true,
                       .scale = 1);
         herd_emit(p, HERD_OP_gemm, collect);
+        measure(p, pre);
         refresh(p, pre, false);
     }
 }
@@ -206,6 +211,8 @@ static herd_view precondition(herd_program *p, herd_preconditioner *pre, herd_mi
     herd_emit(p, HERD_OP_ng_shrink, &shrink);
     p->when = &pre->collecting;
     herd_emit(p, HERD_OP_gemm, &collect);
+    measure(p, pre);
+    p->ops.v[p->ops.n - 1].stage = 1;
     p->when = NULL;
     *factor = shrink.factor;
     return shrink.shrunk;

@@ -47,3 +47,36 @@ TWIN_CASE(exact_gemm_batch) {
     if (depth)
         HERD_EMIT(t->p, exact_gemm, .c = c, .add = op.c, .copy = twin_out(t, rows, cols));
 }
+
+/* Rows that are nearly orthogonal, as a refresh leaves them. */
+TWIN_CASE(ng_reorthogonalize_slightly) {
+    enum { RANK = 3 };
+    if (t->rows != 9)
+        return;
+    const float gram[] = {0.25F, 1e-3F, 0, 1e-3F, 1.002F, -1e-3F, 0, -1e-3F, 0.25F};
+    const float spectrum[HERD_SPECTRUM_ROWS][RANK] = {[HERD_SPECTRUM_E] = {0.25F, 1, 0.25F}};
+    HERD_EMIT(t->p, ng_reorthogonalize, .mixer = twin_random(t, HERD_F32, RANK, RANK, NAN, NAN),
+              .w = FLOATS(RANK), .gram = twin_values(t, HERD_F32, RANK, RANK, gram),
+              .spectrum = twin_values(t, HERD_F32, HERD_SPECTRUM_ROWS, RANK, spectrum));
+}
+
+/* A gradient whose derivative has a loss scale, which fusion moves into the factor. */
+TWIN_CASE(fused_gradient_factor) {
+    enum { RANK = 4 };
+    if (t->layout != TWIN_PADDED || !t->rows || !t->cols)
+        return;
+    herd_view x = IN;
+    herd_ng_shrink_op op = {.factor = herd_buffer_new(t->p, HERD_SCRATCH, HERD_F32, 1, 1)};
+    op.w = twin_random(t, herd_dev_type(t->p->dev), RANK, t->cols, -0.01F, 0.01F);
+    op.spectrum = twin_random(t, HERD_F32, HERD_SPECTRUM_ROWS, RANK, 0.1F, 1);
+    op.before = twin_float(t, 0.5F);
+    t->scaled = true;
+    op.x = herd_mix_of(IN);
+    op.shrunk = OUT;
+    op.h = twin_out(t, t->rows, RANK);
+    herd_emit(t->p, HERD_OP_ng_shrink, &op);
+    int width = HERD_MIN(t->cols, 64);
+    HERD_EMIT(t->p, gemm, .c = twin_random(t, HERD_F32, width, t->cols, NAN, NAN),
+              .a = herd_cols(x, 0, width), .a_transposed = true, .b = op.shrunk, .scale = 1,
+              .factor = op.factor);
+}

@@ -41,3 +41,15 @@ TWIN_CASE(typed_lstm) {
     herd_view stats = twin_random(t, HERD_F64, HERD_LSTM_STATS, units, 1, 5);
     HERD_EMIT(t->p, lstm_learn, twin_random(t, HERD_F32, 3, units, NAN, NAN), stats, in);
 }
+
+/* Enough rows for each strip of the statistics to be shared among several blocks. */
+TWIN_CASE(stats_of_many_rows) {
+    if (t->rows != 9)
+        return;
+    t->scaled = true;
+    herd_mix x = herd_mix_of(twin_random(t, herd_dev_type(t->p->dev), 4100, t->cols, -1, 2));
+    HERD_EMIT(t->p, value_stats, .stats = STATS(HERD_VALUE_STATS), .y = x, .f = HERD_RELU,
+              .rng_key = herd_program_rng_key(t->p, 1), .chance = 1);
+    HERD_EMIT(t->p, square_stats, .stats = STATS(HERD_SQUARE_STATS), .dy = x,
+              .rng_key = herd_program_rng_key(t->p, 2), .chance = 1);
+}

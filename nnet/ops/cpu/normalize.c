@@ -15,6 +15,25 @@ HERD_VECTORISED void herd_cpu_normalize(const herd_cpu *cpu, const herd_normaliz
     }
 }
 
+HERD_VECTORISED void herd_cpu_normalize_terms(const herd_cpu *cpu,
+                                              const herd_normalize_terms_op *op) {
+    (void)cpu;
+    for (int r = 0; r < op->y.rows; r++)
+        for (const herd_term *t = op->x.terms; t < op->x.terms + op->x.count; t++) {
+            float *y = herd_floats(op->y, r) + t->col, constant = t->src.v ? 0 : t->scale;
+            int cols = t->src.cols;
+            herd_sources sources = herd_sources_of(t, op->x.sequences, r);
+            HERD_EACH_COL (c, cols)
+                y[c] = constant;
+            for (int i = 0; t->src.v && i < sources.count; i++) {
+                const float *x = herd_floats(t->src, herd_source_row(sources, i));
+                float scale = t->scale * herd_normalizer(herd_dot(x, x, cols), cols, op->rms);
+                HERD_EACH_COL (c, cols)
+                    y[c] += scale * x[c];
+            }
+        }
+}
+
 HERD_VECTORISED void herd_cpu_normalize_back(const herd_cpu *cpu,
                                              const herd_normalize_back_op *op) {
     herd_reader xs = herd_reader_of(cpu, &op->x), dys = herd_reader_of(cpu, &op->dy);

@@ -27,6 +27,22 @@ HERD_VECTORISED void herd_cpu_score(const herd_cpu *cpu, const herd_score_op *op
     }
 }
 
+static herd_mix whole(herd_view m) {
+    return (herd_mix){.rows = m.rows,
+                      .cols = m.cols,
+                      .sequences = 1,
+                      .count = 1,
+                      .terms = {{.src = m, .rows = m.rows, .scale = 1}}};
+}
+
+void herd_cpu_cross_entropy(const herd_cpu *cpu, const herd_cross_entropy_op *op) {
+    herd_mix targets = whole(op->targets);
+    herd_cpu_log_softmax(cpu, &(herd_log_softmax_op){op->dx, whole(op->x)});
+    herd_cpu_score(cpu,
+                   &(herd_score_op){.scores = op->scores, .y = whole(op->dx), .targets = targets});
+    herd_cpu_log_softmax_back(cpu, &(herd_log_softmax_back_op){op->dx, op->dx, targets});
+}
+
 void herd_cpu_expand(const herd_cpu *cpu, const herd_expand_op *op) {
     (void)cpu;
     const int *starts = op->starts.v;

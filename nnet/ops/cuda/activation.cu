@@ -1,5 +1,5 @@
-/* CUDA ops: element-wise nonlinearities, their statistics and self-repair, and dropout. */
-#include "ops/cuda/reduce.cuh"
+/* CUDA ops: element-wise nonlinearities, their self-repair, and dropout. */
+#include "ops/cuda/launch.cuh"
 
 void herd_cuda_activate(herd_gpu *gpu, const herd_activate_op *args) {
     herd_each_quad(gpu, args->y.rows, args->y.cols, [op = *args] __device__(int r, int c) {
@@ -19,47 +19,21 @@ void herd_cuda_activate_back(herd_gpu *gpu, const herd_activate_back_op *args) {
     });
 }
 
-/* When to add to a nonlinearity's statistics, and how. */
-template <int N> struct sampling {
-    herd_view stats;
-    herd_rng_key rng_key;
-    float chance;
-    int rows;
-
-    HERD_DEVICE bool operator()(int c) const {
-        return herd_stats_due(stats, c, rng_key, chance);
-    }
-    HERD_DEVICE void operator()(int c, const float *totals) const {
-        herd_doubles(stats, HERD_STAT_COUNT)[c] += rows;
-        HERD_UNROLLED (k, N)
-            herd_doubles(stats, HERD_STAT_COUNT + 1 + k)[c] += totals[k];
-    }
-};
-
-void herd_cuda_value_stats(herd_gpu *gpu, const herd_value_stats_op *args) {
-    sampling<2> sample = {args->stats, args->rng_key, args->chance, args->y.rows};
-    auto add = [ys = args->y, f = args->f] __device__(int r, int c, herd_quad *sums) {
-        herd_quad y = herd_load(ys, r, c);
-        sums[0] = sums[0] + y;
-        sums[1] = sums[1] + HERD_QUAD(i, herd_slope(f, y[i]));
-    };
-    herd_sum_columns<2>(gpu, args->y.rows, args->y.cols, add, sample, sample);
+void herd_cuda_self_repair_mask_batch(herd_gpu *gpu, const herd_op *ops, int count) {
+    using args = herd_self_repair_mask_op;
+    unsigned cols =
+        herd_largest_of<args>(ops, count, [](const args &op) { return op.repair_sign.cols; });
+    herd_launch(gpu, dim3(herd_blocks(cols, HERD_BLOCK), count), HERD_BLOCK,
+                [batch = herd_args_of<args, HERD_SMALL_BATCH>(ops, count)] __device__() {
+                    const args &op = batch.v[blockIdx.y];
+                    int c = blockIdx.x * HERD_BLOCK + threadIdx.x;
+                    for (int r = 0; c < op.repair_sign.cols && r < op.repair_sign.rows; r++)
+                        herd_self_repair_unit(&op, r, c);
+                });
 }
 
-void herd_cuda_square_stats(herd_gpu *gpu, const herd_square_stats_op *args) {
-    sampling<1> sample = {args->stats, args->rng_key, args->chance, args->dy.rows};
-    auto add = [dys = args->dy] __device__(int r, int c, herd_quad *sums) {
-        herd_quad dy = herd_load(dys, r, c);
-        sums[0] = sums[0] + dy * dy;
-    };
-    herd_sum_columns<1>(gpu, args->dy.rows, args->dy.cols, add, sample, sample);
-}
-
-void herd_cuda_self_repair_mask(herd_gpu *gpu, const herd_self_repair_mask_op *args) {
-    herd_each(gpu, args->repair_sign.cols, [op = *args] __device__(int c) {
-        for (int r = 0; r < op.repair_sign.rows; r++)
-            herd_self_repair_unit(&op, r, c);
-    });
+void herd_cuda_self_repair_mask(herd_gpu *gpu, const herd_self_repair_mask_op *op) {
+    herd_cuda_alone(gpu, herd_cuda_self_repair_mask_batch, op);
 }
 
 void herd_cuda_dropout(herd_gpu *gpu, const herd_dropout_op *args) {
@@ -73,9 +47,21 @@ void herd_cuda_dropout(herd_gpu *gpu, const herd_dropout_op *args) {
     });
 }
 
-void herd_cuda_draw_mask(herd_gpu *gpu, const herd_draw_mask_op *args) {
-    herd_each(gpu, (size_t)args->y.rows * args->y.cols, [op = *args] __device__(int i) {
-        int r = i / op.y.cols, c = i % op.y.cols;
-        herd_store_one(op.y, r, c, herd_mask_at(&op, herd_step_key(op.rng_key), r, c));
-    });
+void herd_cuda_draw_mask_batch(herd_gpu *gpu, const herd_op *ops, int count) {
+    using args = herd_draw_mask_op;
+    unsigned size =
+        herd_largest_of<args>(ops, count, [](const args &op) { return op.y.rows * op.y.cols; });
+    herd_launch(gpu, dim3(herd_blocks(size, HERD_BLOCK), count), HERD_BLOCK,
+                [batch = herd_args_of<args, HERD_SMALL_BATCH>(ops, count)] __device__() {
+                    const args &op = batch.v[blockIdx.y];
+                    int i = blockIdx.x * HERD_BLOCK + threadIdx.x;
+                    if (i >= op.y.rows * op.y.cols)
+                        return;
+                    int r = i / op.y.cols, c = i % op.y.cols;
+                    herd_store_one(op.y, r, c, herd_mask_at(&op, herd_step_key(op.rng_key), r, c));
+                });
+}
+
+void herd_cuda_draw_mask(herd_gpu *gpu, const herd_draw_mask_op *op) {
+    herd_cuda_alone(gpu, herd_cuda_draw_mask_batch, op);
 }

@@ -18,6 +18,17 @@ bool herd_cuda_enter(herd_gpu *gpu) {
     return herd_cuda_check(gpu, cudaSetDevice(gpu->dev.card), "choosing the card");
 }
 
+/* Fetches any results that are waiting, and makes another copy in the same kernel. */
+static void fetch_outbox(herd_gpu *gpu, herd_gpu_move other) {
+    if ((!gpu->outbox.to && !other.size) || !herd_cuda_enter(gpu))
+        return;
+    herd_cuda_move(gpu, gpu->outbox, other);
+    if (gpu->outbox.to)
+        cudaEventRecord(gpu->slots[gpu->outbox_slot].done, gpu->stream);
+    gpu->outbox = (herd_gpu_move){0};
+    herd_cuda_check(gpu, cudaGetLastError(), "moving a minibatch or its results");
+}
+
 static size_t room(herd_dev *dev) {
     size_t free = 0, total = 0;
     if (herd_cuda_enter((herd_gpu *)dev))
@@ -59,6 +70,7 @@ static void *alloc(herd_dev *dev, size_t size, bool host) {
 
 static void release(herd_dev *dev, void *memory, size_t size, bool host) {
     herd_gpu *gpu = (herd_gpu *)dev;
+    fetch_outbox(gpu, (herd_gpu_move){0});
     cudaSetDevice(gpu->dev.card);
     cudaStreamSynchronize(gpu->stream);
     (host ? cudaFreeHost : cudaFree)(memory);
@@ -85,6 +97,7 @@ static void run(herd_dev *dev, const herd_op *op) {
     herd_gpu *gpu = (herd_gpu *)dev;
     if (!herd_cuda_enter(gpu))
         return;
+    fetch_outbox(gpu, (herd_gpu_move){0});
     gpu->serial++;
     /* NVIDIA's profilers show these ranges. Without a profiler the calls do nothing. */
     nvtxRangePushA(op->owner && *op->owner ? op->owner : "herd");
@@ -128,26 +141,29 @@ static void send_inbox(herd_dev *dev, int number, void *to, const void *from, si
         slot->size = size + size / 4;
         slot->staging = alloc(dev, slot->size, false);
     }
+    const char *outbox = gpu->outbox.from;
+    if (!size || (outbox < (char *)to + size && (char *)to < outbox + gpu->outbox.size))
+        fetch_outbox(gpu, (herd_gpu_move){0});
     if (!size || !herd_cuda_enter(gpu))
         return;
     cudaMemcpyAsync(slot->staging, from, size, cudaMemcpyHostToDevice, gpu->side);
     cudaEventRecord(slot->arrived, gpu->side);
     cudaStreamWaitEvent(gpu->stream, slot->arrived, 0);
-    herd_cuda_move(gpu, to, slot->staging, size);
-    herd_cuda_check(gpu, cudaGetLastError(), "sending a minibatch");
+    fetch_outbox(gpu, (herd_gpu_move){to, slot->staging, size});
 }
 
+/* Each launch between two graphs idles the card for some microseconds, so the results wait for the
+ * next step's input, unless something needs them or their memory sooner. */
 static void receive_outbox(herd_dev *dev, int number, void *to, const void *from, size_t size) {
     herd_gpu *gpu = (herd_gpu *)dev;
-    if (!herd_cuda_enter(gpu))
-        return;
-    herd_cuda_move(gpu, to, from, size);
-    cudaEventRecord(gpu->slots[number].done, gpu->stream);
-    herd_cuda_check(gpu, cudaGetLastError(), "fetching results");
+    gpu->outbox = (herd_gpu_move){to, from, size};
+    gpu->outbox_slot = number;
 }
 
 static void wait_for(herd_dev *dev, int number) {
     herd_gpu *gpu = (herd_gpu *)dev;
+    if (number == gpu->outbox_slot)
+        fetch_outbox(gpu, (herd_gpu_move){0});
     herd_cuda_check(gpu, cudaEventSynchronize(gpu->slots[number].done), "running a step");
 }
 

@@ -7,7 +7,7 @@ enum {
     STEP = 32,
     ACROSS = TILE / 4,
     LEAST_SHARE = 128,
-    MOST_SHARES = 12,
+    MOST_SHARES = 24,
     FEW_TILES = 16
 };
 
@@ -19,7 +19,7 @@ struct product {
     const void *control;
     uint32_t salt;
     float chance;
-    int rows, cols, depth, c_stride, a_stride, b_stride, add_stride, first_block;
+    int rows, cols, depth, c_stride, a_stride, b_stride, add_stride;
     uint8_t copy_type, shares, a_transposed, b_transposed, symmetric;
 
     __host__ __device__ int tiles() const {
@@ -66,11 +66,12 @@ static HERD_DEVICE void multiply(const product &p, int row, int col, int share, 
         __syncthreads();
         a.fetch(start + STEP, end);
         b.fetch(start + STEP, end);
-        HERD_UNROLLED (k, STEP) {
-            herd_quad x = as[k][threadIdx.x / ACROSS], y = bs[k][threadIdx.x % ACROSS];
-            HERD_UNROLLED (i, 4)
-                sums[i] = sums[i] + x[i] * y;
-        }
+        if (row + threadIdx.x / ACROSS * 4 < p.rows)
+            HERD_UNROLLED (k, STEP) {
+                herd_quad x = as[k][threadIdx.x / ACROSS], y = bs[k][threadIdx.x % ACROSS];
+                HERD_UNROLLED (i, 4)
+                    sums[i] = sums[i] + x[i] * y;
+            }
         __syncthreads();
     }
 }
@@ -102,7 +103,7 @@ static HERD_DEVICE void store(const product &p, int row, int col, const herd_qua
 
 struct products {
     product v[HERD_LARGEST_BATCH];
-    int count;
+    herd_block_runs<HERD_LARGEST_BATCH> runs;
     herd_quad *partials; /* A tile for each block of the products that have shares. */
     unsigned *counters;
 
@@ -125,23 +126,21 @@ struct products {
     }
 
     HERD_DEVICE void operator()() const {
-        int number = 0;
-        while (number + 1 < count && v[number + 1].first_block <= blockIdx.x)
-            number++;
-        const product p = v[number];
-        int tile = (blockIdx.x - p.first_block) / p.shares, across = herd_blocks(p.cols, TILE);
-        int share = (blockIdx.x - p.first_block) % p.shares;
+        herd_block_run run = runs.own();
+        const product p = v[run.number];
+        int tile = (blockIdx.x - run.first) / p.shares, across = herd_blocks(p.cols, TILE);
+        int share = (blockIdx.x - run.first) % p.shares;
         int row = tile / across * TILE, col = tile % across * TILE;
         herd_rng_key key = {};
         key.control.v = (void *)p.control;
         key.salt = p.salt;
-        if ((p.symmetric && col < row) || !herd_constraint_due(key, p.chance))
+        if ((p.symmetric && col > row) || !herd_constraint_due(key, p.chance))
             return;
         herd_quad sums[4] = {};
         multiply(p, row, col, share, sums);
         if (p.shares > 1 && !join(blockIdx.x - share, p.shares, sums))
             return;
-        bool mirrored = p.symmetric && col > row;
+        bool mirrored = p.symmetric && col < row;
         row += threadIdx.x / ACROSS * 4;
         col += threadIdx.x % ACROSS * 4;
         store(p, row, col, sums);
@@ -182,21 +181,20 @@ static product product_of(const herd_exact_gemm_op &op) {
 
 void herd_cuda_exact_gemm_batch(herd_gpu *gpu, const herd_op *ops, int count) {
     products all = {};
-    unsigned blocks = 0, sharing = 0;
+    unsigned sharing = 0;
     for (bool shared : {true, false}) {
         for (const herd_op *op = ops; op < ops + count; op++) {
             product p = product_of(*(const herd_exact_gemm_op *)op->args);
             if ((p.shares > 1) != shared)
                 continue;
-            p.first_block = blocks;
-            blocks += p.tiles() * p.shares;
-            all.v[all.count++] = p;
+            all.v[all.runs.count] = p;
+            all.runs.add(p.tiles() * p.shares);
         }
-        sharing = shared ? blocks : sharing;
+        sharing = shared ? all.runs.total : sharing;
     }
     all.partials = (herd_quad *)herd_cuda_workspace(gpu, sizeof(float) * sharing * TILE * TILE);
     all.counters = herd_cuda_counters(gpu, sharing);
-    herd_launch(gpu, blocks, HERD_BLOCK, all);
+    herd_launch(gpu, all.runs.total, HERD_BLOCK, all);
 }
 
 void herd_cuda_exact_gemm(herd_gpu *gpu, const herd_exact_gemm_op *op) {

@@ -31,6 +31,12 @@ typedef struct {
     cudaEvent_t arrived, done;
 } herd_gpu_slot;
 
+typedef struct {
+    void *to;
+    const void *from;
+    size_t size;
+} herd_gpu_move;
+
 typedef struct herd_products herd_products;
 
 typedef struct {
@@ -54,6 +60,9 @@ typedef struct {
     HERD_LIST(void *) slabs;
     char *slab; /* The newest, with its free bytes. */
     size_t slab_free;
+    /* The last step's results, if they wait to go with the next step's input, in one kernel. */
+    herd_gpu_move outbox;
+    int outbox_slot;
 } herd_gpu;
 
 /* Each launches one op on gpu->stream, and must be fit for capture: it waits for nothing. */
@@ -62,13 +71,21 @@ typedef struct {
 #undef OP
 
 /* A batch is some ops of one kind that do not depend on each other. This many have arguments that
- * fit in the 4 KB of a kernel's parameters. */
-enum { HERD_LARGEST_BATCH = 30 };
+ * fit in the 4 KB of a kernel's parameters, for kinds with short and with long ones. */
+enum { HERD_LARGEST_BATCH = 30, HERD_SMALL_BATCH = 16 };
 typedef void herd_batch_launcher(herd_gpu *gpu, const herd_op *ops, int count);
-herd_batch_launcher herd_cuda_exact_gemm_batch, herd_cuda_ng_solve_batch,
-    herd_cuda_ng_reorthogonalize_batch, herd_cuda_orthonormal_batch;
+herd_batch_launcher herd_cuda_exact_gemm_batch, herd_cuda_ng_shrink_batch, herd_cuda_ng_solve_batch,
+    herd_cuda_ng_reorthogonalize_batch, herd_cuda_orthonormal_batch, herd_cuda_l2_and_norm_batch,
+    herd_cuda_value_stats_batch, herd_cuda_square_stats_batch, herd_cuda_self_repair_mask_batch,
+    herd_cuda_draw_mask_batch;
+/* For kinds of which only some ops can be in a batch. */
+typedef bool herd_batch_test(const herd_gpu *gpu, const void *args);
+herd_batch_test herd_cuda_ng_shrink_is_small, herd_cuda_value_stats_is_small,
+    herd_cuda_square_stats_is_small;
+/* The same ops and edges, in an order that makes neighbours of the small ops of each kind. */
+herd_order herd_cuda_regroup(herd_ctx *cx, const herd_gpu *gpu, const herd_order *order);
 /* How many ops from `first` on make a batch: at least 1. */
-int herd_cuda_batch_length(const herd_order *order, int first);
+int herd_cuda_batch_length(const herd_gpu *gpu, const herd_order *order, int first);
 void herd_cuda_run_batch(herd_gpu *gpu, const herd_op *ops, int count);
 /* Launches one op as a batch. */
 void herd_cuda_alone(herd_gpu *gpu, herd_batch_launcher *launcher, const void *args);
@@ -109,9 +126,9 @@ void herd_cuda_sum_parts(herd_gpu *gpu, const herd_gemm_op *op, herd_view first,
 
 bool herd_cuda_fits_lstm_layer(const herd_dev *dev, int cells, int width);
 
-/* Copies by a kernel, which unlike a copy engine follows other kernels without a pause. Either end
- * may be host memory from the device's alloc. */
-void herd_cuda_move(herd_gpu *gpu, void *to, const void *from, size_t size);
+/* Makes two copies that share no memory, by a kernel, which unlike a copy engine follows other
+ * kernels without a pause. Any end may be host memory from the device's alloc. */
+void herd_cuda_move(herd_gpu *gpu, herd_gpu_move first, herd_gpu_move second);
 /* Keeps the stream busy for a moment, so that what is queued next runs without gaps. */
 void herd_cuda_spin(herd_gpu *gpu);
 

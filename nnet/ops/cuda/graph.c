@@ -41,13 +41,14 @@ static nodes latest(herd_ctx *cx, herd_gpu *gpu) {
     return list;
 }
 
-static void capture_ops(herd_gpu *gpu, const herd_order *order) {
+static void capture_ops(herd_gpu *gpu, const herd_order *listed) {
     herd_ctx *cx = herd_ctx_new(gpu->dev.cx);
+    const herd_order regrouped = herd_cuda_regroup(cx, gpu, listed), *order = &regrouped;
     nodes *ends = HERD_NEW(cx, nodes, order->count), earlier = {0};
     gpu->order = order;
     gpu->first_serial = gpu->serial + 1;
     for (int op = 0, count; op < order->count && !herd_error(cx); op += count) {
-        count = herd_cuda_batch_length(order, op);
+        count = herd_cuda_batch_length(gpu, order, op);
         earlier.n = 0;
         for (int member = op; member < op + count; member++)
             HERD_EACH (early, order->waits_for[member])

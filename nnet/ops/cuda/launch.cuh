@@ -54,13 +54,43 @@ void herd_launch(herd_gpu *gpu, dim3 grid, dim3 block, F body, size_t shared_byt
 }
 
 /* The arguments of a batch of ops, for a kernel to capture. */
-template <class Args> struct herd_batch_args { Args v[HERD_LARGEST_BATCH]; };
+template <class Args, int MOST = HERD_LARGEST_BATCH> struct herd_batch_args { Args v[MOST]; };
 
-template <class Args> herd_batch_args<Args> herd_args_of(const herd_op *ops, int count) {
-    herd_batch_args<Args> batch = {};
+template <class Args, int MOST = HERD_LARGEST_BATCH>
+herd_batch_args<Args, MOST> herd_args_of(const herd_op *ops, int count) {
+    herd_batch_args<Args, MOST> batch = {};
     for (int i = 0; i < count; i++)
         batch.v[i] = *(const Args *)ops[i].args;
     return batch;
+}
+
+/* A run of blocks in a one-dimensional grid: which run it is, where it starts, and its length. */
+struct herd_block_run {
+    unsigned number, first, count;
+};
+
+/* Gives each op of a batch a run of blocks. Call add for each, and launch `total` blocks. */
+template <int MOST> struct herd_block_runs {
+    unsigned count, total, ends[MOST];
+
+    void add(unsigned blocks) {
+        ends[count++] = total += blocks;
+    }
+    HERD_DEVICE herd_block_run own() const {
+        unsigned number = 0;
+        HERD_UNROLLED (i, MOST)
+            number += i < count && ends[i] <= blockIdx.x;
+        unsigned first = number ? ends[number - 1] : 0;
+        return {number, first, ends[number] - first};
+    }
+};
+
+/* The largest size(arguments) of a batch. */
+template <class Args, class F> unsigned herd_largest_of(const herd_op *ops, int count, F size) {
+    unsigned largest = 0;
+    for (int i = 0; i < count; i++)
+        largest = HERD_MAX(largest, (unsigned)size(*(const Args *)ops[i].args));
+    return largest;
 }
 
 template <class F> struct herd_index_work {

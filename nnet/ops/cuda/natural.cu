@@ -1,5 +1,5 @@
 /* CUDA ops: natural gradient's eigenproblem and reorthogonalisation, a block for each op. */
-#include "ops/cuda/eigen.cuh"
+#include "ops/cuda/tridiagonal.cuh"
 
 /* A matrix of this rank fits in a block's shared memory. Larger ones lie in a workspace. */
 enum { SHARED_RANK = 96, REORTHOGONALIZE_THREADS = 512 };
@@ -7,9 +7,13 @@ enum { SHARED_RANK = 96, REORTHOGONALIZE_THREADS = 512 };
 template <int MOST, int LANES> struct solver {
     herd_batch_args<herd_ng_solve_op> batch;
     float *workspace;
+    bool fast; /* The eigenvectors may be as rough as the products that use them. */
 
     HERD_DEVICE void operator()() const {
-        __shared__ herd_quad shared[MOST <= SHARED_RANK ? MOST * MOST / 4 : 1];
+        constexpr int fast_quads = herd_tridiagonal::MOST * herd_tridiagonal::MOST / 4;
+        constexpr int quads = fast_quads + herd_tridiagonal::REFLECTOR_QUADS;
+        static_assert(quads >= SHARED_RANK * SHARED_RANK / 4);
+        __shared__ herd_quad shared[MOST <= SHARED_RANK ? quads : 1];
         __shared__ double of_w[MOST], of_j[MOST];
         __shared__ float lengths[MOST], singular[MOST];
         __shared__ int places[MOST];
@@ -40,7 +44,9 @@ template <int MOST, int LANES> struct solver {
             z.v[k] = isfinite(value) ? value : 0;
         }
         __syncthreads();
-        herd_eigenvectors<MOST, LANES>(z, lengths);
+        if (MOST > SHARED_RANK || !fast ||
+            !herd_distinct_eigenvectors(z, lengths, shared + fast_quads))
+            herd_eigenvectors<MOST, LANES>(z, lengths);
         if (me < rank) {
             int place = 0;
             for (int k = 0; k < rank; k++)
@@ -78,7 +84,8 @@ template <int MOST, int LANES> static void solve(herd_gpu *gpu, const herd_op *o
         MOST > SHARED_RANK ? herd_cuda_workspace(gpu, sizeof(float) * count * MOST * MOST) : NULL;
     herd_launch<most_threads, false>(
         gpu, count, HERD_MIN(threads, most_threads),
-        solver<MOST, LANES>{herd_args_of<herd_ng_solve_op>(ops, count), (float *)workspace});
+        solver<MOST, LANES>{herd_args_of<herd_ng_solve_op>(ops, count), (float *)workspace,
+                            gpu->dev.precision != HERD_PRECISION_FP32});
 }
 
 /* The large ranks go apart, since their sums have another order, and a result must not depend on
@@ -97,6 +104,9 @@ void herd_cuda_ng_solve_batch(herd_gpu *gpu, const herd_op *ops, int count) {
 void herd_cuda_ng_solve(herd_gpu *gpu, const herd_ng_solve_op *op) {
     herd_cuda_alone(gpu, herd_cuda_ng_solve_batch, op);
 }
+
+/* Up to this, the inverse Cholesky factor is taken to first order, which needs no elimination. */
+#define SLIGHT_SKEW 5e-3F
 
 /* Gaussian elimination on the upper triangle, which is applied to the identity in the lower one.
  * Row i of the inverse Cholesky factor is then that row over the root of its pivot. */
@@ -169,13 +179,16 @@ void herd_cuda_ng_reorthogonalize_batch(herd_gpu *gpu, const herd_op *ops, int c
             const float *e = herd_floats(op.spectrum, HERD_SPECTRUM_E);
             int rank = op.mixer.rows;
             herd_square o = {workspace ? workspace + blockIdx.x * most * most : shared, rank, rank};
-            bool skewed = false, ill_conditioned = false;
+            bool skewed = false, far = false, ill_conditioned = false;
             for (int k = threadIdx.x; k < rank * rank; k += REORTHOGONALIZE_THREADS) {
                 int i = k / rank, j = k % rank;
                 o.v[k] = herd_floats(op.gram, i)[j] * rsqrtf(e[i]) * rsqrtf(e[j]);
                 skewed |= !(fabsf(o.v[k] - (i == j)) <= HERD_ORTHOGONAL_ENOUGH);
+                far |= !(fabsf(o.v[k] - (i == j)) <= SLIGHT_SKEW);
             }
-            if (__syncthreads_or(skewed)) {
+            bool slight = __syncthreads_or(skewed);
+            if (__syncthreads_or(far)) {
+                slight = false;
                 eliminate(o);
                 for (int k = threadIdx.x; k < rank * rank; k += REORTHOGONALIZE_THREADS) {
                     int i = k / rank, j = k % rank;
@@ -189,8 +202,11 @@ void herd_cuda_ng_reorthogonalize_batch(herd_gpu *gpu, const herd_op *ops, int c
                 for (int i = 0; i < rank; i++)
                     orthogonalise(op.w, i, e);
             }
-            for (int k = threadIdx.x; k < rank * rank; k += REORTHOGONALIZE_THREADS)
-                herd_floats(op.mixer, k / rank)[k % rank] = k / rank == k % rank;
+            for (int k = threadIdx.x; k < rank * rank; k += REORTHOGONALIZE_THREADS) {
+                int i = k / rank, j = k % rank;
+                float inverse = !slight || j > i ? i == j : j == i ? rsqrtf(o.v[k]) : -o.v[k];
+                herd_floats(op.mixer, i)[j] = slight ? inverse * sqrtf(e[i] / e[j]) : inverse;
+            }
         });
 }
 

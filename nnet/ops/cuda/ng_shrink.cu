@@ -1,212 +1,335 @@
 /* CUDA op: natural gradient's projection, shrinking and norms. On 16-bit numbers it is one kernel,
- * which reads X where it lies. A block takes one or two tiles of rows, and a tile's warps share out
- * the columns, once for H = X W' and once for X - H W. */
+ * which reads X where it lies. A block takes a tile of rows. Slabs of their columns and of W's
+ * stream through its shared memory twice, once for H = X W' and once for X - H W. */
+#include "ops/cuda/async_copy.cuh"
+#include "ops/cuda/ldmatrix.cuh"
 #include "ops/cuda/mma.cuh"
 #include "ops/cuda/reduce.cuh"
 
-enum {
-    THREADS = 384,
-    WARPS = THREADS / HERD_WARP,
-    TILE_ROWS = 32,
-    MOST_TILES = 2,
-    CHUNK = HERD_NG_CHUNK
+enum { WARPS = HERD_BLOCK / HERD_WARP, STAGES = 4, SLAB_VECTORS = 2 * HERD_BLOCK };
+
+/* An op with no more rows than this for each processor leaves most of the card idle. */
+enum { SMALL_ROWS = 20 };
+
+/* An op in few bytes, so that a batch fits in a kernel's parameters. Widths and strides count
+ * vectors of eight columns. */
+struct shrinking {
+    uint4 *shrunk;
+    unsigned *h;
+    const uint4 *w;
+    float *factor, *totals;
+    const float *before, *unit, *e;
+    const herd_loss_scale *loss_scale;
+    int rows, rank, width, shrunk_stride, h_stride, w_stride;
+    int ones; /* The column, or -1. */
+    /* X's views, and then an empty one that ends at `width`. */
+    struct {
+        const uint4 *v;
+        int stride, end;
+    } parts[HERD_MAX_TERMS + 1];
 };
 
-/* STEPS is the rank in sixteens. Thread 4 g + t has columns 8 t to 8 t + 7 of each chunk, in rows
- * g, g + 8, g + 16 and g + 24 of the tile. A row or column that is out of range is replaced by the
- * last one and its results are dropped, because a load under a condition is slow to start. */
-template <int TYPE, int STEPS> struct shrink_thread {
-    const herd_ng_shrink_op &op;
-    int ways, tile, way, g, t, first_row;
+static HERD_DEVICE uint4 *stages() {
+    extern __shared__ __align__(128) uint4 stage_memory[];
+    return stage_memory;
+}
 
-    HERD_DEVICE shrink_thread(const herd_ng_shrink_op &op, int tiles)
-        : op(op), ways(WARPS >> (tiles - 1)), tile(threadIdx.x / HERD_WARP >= ways),
-          way(threadIdx.x / HERD_WARP - tile * ways), g(threadIdx.x % HERD_WARP / 4),
-          t(threadIdx.x % 4), first_row((blockIdx.x * tiles + tile) * TILE_ROWS + g) {}
+/* STEPS is the rank in sixteens. A high rank has tall tiles, so that W is read less often. */
+template <int STEPS> struct layout {
+    static constexpr int ROWS = STEPS <= 2 ? 32 : 64, ACROSS = SLAB_VECTORS / ROWS;
+    static constexpr int DOWN = HERD_BLOCK / ACROSS, WAYS = ACROSS / 2;
+    /* The vectors that a thread moves, of which the first two are X's. */
+    static constexpr int EACH = 2 + (16 * STEPS + DOWN - 1) / DOWN, STAGE = EACH * HERD_BLOCK;
 
-    /* Calls load(chunk) and then use(chunk, x, what load gave) for each of this warp's chunks. */
-    template <class Load, class Use> HERD_DEVICE void each_chunk(Load load, Use use) const {
-        int chunk = way * CHUNK, parts = op.x.count - !op.x.terms[op.x.count - 1].src.v;
-        int ones = parts < op.x.count ? op.x.cols - 1 : -1;
-        for (int part = 0; part < parts; part++) {
-            const herd_term &term = op.x.terms[part];
-            int first = term.col, cols = term.src.cols;
-            int end = part + 1 < parts ? first + cols : op.x.cols;
-            const uint4 *source = (const uint4 *)term.src.v;
-            unsigned rows[4];
-            HERD_UNROLLED (i, 4)
-                rows[i] = min(first_row + 8 * i, op.x.rows - 1) * (term.src.stride / 8U);
+    /* A stage has X's rows and then W's. This order spares ldmatrix any bank conflicts. */
+    static HERD_DEVICE int place(int row, int vector) {
+        return row * ACROSS + (vector ^ (row & 7));
+    }
+};
+
+/* A thread's part in moving slabs: one vector of every DOWN-th row. Turn i is slab i % slabs, and
+ * has stage i % STAGES. What lies outside X or W is zero. All warps go in step, so nothing hides
+ * the time of working out an address: most turns only advance their pointers. */
+template <int TYPE, int STEPS> struct slab_mover : layout<STEPS> {
+    using L = layout<STEPS>;
+    const shrinking &op;
+    int block, slabs, row = threadIdx.x / L::ACROSS, vector = threadIdx.x % L::ACROSS;
+    uint4 *own = stages() + L::place(row, vector);
+
+    const uint4 *from[L::EACH];
+    unsigned present; /* A bit for each of those. */
+    int aimed_until = 0, turn_of_ones;
+
+    HERD_DEVICE slab_mover(const shrinking &op, int block)
+        : op(op), block(block), slabs((op.width + L::ACROSS - 1) / L::ACROSS),
+          turn_of_ones(op.ones >= 0 && op.ones / 8 % L::ACROSS == vector ? slabs - 1 : -1) {}
+
+    static HERD_DEVICE int stage(int turn) {
+        return (unsigned)turn % STAGES * L::STAGE;
+    }
+    HERD_DEVICE int x_row(int i) const {
+        return block * L::ROWS + row + i * L::DOWN;
+    }
+
+    /* Sets the pointers for a turn, and finds how long they will stay in the same view. */
+    HERD_DEVICE void aim(int turn) {
+        int c = (turn < slabs ? turn : turn - slabs) * L::ACROSS + vector, part = 0, start = 0;
+        present = 0;
+        aimed_until = turn + 1;
+        if (c >= op.width)
+            return;
+        while (c >= op.parts[part].end)
+            start = op.parts[part++].end;
+        aimed_until += (op.parts[part].end - 1 - c) / L::ACROSS;
+        HERD_UNROLLED (i, L::EACH) {
+            int r = i < 2 ? x_row(i) : row + (i - 2) * L::DOWN;
+            bool exists = i < 2 ? op.parts[part].v && r < op.rows : r < op.rank;
+            from[i] = !exists ? op.w
+                      : i < 2 ? op.parts[part].v + (size_t)r * op.parts[part].stride + (c - start)
+                              : op.w + r * op.w_stride + c;
+            present |= exists << i;
+        }
+    }
+
+    HERD_DEVICE void fetch(int turn) {
+        if (turn >= aimed_until)
+            aim(turn);
+        HERD_UNROLLED (i, L::EACH) {
+            herd_start_copy(own + stage(turn) + i * HERD_BLOCK, from[i], present >> i & 1);
+            from[i] += L::ACROSS;
+        }
+        herd_commit_copies();
+    }
+
+    /* Returns a turn's stage, once all of it has arrived and all warps have ended the turn before.
+     */
+    HERD_DEVICE uint4 *await(int turn) {
+        herd_await_copies<STAGES - 2>();
+        if (turn == turn_of_ones) {
+            HERD_UNROLLED (i, 2)
+                if (x_row(i) < op.rows)
+                    ((uint16_t *)(own + stage(turn) + i * HERD_BLOCK))[op.ones % 8] =
+                        herd_pack(TYPE, 1, 0);
+            turn_of_ones += slabs;
+        }
+        __syncthreads();
+        return stages() + stage(turn);
+    }
+
+    /* use(stage) for each slab of the first pass. */
+    template <class Use> HERD_DEVICE void read(Use use) {
+        HERD_UNROLLED (i, L::EACH)
+            from[i] = op.w;
 #pragma unroll 1
-            for (; chunk < end; chunk += ways * CHUNK) {
-                int c = chunk + 8 * t;
-                uint4 x[4];
-                HERD_UNROLLED (i, 4)
-                    x[i] = source[rows[i] + min(c - first, cols - 1) / 8U];
-                auto w = load(chunk);
-                if (chunk + CHUNK > first + cols)
-                    HERD_UNROLLED (i, 4)
-                        x[i] = at_the_edge(c - first < cols ? x[i] : uint4{}, ones - c);
-                use(chunk, x, w);
+        for (int turn = 1 - STAGES; turn < slabs; turn++) {
+            uint4 *arrived = turn >= 0 ? await(turn) : NULL;
+            if (turn >= 0)
+                use(arrived);
+            fetch(turn + STAGES - 1);
+        }
+    }
+
+    /* change(stage) for each slab of the second pass. Its X then goes to `shrunk`. */
+    template <class Change> HERD_DEVICE void rewrite(Change change) {
+        uint4 *to[2];
+        int left[2]; /* The vectors of the row from `to` on. */
+        HERD_UNROLLED (i, 2) {
+            to[i] = op.shrunk + (size_t)x_row(i) * op.shrunk_stride + vector;
+            left[i] = x_row(i) < op.rows ? op.width - vector : 0;
+        }
+        uint4 *arrived = await(slabs);
+#pragma unroll 1
+        for (int turn = slabs; turn < 2 * slabs; turn++) {
+            fetch(turn + STAGES - 1);
+            change(arrived);
+            arrived = await(turn + 1);
+            HERD_UNROLLED (i, 2) {
+                uint4 changed = own[stage(turn) + i * HERD_BLOCK];
+                if (left[i] > 0)
+                    *to[i] = changed;
+                to[i] += L::ACROSS;
+                left[i] -= L::ACROSS;
+            }
+        }
+        herd_await_copies<0>();
+    }
+};
+
+/* A warp takes 32 rows of the tile, and 16 columns of each slab. */
+template <int TYPE, int STEPS> struct slab_user : layout<STEPS> {
+    using L = layout<STEPS>;
+    int lane = threadIdx.x % HERD_WARP, way = threadIdx.x / HERD_WARP % L::WAYS;
+    int first_row = threadIdx.x / HERD_WARP / L::WAYS * 32;
+
+    /* 16 rows from `row` on, in the order of a product's left operand. */
+    template <bool TRANSPOSED> HERD_DEVICE uint4 square(const uint4 *stage, int row) const {
+        return herd_load_matrices<TRANSPOSED>(stage + row * L::ACROSS +
+                                              L::place(lane % 16, 2 * way + lane / 16));
+    }
+
+    HERD_DEVICE void project(const uint4 *stage, herd_quad (&h)[STEPS][2][2]) const {
+        uint4 x[2] = {square<false>(stage, first_row), square<false>(stage, first_row + 16)};
+        HERD_UNROLLED (k, STEPS) {
+            uint4 w = herd_load_matrices<false>(
+                stage + (L::ROWS + 16 * k) * L::ACROSS +
+                L::place(lane / 16 * 8 + lane % 8, 2 * way + lane / 8 % 2));
+            HERD_UNROLLED (m, 2) {
+                herd_mma<TYPE>(h[k][m][0], x[m], {w.x, w.y});
+                herd_mma<TYPE>(h[k][m][1], x[m], {w.z, w.w});
             }
         }
     }
 
-    /* Puts a 1 in element `place`, if there is one. It was zero. */
-    static HERD_DEVICE uint4 at_the_edge(uint4 x, unsigned place) {
-        unsigned one = herd_pack(TYPE, 1, 0) << place % 2 * 16, word = place / 2;
-        return {x.x | (word == 0 ? one : 0), x.y | (word == 1 ? one : 0),
-                x.z | (word == 2 ? one : 0), x.w | (word == 3 ? one : 0)};
-    }
-
-    /* Vector V of W at a row and a column. */
-    template <class V> HERD_DEVICE V load_w(int r, int c) const {
-        constexpr unsigned width = sizeof(V) / 2;
-        return ((const V *)op.w.v)[min(r, op.w.rows - 1) * (op.w.stride / width) +
-                                   min(c, (op.w.cols - 1) | 7) / width];
-    }
-
-    template <class V, int N> struct vectors { V v[N]; };
-
-    /* This warp's share of H. */
-    HERD_DEVICE void project(herd_quad (&h)[2][2 * STEPS]) const {
-        each_chunk(
-            [&](int chunk) {
-                vectors<uint4, 2 * STEPS> w;
-                HERD_UNROLLED (n, 2 * STEPS)
-                    w.v[n] = load_w<uint4>(8 * n + g, chunk + 8 * t);
-                return w;
-            },
-            [&](int, const uint4 *x, const auto &w) {
-                HERD_UNROLLED (m, 2) {
-                    uint4 high = x[2 * m], low = x[2 * m + 1];
-                    HERD_UNROLLED (n, 2 * STEPS)
-                        herd_mma<TYPE>(h[m][n], {high.x, low.x, high.y, low.y},
-                                       {w.v[n].x, w.v[n].y});
-                    HERD_UNROLLED (n, 2 * STEPS)
-                        herd_mma<TYPE>(h[m][n], {high.z, low.z, high.w, low.w},
-                                       {w.v[n].z, w.v[n].w});
-                }
-            });
-    }
-
-    /* Adds up the warps' shares, stores H, and leaves it in `whole` as the left operands of
-     * products. Returns this thread's part of what shrinking removes from |X|^2. */
-    HERD_DEVICE float join(const herd_quad (&h)[2][2 * STEPS], uint4 (*whole)[2][HERD_WARP],
-                           const float *weights) const {
-        __shared__ herd_quad shares[WARPS][4][HERD_WARP];
-        int lane = threadIdx.x % HERD_WARP, m = way / 2, n = way % 2;
+    /* Adds up the warps' shares of H in a stage that is spare, stores H, and leaves it in `whole`
+     * as left operands. Returns this thread's part of what shrinking removes from |X|^2. */
+    HERD_DEVICE float join(const shrinking &op, int block, const herd_quad (&h)[STEPS][2][2],
+                           uint4 *spare, const float *weights, uint4 (&whole)[STEPS][2]) const {
+        __shared__ uint4 joined[L::ROWS / 32][2][HERD_WARP];
+        auto shares = (herd_quad(*)[4][HERD_WARP])spare + first_row / 32 * L::WAYS;
+        static_assert(L::STAGE >= WARPS * 4 * HERD_WARP && L::WAYS >= 4);
+        int m = way / 2, n = way % 2;
         float removed = 0;
+        __syncthreads();
         HERD_UNROLLED (k, STEPS) {
             HERD_UNROLLED (i, 4)
-                shares[threadIdx.x / HERD_WARP][i][lane] = h[i / 2][2 * k + i % 2];
+                shares[way][i][lane] = h[k][i / 2][i % 2];
             __syncthreads();
             if (way < 4) {
                 herd_quad sum = {};
-#pragma unroll 6
-                for (int i = 0; i < ways; i++)
-                    sum = sum + shares[tile * ways + i][way][lane];
-                int c = 16 * k + 8 * n + 2 * t;
+                HERD_UNROLLED (i, L::WAYS)
+                    sum = sum + shares[i][way][lane];
+                int c = 16 * k + 8 * n + lane % 4 * 2;
                 HERD_UNROLLED (i, 2) {
-                    int r = first_row + 16 * m + 8 * i;
-                    unsigned pair = herd_pack(TYPE, c < op.h.cols ? sum[2 * i] : 0,
-                                              c + 1 < op.h.cols ? sum[2 * i + 1] : 0);
-                    ((unsigned *)&whole[k][m][lane])[2 * n + i] = pair;
-                    if (r < op.h.rows && c < op.h.cols) {
-                        float2 stored = herd_unpack(TYPE, pair);
-                        ((unsigned *)op.h.v)[((size_t)r * op.h.stride + c) / 2] = pair;
-                        removed +=
-                            weights[c] * stored.x * stored.x + weights[c + 1] * stored.y * stored.y;
-                    }
+                    int r = block * L::ROWS + first_row + 16 * m + 8 * i + lane / 4;
+                    unsigned pair = herd_pack(TYPE, sum[2 * i], sum[2 * i + 1]);
+                    float2 stored = herd_unpack(TYPE, pair);
+                    ((unsigned *)&joined[first_row / 32][m][lane])[2 * n + i] = pair;
+                    removed +=
+                        weights[c] * stored.x * stored.x + weights[c + 1] * stored.y * stored.y;
+                    if (r < op.rows && c < op.rank)
+                        op.h[(size_t)r * op.h_stride * 4 + c / 2] = pair;
                 }
             }
             __syncthreads();
+            HERD_UNROLLED (i, 2)
+                whole[k][i] = joined[first_row / 32][i][lane];
         }
         return removed;
     }
 
-    /* Column g of product n is column 4 g + n of the chunk. Returns the sum of the squares. */
-    HERD_DEVICE float shrink(const uint4 (*h)[2][HERD_WARP]) const {
+    /* Replaces X by X - H W. Returns the sum of the squares. */
+    HERD_DEVICE float shrink(uint4 *stage, const uint4 (&h)[STEPS][2]) const {
+        herd_quad hw[2][2] = {};
+        HERD_UNROLLED (k, STEPS) {
+            uint4 w = square<true>(stage, L::ROWS + 16 * k);
+            HERD_UNROLLED (m, 2) {
+                herd_mma<TYPE>(hw[m][0], h[k][m], {w.x, w.y});
+                herd_mma<TYPE>(hw[m][1], h[k][m], {w.z, w.w});
+            }
+        }
         float squares = 0;
-        uint4 *shrunk = (uint4 *)op.shrunk.v;
-        unsigned stride = op.shrunk.stride / 8;
-        each_chunk(
-            [&](int chunk) {
-                vectors<uint2, 4 * STEPS> w;
-                HERD_UNROLLED (i, 4 * STEPS)
-                    w.v[i] = load_w<uint2>(i / 2 * 8 + 2 * t + i % 2, chunk + 4 * g);
-                return w;
-            },
-            [&](int chunk, const uint4 *x, const auto &w) {
-                herd_quad hw[2][4] = {};
-                HERD_UNROLLED (k, STEPS) {
-                    uint4 a[2] = {h[k][0][4 * g + t], h[k][1][4 * g + t]};
-                    HERD_UNROLLED (n, 4) {
-                        auto pair = [&](uint2 above, uint2 below) {
-                            return __byte_perm(n < 2 ? above.x : above.y, n < 2 ? below.x : below.y,
-                                               n % 2 ? 0x7632 : 0x5410);
-                        };
-                        uint2 b = {pair(w.v[4 * k], w.v[4 * k + 1]),
-                                   pair(w.v[4 * k + 2], w.v[4 * k + 3])};
-                        HERD_UNROLLED (m, 2)
-                            herd_mma<TYPE>(hw[m][n], a[m], b);
-                    }
-                }
-                HERD_UNROLLED (i, 4) {
-                    herd_quad left = herd_unpack<TYPE>(uint2{x[i].x, x[i].y}) -
-                                     HERD_QUAD(n, hw[i / 2][n][i % 2 * 2]);
-                    herd_quad right = herd_unpack<TYPE>(uint2{x[i].z, x[i].w}) -
-                                      HERD_QUAD(n, hw[i / 2][n][i % 2 * 2 + 1]);
-                    uint2 first = herd_pack<TYPE>(left), second = herd_pack<TYPE>(right);
-                    uint4 *at = shrunk + ((first_row + 8 * i) * stride + chunk / 8 + t);
-                    bool inside = (first_row + 8 * i < op.x.rows) & (chunk + 8 * t < op.x.cols);
-                    float own = herd_dot(left, left) + herd_dot(right, right);
-                    squares += inside ? own : 0;
-                    if (inside)
-                        *at = {first.x, first.y, second.x, second.y};
-                }
-            });
+        HERD_UNROLLED (n, 2) {
+            unsigned *at =
+                (unsigned *)(stage + first_row * L::ACROSS + L::place(lane / 4, 2 * way + n)) +
+                lane % 4;
+            HERD_UNROLLED (i, 4) {
+                float2 x = herd_unpack(TYPE, at[8 * i * L::ACROSS * 4]);
+                float low = x.x - hw[i / 2][n][i % 2 * 2], high = x.y - hw[i / 2][n][i % 2 * 2 + 1];
+                squares += low * low + high * high;
+                at[8 * i * L::ACROSS * 4] = herd_pack(TYPE, low, high);
+            }
+        }
         return squares;
     }
 };
 
 template <int TYPE, int STEPS> struct shrink_work {
-    herd_ng_shrink_op op;
-    int tiles; /* In a block. */
+    shrinking ops[HERD_SMALL_BATCH];
+    herd_block_runs<HERD_SMALL_BATCH> runs;
     herd_grid_sum_room room;
 
     HERD_DEVICE void operator()() const {
-        __shared__ uint4 whole[MOST_TILES][STEPS][2][HERD_WARP];
         __shared__ float weights[16 * STEPS];
-        int j = threadIdx.x;
-        float e = j < op.h.cols ? herd_floats(op.spectrum, HERD_SPECTRUM_E)[j] : 0;
-        shrink_thread<TYPE, STEPS> thread(op, tiles);
-        herd_quad h[2][2 * STEPS] = {};
-        herd_floats_of<2> sums;
-        thread.project(h);
-        if (j < 16 * STEPS)
-            weights[j] = 2 - e;
-        sums[1] = thread.join(h, whole[thread.tile], weights);
-        sums[0] = thread.shrink(whole[thread.tile]);
-        double unit = herd_unscaling(op.shrunk);
-        if (herd_grid_sum(sums, room))
-            herd_finish_scale(&op, unit * unit * sums[0], unit * unit * sums[1]);
+        herd_block_run run = runs.own();
+        const shrinking &op = ops[run.number];
+        slab_mover<TYPE, STEPS> mover(op, blockIdx.x - run.first);
+        slab_user<TYPE, STEPS> user;
+        float e = op.e[min((int)threadIdx.x, op.rank - 1)], before = *op.before;
+        herd_quad shares[STEPS][2][2] = {};
+        mover.read([&](const uint4 *stage) { user.project(stage, shares); });
+        if (threadIdx.x < 16 * STEPS)
+            weights[threadIdx.x] = 2 - e;
+        uint4 h[STEPS][2], *spare = stages() + mover.stage(mover.slabs - 1);
+        herd_floats_of<2> sums = {{0, user.join(op, mover.block, shares, spare, weights, h)}};
+        mover.rewrite([&](uint4 *stage) { sums[0] += user.shrink(stage, h); });
+        double stored = op.loss_scale ? op.loss_scale->inverse : 1;
+        if (herd_grid_sum(sums, room, run))
+            *op.factor = before * (op.unit ? (double)*op.unit : 1) *
+                         herd_ng_note_totals(op.totals, op.rows, stored * stored * sums[0],
+                                             stored * stored * sums[1]);
     }
 };
 
-/* Two tiles to a block read W half as often, and one has twice the warps for its columns. */
-template <int TYPE, int STEPS> static void launch(herd_gpu *gpu, const herd_ng_shrink_op *op) {
-    bool many_rows = op->x.rows > TILE_ROWS * gpu->processors;
-    int tiles = many_rows || op->x.cols <= WARPS * CHUNK ? MOST_TILES : 1;
-    unsigned blocks = herd_blocks(op->x.rows, tiles * TILE_ROWS);
-    herd_launch<THREADS>(
-        gpu, blocks, THREADS,
-        shrink_work<TYPE, STEPS>{*op, tiles, herd_room_for_grid_sum<2>(gpu, blocks)});
+static shrinking shrinking_of(const herd_ng_shrink_op &op) {
+    shrinking s = {};
+    s.shrunk = (uint4 *)op.shrunk.v;
+    s.h = (unsigned *)op.h.v;
+    s.w = (const uint4 *)op.w.v;
+    s.factor = herd_floats(op.factor, 0);
+    s.totals = herd_floats(op.spectrum, HERD_SPECTRUM_TOTALS);
+    s.before = herd_floats(op.before, 0);
+    s.e = herd_floats(op.spectrum, HERD_SPECTRUM_E);
+    s.loss_scale = op.shrunk.loss_scale;
+    s.rows = op.x.rows;
+    s.rank = op.w.rows;
+    s.width = herd_blocks(op.x.cols, 8);
+    s.shrunk_stride = op.shrunk.stride / 8;
+    s.h_stride = op.h.stride / 8;
+    s.w_stride = op.w.stride / 8;
+    s.unit = herd_floats(op.unit, 0);
+    int parts = op.x.count - !op.x.terms[op.x.count - 1].src.v;
+    s.ones = parts < op.x.count ? op.x.cols - 1 : -1;
+    for (int i = 0; i < parts; i++) {
+        const herd_term &t = op.x.terms[i];
+        s.parts[i] = {(const uint4 *)t.src.v, t.src.stride / 8,
+                      (int)herd_blocks(t.col + t.src.cols, 8)};
+    }
+    s.parts[parts].end = s.width;
+    return s;
 }
 
-template <int TYPE> static void launch_for_rank(herd_gpu *gpu, const herd_ng_shrink_op *op) {
-    (op->w.rows <= 32   ? launch<TYPE, 2>
-     : op->w.rows <= 64 ? launch<TYPE, 4>
-                        : launch<TYPE, HERD_NG_FUSED_RANK / 16>)(gpu, op);
+static int steps_for(const herd_ng_shrink_op &op) {
+    return op.w.rows <= 32 ? 2 : op.w.rows <= 64 ? 4 : HERD_NG_FUSED_RANK / 16;
+}
+
+/* Launches those of the ops that have this type and so many steps. */
+template <int TYPE, int STEPS> static void launch(herd_gpu *gpu, const herd_op *ops, int count) {
+    shrink_work<TYPE, STEPS> work = {};
+    for (int i = 0; i < count; i++) {
+        const herd_ng_shrink_op &op = *(const herd_ng_shrink_op *)ops[i].args;
+        if (op.w.type != TYPE || steps_for(op) != STEPS)
+            continue;
+        work.ops[work.runs.count] = shrinking_of(op);
+        work.runs.add(herd_blocks(op.x.rows, layout<STEPS>::ROWS));
+    }
+    if (!work.runs.count)
+        return;
+    constexpr int shared_bytes = STAGES * layout<STEPS>::STAGE * sizeof(uint4);
+    work.room = herd_room_for_grid_sum<2>(gpu, work.runs.total, work.runs.count);
+    cudaFuncSetAttribute(herd_kernel<2 * HERD_BLOCK, true, decltype(work)>,
+                         cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
+    herd_launch<2 * HERD_BLOCK>(gpu, work.runs.total, HERD_BLOCK, work, shared_bytes);
+}
+
+template <int TYPE> static void launch_each_rank(herd_gpu *gpu, const herd_op *ops, int count) {
+    launch<TYPE, 2>(gpu, ops, count);
+    launch<TYPE, 4>(gpu, ops, count);
+    launch<TYPE, HERD_NG_FUSED_RANK / 16>(gpu, ops, count);
+}
+
+void herd_cuda_ng_shrink_batch(herd_gpu *gpu, const herd_op *ops, int count) {
+    launch_each_rank<HERD_F16>(gpu, ops, count);
+    launch_each_rank<HERD_BF16>(gpu, ops, count);
 }
 
 static void shrink_by_products(herd_gpu *gpu, const herd_ng_shrink_op *args) {
@@ -233,14 +356,21 @@ static void shrink_by_products(herd_gpu *gpu, const herd_ng_shrink_op *args) {
         });
 }
 
-void herd_cuda_ng_shrink(herd_gpu *gpu, const herd_ng_shrink_op *op) {
+static bool takes_one_kernel(const herd_gpu *gpu, const herd_ng_shrink_op *op) {
     bool one_scale = true;
     for (const herd_term *term = op->x.terms; term < op->x.terms + op->x.count; term++)
         one_scale &= term->src.loss_scale == op->shrunk.loss_scale;
-    if (gpu->kernel_arch < HERD_AMPERE || !one_scale || !herd_ng_reads_in_place(&op->x, op->w))
-        shrink_by_products(gpu, op);
-    else if (op->w.type == HERD_F16)
-        launch_for_rank<HERD_F16>(gpu, op);
+    return gpu->kernel_arch >= HERD_AMPERE && one_scale && herd_ng_reads_in_place(&op->x, op->w);
+}
+
+bool herd_cuda_ng_shrink_is_small(const herd_gpu *gpu, const void *args) {
+    const herd_ng_shrink_op *op = (const herd_ng_shrink_op *)args;
+    return takes_one_kernel(gpu, op) && op->x.rows <= SMALL_ROWS * gpu->processors;
+}
+
+void herd_cuda_ng_shrink(herd_gpu *gpu, const herd_ng_shrink_op *op) {
+    if (takes_one_kernel(gpu, op))
+        herd_cuda_alone(gpu, herd_cuda_ng_shrink_batch, op);
     else
-        launch_for_rank<HERD_BF16>(gpu, op);
+        shrink_by_products(gpu, op);
 }

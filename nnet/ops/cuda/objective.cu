@@ -1,5 +1,5 @@
 /* CUDA ops: frame-level objectives, and expanding sparse targets. */
-#include "ops/cuda/reduce.cuh"
+#include "ops/cuda/whole_row.cuh"
 
 /* The first largest element of a row. */
 struct peak {
@@ -23,6 +23,17 @@ struct row_tally {
     peak label, guess;
 };
 
+/* Joins the tallies of a block's threads into row r of the scores. */
+static HERD_DEVICE void report(const herd_view &scores, int r, row_tally row) {
+    row = herd_block_reduce(row, [](row_tally a, row_tally b) {
+        return row_tally{a.objective + b.objective, a.weight + b.weight, higher(a.label, b.label),
+                         higher(a.guess, b.guess)};
+    });
+    if (threadIdx.x == 0)
+        *(herd_row_score *)herd_element(scores, r, 0) = {row.objective, row.weight, row.label.col,
+                                                         row.guess.col};
+}
+
 void herd_cuda_score(herd_gpu *gpu, const herd_score_op *args) {
     herd_each_row(gpu, args->y.rows, args->y.cols, [op = *args] __device__(int r) {
         int cols = op.y.cols;
@@ -37,14 +48,42 @@ void herd_cuda_score(herd_gpu *gpu, const herd_score_op *args) {
             if (op.dy.v)
                 herd_store(op.dy, r, c, op.quadratic ? error : target);
         }
-        row = herd_block_reduce(row, [](row_tally a, row_tally b) {
-            return row_tally{a.objective + b.objective, a.weight + b.weight,
-                             higher(a.label, b.label), higher(a.guess, b.guess)};
-        });
-        if (threadIdx.x == 0)
-            *(herd_row_score *)herd_element(op.scores, r, 0) = {row.objective, row.weight,
-                                                                row.label.col, row.guess.col};
+        report(op.scores, r, row);
     });
+}
+
+template <int TYPE> static void cross_entropy(herd_gpu *gpu, const herd_cross_entropy_op *args) {
+    herd_each_whole_row(gpu, args->x.rows, args->x.cols, 1, [op = *args] __device__(int r) {
+        auto x = herd_whole_row::load<TYPE>(op.x, r);
+        auto targets = herd_whole_row::load<HERD_F32>(op.targets, r);
+        row_tally row = {0, 0, {-INFINITY, 0}, {-INFINITY, 0}};
+        HERD_UNROLLED (i, x.EACH)
+            if (x.column(i) < op.x.cols) {
+                row.label = higher(row.label, peak{targets[i], x.column(i)});
+                row.guess = higher(row.guess, peak{x[i], x.column(i)});
+            }
+        float most = herd_block_reduce(row.guess.value, herd_larger());
+        herd_whole_row shares;
+        herd_floats_of<2> sums = {};
+        HERD_UNROLLED (i, x.EACH) {
+            shares[i] = x.column(i) < op.x.cols ? herd_exp(x[i] - most) : 0;
+            sums[0] += shares[i];
+            sums[1] += targets[i];
+        }
+        row.weight = sums[1];
+        sums = herd_block_sum(sums);
+        float log_sum = logf(sums[0]), factor = sums[1] / sums[0];
+        HERD_UNROLLED (i, x.EACH) {
+            row.objective += (x[i] - most - log_sum) * targets[i];
+            shares[i] = targets[i] - factor * shares[i];
+        }
+        shares.store<TYPE>(op.dx, r);
+        report(op.scores, r, row);
+    });
+}
+
+void herd_cuda_cross_entropy(herd_gpu *gpu, const herd_cross_entropy_op *op) {
+    HERD_FOR_STORED_TYPE(cross_entropy, op->x.type)(gpu, op);
 }
 
 void herd_cuda_expand(herd_gpu *gpu, const herd_expand_op *args) {

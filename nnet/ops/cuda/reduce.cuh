@@ -82,23 +82,26 @@ struct herd_grid_sum_room {
     unsigned *counter;
 };
 
-template <int N> herd_grid_sum_room herd_room_for_grid_sum(herd_gpu *gpu, unsigned blocks) {
+template <int N>
+herd_grid_sum_room herd_room_for_grid_sum(herd_gpu *gpu, unsigned blocks, unsigned runs = 1) {
     return {(float *)herd_cuda_workspace(gpu, blocks * N * sizeof(float)),
-            herd_cuda_counters(gpu, 1)};
+            herd_cuda_counters(gpu, runs)};
 }
 
-/* Sums over a one-dimensional grid. True in the one thread that gets the result. */
-template <int N> HERD_DEVICE bool herd_grid_sum(herd_floats_of<N> &sums, herd_grid_sum_room room) {
+/* Sums over a run of blocks, or the whole grid. True in the one thread that gets the result. */
+template <int N>
+HERD_DEVICE bool herd_grid_sum(herd_floats_of<N> &sums, herd_grid_sum_room room,
+                               herd_block_run run = {0, 0, gridDim.x}) {
     sums = herd_block_sum(sums);
-    if (gridDim.x > 1) {
+    if (run.count > 1) {
         if (threadIdx.x == 0)
             ((herd_floats_of<N> *)room.partials)[blockIdx.x] = sums;
-        if (!herd_is_last(room.counter, gridDim.x))
+        if (!herd_is_last(room.counter + run.number, run.count))
             return false;
         sums = {};
-        for (unsigned block = threadIdx.x; block < gridDim.x; block += blockDim.x)
+        for (unsigned block = threadIdx.x; block < run.count; block += blockDim.x)
             HERD_UNROLLED (k, N)
-                sums[k] += __ldcg(room.partials + block * N + k);
+                sums[k] += __ldcg(room.partials + (run.first + block) * N + k);
         sums = herd_block_sum(sums);
     }
     return threadIdx.x == 0;

@@ -1,16 +1,22 @@
 /* The kernels that the device itself needs, outside any op. */
 #include "ops/cuda/launch.cuh"
 
-template <class T> static void move_as(herd_gpu *gpu, void *to, const void *from, size_t size) {
-    herd_each(gpu, size / sizeof(T),
-              [=] __device__(unsigned i) { ((T *)to)[i] = ((const T *)from)[i]; });
+/* The vectors that are left for the kernel to move. */
+static unsigned vectors_of(herd_gpu *gpu, herd_gpu_move move) {
+    if (((uintptr_t)move.to | (uintptr_t)move.from | move.size) % sizeof(uint4) == 0)
+        return move.size / sizeof(uint4);
+    cudaMemcpyAsync(move.to, move.from, move.size, cudaMemcpyDefault, gpu->stream);
+    return 0;
 }
 
-void herd_cuda_move(herd_gpu *gpu, void *to, const void *from, size_t size) {
-    if (((uintptr_t)to | (uintptr_t)from | size) % sizeof(uint4) == 0)
-        move_as<uint4>(gpu, to, from, size);
-    else
-        cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, gpu->stream);
+void herd_cuda_move(herd_gpu *gpu, herd_gpu_move first, herd_gpu_move second) {
+    unsigned count = vectors_of(gpu, first);
+    herd_each(gpu, count + vectors_of(gpu, second), [=] __device__(unsigned i) {
+        if (i < count)
+            ((uint4 *)first.to)[i] = ((const uint4 *)first.from)[i];
+        else
+            ((uint4 *)second.to)[i - count] = ((const uint4 *)second.from)[i - count];
+    });
 }
 
 static __global__ void empty_kernel() {}

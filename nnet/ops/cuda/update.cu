@@ -1,21 +1,63 @@
 /* CUDA ops: l2, max-change, the update and the orthonormal constraint. */
 #include "ops/cuda/reduce.cuh"
 
-void herd_cuda_l2_and_norm(herd_gpu *gpu, const herd_l2_and_norm_op *args) {
-    herd_sum_all<1>(
-        gpu, args->delta.rows, args->delta.cols,
-        [op = *args] __device__(int r, int c, herd_floats_of<1> &sums) {
-            herd_quad delta = herd_load(op.delta, r, c);
-            float l2 = op.params.v ? herd_l2_factor(&op) : 0;
-            if (l2 != 0) {
-                delta = delta + l2 * herd_load(op.params, r, c);
-                herd_store(op.delta, r, c, delta);
-            }
-            sums[0] += herd_dot(delta, delta);
-        },
-        [squares = args->squares] __device__(herd_floats_of<1> sums) {
-            *herd_floats(squares, 0) = sums[0];
-        });
+/* A thread has LOADS quads of delta under way, and a block takes ROUNDS such turns. */
+struct norm_work {
+    enum { LOADS = 4, ROUNDS = 4, BLOCK_QUADS = HERD_BLOCK * LOADS * ROUNDS };
+    herd_batch_args<herd_l2_and_norm_op, HERD_SMALL_BATCH> batch;
+    herd_block_runs<HERD_SMALL_BATCH> runs;
+    herd_grid_sum_room room;
+
+    /* Adds l2 to every HERD_BLOCK-th quad from `first` on, and returns their squares. */
+    static HERD_DEVICE float turn(const herd_l2_and_norm_op &op, float l2, unsigned first) {
+        unsigned quads = herd_blocks(max(op.delta.cols, 1), 4);
+        herd_quad deltas[LOADS] = {}, params[LOADS] = {};
+        int r[LOADS], c[LOADS];
+        HERD_UNROLLED (i, LOADS) {
+            r[i] = (first + i * HERD_BLOCK) / quads;
+            c[i] = (first + i * HERD_BLOCK) % quads * 4;
+            if (r[i] < op.delta.rows)
+                deltas[i] = herd_load_floats(op.delta, r[i], c[i]);
+            if (r[i] < op.delta.rows && l2 != 0)
+                params[i] = herd_load_floats(op.params, r[i], c[i]);
+        }
+        float squares = 0;
+        HERD_UNROLLED (i, LOADS) {
+            herd_quad delta = deltas[i] + l2 * params[i];
+            if (r[i] < op.delta.rows && l2 != 0)
+                herd_store(op.delta, r[i], c[i], delta);
+            squares += herd_dot(delta, delta);
+        }
+        return squares;
+    }
+
+    HERD_DEVICE void operator()() const {
+        herd_block_run run = runs.own();
+        const herd_l2_and_norm_op &op = batch.v[run.number];
+        float l2 = op.params.v ? herd_l2_factor(&op) : 0;
+        unsigned first = (blockIdx.x - run.first) * BLOCK_QUADS + threadIdx.x;
+        herd_floats_of<1> sums = {};
+#pragma unroll 1
+        for (int round = 0; round < ROUNDS; round++)
+            sums[0] += turn(op, l2, first + round * LOADS * HERD_BLOCK);
+        if (herd_grid_sum(sums, room, run))
+            *herd_floats(op.squares, 0) = sums[0];
+    }
+};
+
+void herd_cuda_l2_and_norm_batch(herd_gpu *gpu, const herd_op *ops, int count) {
+    norm_work work = {herd_args_of<herd_l2_and_norm_op, HERD_SMALL_BATCH>(ops, count), {}, {}};
+    for (int i = 0; i < count; i++) {
+        herd_view delta = work.batch.v[i].delta;
+        size_t quads = (size_t)delta.rows * herd_blocks(delta.cols, 4);
+        work.runs.add(HERD_MAX(herd_blocks(quads, work.BLOCK_QUADS), 1U));
+    }
+    work.room = herd_room_for_grid_sum<1>(gpu, work.runs.total, count);
+    herd_launch(gpu, work.runs.total, HERD_BLOCK, work);
+}
+
+void herd_cuda_l2_and_norm(herd_gpu *gpu, const herd_l2_and_norm_op *op) {
+    herd_cuda_alone(gpu, herd_cuda_l2_and_norm_batch, op);
 }
 
 void herd_cuda_max_change(herd_gpu *gpu, const herd_max_change_op *args) {

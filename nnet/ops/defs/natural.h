@@ -24,12 +24,14 @@ enum { HERD_TOTAL_RHO, HERD_TOTAL_SQUARES, HERD_TOTAL_ROWS, HERD_TOTALS };
 typedef struct {
     herd_view shrunk, h, factor, spectrum, before, w;
     herd_mix x;
+    herd_view unit; /* An optional float that multiplies the factor too. */
 } herd_ng_shrink_op;
 
 enum { HERD_NG_CHUNK = 32, HERD_NG_FUSED_RANK = 80 };
 
 /* Whether a GPU can do the op in one kernel, with no copy of x. x must be whole 16-bit views side
- * by side, each aligned and starting a chunk of columns, and then perhaps a column of ones. */
+ * by side, each aligned and starting at a multiple of HERD_NG_CHUNK columns, and then perhaps a
+ * column of ones. */
 static inline bool herd_ng_reads_in_place(const herd_mix *x, herd_view w) {
     int col = 0;
     for (const herd_term *t = x->terms; t < x->terms + x->count; t++) {
@@ -64,11 +66,18 @@ static inline void herd_ng_products(const herd_ng_shrink_op *op, herd_gemm_op pr
     products[1].scale = -1;
 }
 
-HERD_INLINE void herd_finish_scale(const herd_ng_shrink_op *op, double shrunk, double removed) {
-    float *totals = herd_floats(op->spectrum, HERD_SPECTRUM_TOTALS);
+/* Stores the totals of X, given its rows and the two parts of its squares. Returns |X| / |shrunk|.
+ */
+HERD_INLINE double herd_ng_note_totals(float *totals, int rows, double shrunk, double removed) {
     totals[HERD_TOTAL_SQUARES] = (float)(shrunk + removed);
-    totals[HERD_TOTAL_ROWS] = (float)op->h.rows;
-    double ratio = shrunk > 0 ? sqrt((shrunk + removed) / shrunk) : 1;
+    totals[HERD_TOTAL_ROWS] = (float)rows;
+    return shrunk > 0 ? sqrt((shrunk + removed) / shrunk) : 1;
+}
+
+HERD_INLINE void herd_finish_scale(const herd_ng_shrink_op *op, double shrunk, double removed) {
+    double ratio = herd_ng_note_totals(herd_floats(op->spectrum, HERD_SPECTRUM_TOTALS), op->h.rows,
+                                       shrunk, removed);
+    ratio *= op->unit.v ? *herd_floats(op->unit, 0) : 1;
     *herd_floats(op->factor, 0) = (float)(*herd_floats(op->before, 0) * ratio);
 }
 

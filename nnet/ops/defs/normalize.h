@@ -12,6 +12,24 @@ typedef struct {
     float rms;
 } herd_normalize_op;
 
+enum { HERD_WIDEST_WHOLE_ROW = 12288 };
+
+/* Whether a block of a GPU can hold a row of the view, and move it in aligned pairs of the type. */
+static inline bool herd_has_whole_rows(herd_view m, int type) {
+    return m.v && m.type == type && (uintptr_t)m.v / herd_type_size(type) % 2 == 0 &&
+           m.stride % 2 == 0 && m.cols % 2 <= m.pad_cols && m.cols > 0 &&
+           m.cols <= HERD_WIDEST_WHOLE_ROW;
+}
+
+/* Normalize, and then a splice: y = x, with each row of each term's source first scaled to the
+ * given root mean square. The terms lie side by side and fill y. Any that is not a constant has
+ * whole rows of y's type, and so has its part of y. */
+typedef struct {
+    herd_view y;
+    herd_mix x;
+    float rms;
+} herd_normalize_terms_op;
+
 /* If there is a relu_dx, x is a ReLU's output, and activate_back takes dx on through that. */
 typedef struct {
     herd_view dx;

@@ -20,6 +20,12 @@ typedef struct {
     bool quadratic;
 } herd_score_op;
 
+/* log_softmax of x, its linear score, and log_softmax_back of the targets. x and dx have whole rows
+ * of one type, and the targets have whole rows of F32. */
+typedef struct {
+    herd_view scores, dx, x, targets;
+} herd_cross_entropy_op;
+
 /* y = the sparse matrix whose row r is entries[starts[r] .. starts[r + 1]); each entry is a column
  * and a float. */
 typedef struct {
