@@ -58,7 +58,8 @@ TWIN_CASE(lstm_layer) {
     if (masked)
         herd_mix_place(t->p, &in.x, herd_mix_of(twin_random(t, y.type, rows, 3, 0.5F, 1)), 0,
                        in.x.cols);
-    herd_view bias = masked ? (herd_view){0} : twin_in(t, 1, link.projection.cols);
+    herd_view bias = masked ? (herd_view){0}
+                            : twin_random(t, HERD_F32, 1, link.projection.cols + gates.cols, -1, 1);
     HERD_EMIT(t->p, lstm_layer, .gates = gates, .projected = twin_out(t, rows, s.width + 16),
               .bias = bias, .cell = {y, in.peepholes, in.x}, .recurrence = link);
 
@@ -85,5 +86,7 @@ TWIN_CASE(lstm_layer) {
     herd_emit(t->p, HERD_OP_lstm_layer_back, &back);
     keep(t, herd_cols(back.dx, 0, HERD_GATE_C * cells));
     keep(t, herd_cols(back.truncation.dx, cells, s.width));
-    t->slack = 2;
+    /* The CPU rounds nothing on the way through the steps. BF16 rounds eight times as coarsely as
+     * FP16, and its tolerance is only four times as wide. */
+    t->slack = t->other->precision == HERD_PRECISION_BF16 ? 4 : 2;
 }

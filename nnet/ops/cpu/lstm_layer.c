@@ -41,11 +41,14 @@ static void add_term(herd_mix *mix, herd_view src, int row, int col) {
 
 void herd_cpu_lstm_layer(const herd_cpu *cpu, const herd_lstm_layer_op *op) {
     const herd_lstm_recurrence *link = &op->recurrence;
-    int cells = link->projection.rows;
+    int cells = link->projection.rows, outputs = link->projection.cols;
     herd_view kept = herd_cols(op->projected, 0, link->recurrent.rows);
     for (int done = 0; done < op->gates.rows; done += abs(link->delay)) {
         row_range step = step_after(done, op->gates.rows, link->delay);
         herd_view gates = rows_at(op->gates, step, 0), y = rows_at(op->cell.y, step, 0);
+        for (int r = 0; op->bias.cols > outputs && r < gates.rows; r++)
+            HERD_EACH_COL (c, gates.cols)
+                herd_floats(gates, r)[c] += herd_floats(op->bias, 0)[outputs + c];
         if (done)
             herd_cpu_gemm(cpu, &(herd_gemm_op){.c = gates,
                                                .a = rows_at(kept, step, -link->delay),
@@ -56,7 +59,7 @@ void herd_cpu_lstm_layer(const herd_cpu *cpu, const herd_lstm_layer_op *op) {
         herd_cpu_gemm(cpu, &(herd_gemm_op){.c = rows_at(op->projected, step, 0),
                                            .a = herd_cols(y, cells, cells),
                                            .b = link->projection,
-                                           .bias = op->bias,
+                                           .bias = herd_cols(op->bias, 0, outputs),
                                            .scale = 1});
     }
 }

@@ -1,4 +1,4 @@
-/* The loop over time that both passes of lstm_layer.cu share.
+/* The loop over time that lstm_layer.cu and lstm_layer_back.cu share, and its launch.
  *
  * A step's rows are cut into tiles of 16, which do not depend on each other. A group of blocks
  * takes some of the tiles through all the steps. Each of its blocks has 64 of the cells, and keeps
@@ -8,11 +8,15 @@
  *   3. works out the cells, with two rows and two cells to a thread,
  *   4. multiplies what they give into its part of the next recurrence, and
  *   5. sums its share of the group's parts.
- * A group with several tiles does 5 for the tile before, and so seldom waits for a message. */
+ * A group with several tiles does 5 for the tile before, and so seldom waits for a message.
+ *
+ * A Pass is made from its `args` and its shared `memory`. For each tile the loop calls its fetch,
+ * product_in, cells and product_out, in that order, and at the end its finish. */
 #ifndef HERD_OPS_CUDA_LSTM_STEPS_CUH
 #define HERD_OPS_CUDA_LSTM_STEPS_CUH
 
 #include "ops/cuda/all_reduce.cuh"
+#include "ops/cuda/async_copy.cuh"
 #include "ops/cuda/warp_product.cuh"
 
 enum {
@@ -59,9 +63,10 @@ struct herd_lstm_steps {
     static HERD_DEVICE unsigned lane() {
         return threadIdx.x % HERD_WARP;
     }
-    /* Row i of the thread's two, or -1 if the tile ends before it. */
-    HERD_DEVICE int row(herd_visit at, int i) const {
-        int within = at.tile * HERD_TILE_ROWS + 2 * warp() + i;
+    /* A warp has two rows. This is the first in its lower lanes and the second in the upper, or -1
+     * if the tile ends before it. */
+    HERD_DEVICE int row(herd_visit at) const {
+        int within = at.tile * HERD_TILE_ROWS + threadIdx.x / (HERD_WARP / 2);
         int done = at.step * step_rows + within;
         return (within < step_rows) & (done < rows) ? first_row + sign * done : -1;
     }
@@ -106,6 +111,8 @@ struct herd_lstm_steps {
             sums.each([&](int down, herd_quad q) {
                 *(herd_quad *)&shared.sums[sums.row() + down][sums.col()] = q;
             });
+            herd_commit_copies();
+            herd_await_copies();
             __syncthreads();
             pass.cells(at);
 
@@ -119,7 +126,8 @@ struct herd_lstm_steps {
                 sum.request_share(summed.step, parts);
                 received.request(sent_to(at));
             }
-            pass.fetch(at);
+            if (at.step < steps)
+                pass.fetch(at);
             if (now.step < steps - 1 && warp() * HERD_SLICE < width) {
                 auto product = pass.product_out();
                 herd_message *part = messages[now.tile].recurrence.own_part() +
@@ -138,5 +146,63 @@ struct herd_lstm_steps {
         }
     }
 };
+
+template <int TYPE, template <int> class Pass>
+__global__ void __launch_bounds__(HERD_BLOCK, 1)
+    herd_lstm_kernel(HERD_IN_PLACE typename Pass<TYPE>::args op) {
+#if __CUDA_ARCH__ >= 800
+    extern __shared__ uint4 dynamic_memory[];
+    auto &shared = *(typename Pass<TYPE>::memory *)dynamic_memory;
+    Pass<TYPE> pass(op, shared);
+    op.steps.template run<TYPE>(pass, shared);
+    pass.finish();
+#endif
+}
+
+/* A block fills a multiprocessor. The groups are the fewest that give none a tile more. */
+static inline dim3 herd_lstm_grid(const herd_gpu *gpu, const herd_lstm_recurrence &link, int rows) {
+    unsigned blocks = link.projection.rows / HERD_BLOCK_CELLS;
+    unsigned tiles = herd_blocks(HERD_MIN(abs(link.delay), rows), HERD_TILE_ROWS);
+    return dim3(blocks, herd_blocks(tiles, herd_blocks(tiles, gpu->processors / blocks)));
+}
+
+/* The steps of a pass in which row r - delay comes before row r. It clears their messages. */
+static inline herd_lstm_steps herd_lstm_steps_for(herd_gpu *gpu, int rows, int delay, int width) {
+    herd_lstm_steps steps = {};
+    steps.rows = rows;
+    steps.step_rows = HERD_MIN(abs(delay), rows);
+    steps.steps = herd_blocks(rows, steps.step_rows);
+    steps.tiles = herd_blocks(steps.step_rows, HERD_TILE_ROWS);
+    steps.width = width;
+    steps.first_row = delay > 0 ? 0 : rows - 1;
+    steps.sign = delay > 0 ? 1 : -1;
+    size_t size = steps.tiles * sizeof(herd_tile_messages);
+    uint4 *memory = (uint4 *)herd_cuda_workspace(gpu, size);
+    herd_each(gpu, size / sizeof *memory, [memory] __device__(unsigned i) { memory[i] = {}; });
+    steps.messages = (herd_tile_messages *)memory;
+    return steps;
+}
+
+template <template <int> class Pass>
+void herd_launch_steps(herd_gpu *gpu, dim3 grid, int type,
+                       const typename Pass<HERD_F16>::args &args) {
+    auto kernel =
+        type == HERD_F16 ? herd_lstm_kernel<HERD_F16, Pass> : herd_lstm_kernel<HERD_BF16, Pass>;
+    cudaLaunchAttribute together = {};
+    together.id = cudaLaunchAttributeCooperative;
+    together.val.cooperative = 1;
+    cudaLaunchConfig_t config = {};
+    config.gridDim = grid;
+    config.blockDim = HERD_BLOCK;
+    config.dynamicSmemBytes = sizeof(typename Pass<HERD_F16>::memory);
+    config.stream = gpu->stream;
+    config.attrs = &together;
+    config.numAttrs = 1;
+    if (herd_error(gpu->dev.cx))
+        return;
+    cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                         (int)config.dynamicSmemBytes);
+    cudaLaunchKernelEx(&config, kernel, args);
+}
 
 #endif
