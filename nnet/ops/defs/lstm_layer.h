@@ -15,8 +15,8 @@ typedef struct {
 } herd_lstm_recurrence;
 
 /* Adds the recurrence to `gates`, runs the cell, and sets projected = its output * projection +
- * bias. The bias is optional. The terms of cell.x have no maps, and are `gates`, the delayed state
- * in cell.y and any masks. */
+ * bias. The bias is optional FP32, and may have 4 C more columns to add to the gates. The terms of
+ * cell.x have no maps, and are `gates`, the delayed state in cell.y and any masks. */
 typedef struct {
     herd_view gates, projected, bias;
     herd_lstm_op cell;
