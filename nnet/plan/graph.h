@@ -43,6 +43,7 @@ typedef struct {
     bool recurs;
 
     herd_view y;
+    bool started; /* Its type's `start` hook has been called. */
     herd_span spans[3];
     int span_count;
     bool needs_dy;

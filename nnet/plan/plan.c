@@ -53,6 +53,7 @@ static herd_pass pass_for(herd_plan *plan, int node, herd_range frames, const he
         .accumulating = plan->accumulating,
         .col = col,
         .adding = span && span != v->spans,
+        .started = v->started,
     };
 }
 
@@ -108,16 +109,45 @@ static herd_type type_for(const herd_plan *plan, bool fp32) {
     return fp32 ? HERD_F32 : herd_dev_type(plan->p->dev);
 }
 
+/* The bias of a layer's op, in FP32. In 16 bits it goes on with what the gates' bias lost in their
+ * hoisted product, since the recurrence would build that up. */
+static herd_view layer_bias(herd_plan *plan, const herd_lstm_layer *layer) {
+    const herd_vertex *gates = &plan->g.vertices[layer->gates];
+    const herd_vertex *projection = &plan->g.vertices[layer->projection];
+    herd_view own = herd_affine_bias(projection->device_component);
+    herd_view exact = herd_affine_bias(gates->device_component);
+    if (!exact.v || gates->y.type == HERD_F32)
+        return own;
+    herd_view rounded = herd_rows(herd_affine_weights(gates->device_component), gates->width, 1);
+    int first = projection->y.cols;
+    herd_mix sum = own.v ? herd_mix_of(own) : herd_mix_zero(1, first);
+    herd_mix_place(plan->p, &sum, herd_mix_of(exact), 0, first);
+    herd_mix_place(plan->p, &sum, herd_mix_scaled(herd_mix_of(rounded), -1), 0, first);
+    herd_view bias = herd_scratch_of(plan->p, HERD_F32, 1, sum.cols);
+    HERD_EMIT(plan->p, gather, .y = bias, .x = sum);
+    return bias;
+}
+
 static void forward_layer(herd_plan *plan, const herd_lstm_layer *layer) {
     const herd_vertex *projection = &plan->g.vertices[layer->projection];
-    herd_view weights = herd_affine_weights(projection->device_component);
     herd_pass io = pass_for(plan, layer->cell, (herd_range){0, projection->times.n}, NULL);
+    herd_view bias = layer_bias(plan, layer);
     HERD_EMIT(plan->p, lstm_layer, .gates = plan->g.vertices[layer->gates].y,
-              .projected = projection->y,
-              .bias = weights.rows > projection->width ? herd_rows(weights, projection->width, 1)
-                                                       : (herd_view){0},
+              .projected = projection->y, .bias = bias,
               .cell = {io.y, herd_lstm_peepholes(io.device_component), io.x},
               .recurrence = layer->recurrence);
+}
+
+static void start_recurrence(herd_plan *plan, const herd_group *group) {
+    if (group->layer || group->steps.n < 2 || herd_dev_type(plan->p->dev) == HERD_F32)
+        return;
+    HERD_EACH (node, group->nodes) {
+        herd_vertex *v = &plan->g.vertices[*node];
+        v->started = true;
+        herd_pass io = {.device_component = v->device_component, .y = v->y};
+        plan->p->owner = v->device_component->c->name;
+        call(plan, math_of(v)->start, &io);
+    }
 }
 
 static void forward_group(herd_plan *plan, herd_group *group) {
@@ -133,6 +163,7 @@ static void forward_group(herd_plan *plan, herd_group *group) {
             herd_scratch_of(plan->p, type_for(plan, v->flags & HERD_FP32_Y), rows, described->dim);
     }
     group->layer = herd_find_lstm_layer(plan->p, &plan->g, group);
+    start_recurrence(plan, group);
     do_hoisted(plan, group, forward);
     if (group->layer)
         forward_layer(plan, group->layer);
