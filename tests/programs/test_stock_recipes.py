@@ -149,7 +149,7 @@ def test_a_stock_recipe_trains_on_every_pc_after_init(lan, name, driver):
         "exp/*/*_sp/num_iters" if driver == "herd" else "exp/*/*/accuracy.report"
     )
     run = model.parent
-    assert (run / "herd.run").exists() == (driver == "herd")
+    assert (run / "herd.run").exists() == (run / "egs/corpus.index").exists() == (driver == "herd")
     logs = [path.read_text() for path in run.glob("log/train.*.log")]
     assert all("[herd-" in log for log in logs)
     hosts = [re.search(r"Running on (pc\d)", log)[1] for log in logs]
