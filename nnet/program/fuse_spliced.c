@@ -3,14 +3,13 @@
 #include "program/mix.h"
 
 /* cuBLAS is better at deep products, and at those with few rows. */
-enum { DEEPEST = 512, FEWEST_ROWS = 1024 };
+enum { DEEPEST = 512, FEWEST_ROWS = 1024, NARROW = 256 };
 
 static bool has_single_sources(const herd_program *p, const herd_mix *mix) {
     for (const herd_term *term = mix->terms; term < mix->terms + mix->count; term++) {
-        const herd_buffer *table = herd_program_buffer(p, term->map);
-        const int *map = table ? table->constant : NULL;
-        for (int f = 0; term->map && f < term->rows / mix->sequences; f++)
-            if (!map || map[f + 1] - map[f] > 1)
+        const int *map = term->map ? herd_program_buffer(p, term->map)->constant : NULL;
+        for (int f = 0; map && f < term->rows / mix->sequences; f++)
+            if (map[f + 1] - map[f] > 1)
                 return false;
     }
     return true;
@@ -18,9 +17,13 @@ static bool has_single_sources(const herd_program *p, const herd_mix *mix) {
 
 bool herd_spliced_gemm_pays(const herd_program *p, const herd_spliced_gemm_op *op) {
     int depth = op->x.count * op->windows.width;
+    /* Forwards, cuBLAS needs a copy of terms with maps, which for a narrow result takes most of the
+     * time. */
+    bool saves_wide_copy = !op->w_transposed && op->x.count > 0 && op->x.terms[0].map &&
+                           op->y.cols <= NARROW && depth >= 4 * op->y.cols;
     return p->dev->splices_products && herd_spliced_gemm_is_fast(op) && op->y.rows >= FEWEST_ROWS &&
-           depth <= HERD_MIN(DEEPEST, op->y.cols / 2) && has_single_sources(p, &op->x) &&
-           has_single_sources(p, &op->add);
+           (saves_wide_copy || depth <= HERD_MIN(DEEPEST, op->y.cols / 2)) &&
+           has_single_sources(p, &op->x) && has_single_sources(p, &op->add);
 }
 
 void herd_rectify_spliced(herd_dataflow *dataflow, int at) {

@@ -72,3 +72,10 @@ herd_mix herd_mix_mapped(herd_program *p, herd_view src, herd_index_map index_ma
     herd_mix_add_mapped(p, &mix, src, index_map, 0, 1);
     return mix;
 }
+
+int herd_source_frame(const herd_program *p, const herd_term *term, int f) {
+    if (!term->map)
+        return f;
+    const int *map = herd_program_buffer(p, term->map)->constant;
+    return map[f + 1] - map[f] == 1 ? map[map[f]] : -1;
+}

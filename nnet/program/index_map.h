@@ -26,4 +26,7 @@ void herd_mix_add_mapped(herd_program *p, herd_mix *mix, herd_view src, herd_ind
 herd_mix herd_mix_mapped(herd_program *p, herd_view src, herd_index_map index_map, int rows,
                          int sequences);
 
+/* The one frame of a term's source that its frame f reads, or -1 if it reads none or several. */
+int herd_source_frame(const herd_program *p, const herd_term *term, int f);
+
 #endif

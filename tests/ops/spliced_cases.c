@@ -81,7 +81,8 @@ TWIN_CASE(fused_spliced_forward) {
     enum { WIDTH = 40 };
     if (!t->rows || !t->cols)
         return;
-    int rows = rows_of(t, 9), cols = herd_round_up(t->cols, 8);
+    /* At the largest size, the blocks of a large GPU have several tiles each. */
+    int rows = rows_of(t, t->rows > 1000 ? 5000 : 9), cols = herd_round_up(t->cols, 8);
     herd_view product = herd_scratch(t->p, rows, cols), y = herd_scratch(t->p, rows, cols);
     herd_view w = small(t, 2 * WIDTH + 1, cols);
     HERD_EMIT(t->p, spliced_gemm, .y = product, .w = w, .bias = herd_rows(w, 2 * WIDTH, 1),

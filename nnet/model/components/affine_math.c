@@ -3,6 +3,7 @@
  * product. */
 #include "model/components/affine.h"
 #include "model/components/lstm_layer.h"
+#include "model/components/tdnn_gaps.h"
 #include "program/fuse_spliced.h"
 
 typedef struct {
@@ -79,7 +80,7 @@ static bool multiplies_in_place(const herd_program *p, const herd_pass *io) {
     return x->count > 0;
 }
 
-/* Multiplies a narrow input of like terms in one op, if that pays. */
+/* Multiplies an input of like terms in one op, if that pays. */
 static bool multiplied_spliced(herd_program *p, const bound *s, const herd_pass *io) {
     herd_spliced_gemm_op op = {.y = io->y,
                                .w = s->w.fast,
@@ -126,60 +127,15 @@ static void backward(herd_program *p, const void *state, const herd_pass *io) {
               .b = rows_for(state, io->col, io->dx.cols), .b_transposed = true, .scale = 1);
 }
 
-/* The times that are missing from an evenly spaced grid through the node's frames. */
-static herd_ints gaps_of(herd_program *p, herd_ints times) {
-    int step = 0;
-    for (int f = 1; f < times.n; f++)
-        for (int rest = times.v[f] - times.v[f - 1], old; rest; rest = old % step) {
-            old = step;
-            step = rest;
-        }
-    herd_ints gaps = {0};
-    for (int f = 1; f < times.n; f++)
-        for (int t = times.v[f - 1] + step; t < times.v[f]; t += step)
-            *HERD_PUSH(p->cx, gaps) = t;
-    return gaps;
-}
-
-/* Kaldi computes a Tdnn on that whole grid, from whatever inputs the real frames need. The gaps
- * have no derivative, but natural gradient counts their rows. */
-static void add_gaps(herd_program *p, const bound *s, const herd_pass *io, herd_mix *x,
-                     herd_mix *dy) {
-    herd_ints offsets = ((const herd_affine *)io->device_component->c)->offsets, times = io->times;
-    herd_ints gaps = offsets.n && s->in && io->y.v ? gaps_of(p, times) : (herd_ints){0};
-    if (!gaps.n)
-        return;
-    herd_view spliced = herd_dense(p, *x);
-    int dim = s->inputs / offsets.n, rows = gaps.n * io->sequences;
-    herd_mix extra = {.rows = rows, .cols = x->cols, .sequences = io->sequences, .count = 0};
-    if (s->has_bias)
-        herd_mix_place(p, &extra, herd_mix_constant(rows, 1, 1), 0, s->inputs);
-    for (int tap = 0; tap < offsets.n; tap++) {
-        bool *found = HERD_NEW(p->cx, bool, gaps.n);
-        for (int other = 0; other < offsets.n; other++) {
-            herd_index_map index_map = {0};
-            for (int g = 0; g < gaps.n; g++) {
-                int t = gaps.v[g] + offsets.v[tap] - offsets.v[other];
-                int f = herd_lower_bound(times.v, times.n, t);
-                if (!found[g] && (found[g] = f < times.n && times.v[f] == t))
-                    *HERD_PUSH(p->cx, index_map) = (herd_index_pair){g, f};
-            }
-            herd_mix_add_mapped(p, &extra, herd_cols(spliced, other * dim, dim), index_map,
-                                tap * dim, 1);
-        }
-    }
-    *x = herd_mix_of(spliced);
-    herd_mix_place(p, x, extra, x->rows, 0);
-    dy->rows = x->rows;
-}
-
 static void learn(herd_program *p, const void *state, const herd_pass *io) {
     const bound *s = state;
     if (!io->device_component->learns)
         return;
     herd_gradient_factor x = {with_ones_column(p, s, io->x), s->in},
                          dy = {herd_mix_of(herd_dense(p, io->dy)), s->out};
-    add_gaps(p, s, io, &x.rows, &dy.rows);
+    herd_ints offsets = ((const herd_affine *)io->device_component->c)->offsets;
+    if (offsets.n && s->in && io->y.v)
+        herd_add_tdnn_gaps(p, io, offsets, &x.rows, &dy.rows);
     herd_learn_product(p, io, x, dy, s->w.delta);
 }
 

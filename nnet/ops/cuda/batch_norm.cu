@@ -70,7 +70,7 @@ void herd_cuda_batch_slopes(herd_gpu *gpu, const herd_batch_slopes_op *op) {
 
 template <int TYPE>
 static void batch_norm_back(herd_gpu *gpu, const herd_batch_norm_back_op *args) {
-    herd_sum_strips<1>(
+    herd_sum_strips<1, true>(
         gpu, args->dx.rows, args->dx.cols, args->in.mask.rows,
         [op = *args] __device__(herd_own_rows rows, int c, herd_quad *sums) {
             herd_reader<TYPE> xs(op.in.x, c), dys(op.in.dy, c);
@@ -96,7 +96,9 @@ static void batch_norm_back(herd_gpu *gpu, const herd_batch_norm_back_op *args) 
         },
         [op = *args] __device__(int c, const float *totals) {
             herd_finish_squares(&op, c, totals[0]);
-        });
+        },
+        [stats = args->stats, rng_key = args->rng_key, chance = args->chance] __device__(
+            int c) -> bool { return stats.v && herd_stats_due(stats, c, rng_key, chance); });
 }
 
 void herd_cuda_batch_norm_back(herd_gpu *gpu, const herd_batch_norm_back_op *op) {

@@ -48,13 +48,13 @@ static HERD_DEVICE void count_up(unsigned *counter) {
 #endif
 }
 
+/* An acquiring load empties the processor's L1 cache, so it comes only once. */
 static HERD_DEVICE void await_count(const unsigned *counter, unsigned count) {
-#if __CUDA_ARCH__ >= 700
-    for (unsigned seen = 0; seen < count;)
-        asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(counter) : "memory");
-#else
     while (*(const volatile unsigned *)counter < count) {
     }
+#if __CUDA_ARCH__ >= 700
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(counter) : "memory");
+#else
     __threadfence();
 #endif
 }
@@ -138,19 +138,22 @@ struct frame {
     template <int SHARED_BY>
     HERD_DEVICE herd_quad gather(const sources &in, int arc, int end, float extra) const {
         herd_quad sum = {};
-        auto add = [&](int i) {
+        auto add = [&](int i, bool present) {
             int2 taken = ((const int2 *)in.arcs)[i];
-            sum = sum + __int_as_float(taken.y) * in.carried[taken.x];
+            sum = sum + (present ? __int_as_float(taken.y) : 0) * in.carried[taken.x];
         };
-        arc = first ? end : arc + threadIdx.x / SLOT % SHARED_BY;
+        if (first)
+            return HERD_QUAD(i, extra);
+        if (end == arc + 1) { /* Most states have a self-loop that is a bundle of its own. */
+            add(arc, true);
+        } else {
 #pragma unroll 1
-        for (; arc + (ARCS_IN_FLIGHT - 1) * SHARED_BY < end; arc += ARCS_IN_FLIGHT * SHARED_BY)
-            HERD_UNROLLED (i, ARCS_IN_FLIGHT)
-                add(arc + i * SHARED_BY);
-#pragma unroll 1
-        for (; arc < end; arc += SHARED_BY)
-            add(arc);
-        sum = SHARED_BY == SLOTS ? sum_of_block(sum) : SHARED_BY > 1 ? sum_of_slots(sum) : sum;
+            for (arc += threadIdx.x / SLOT % SHARED_BY; arc < end;
+                 arc += ARCS_IN_FLIGHT * SHARED_BY)
+                HERD_UNROLLED (i, ARCS_IN_FLIGHT)
+                    add(min(arc + i * SHARED_BY, end - 1), arc + i * SHARED_BY < end);
+            sum = SHARED_BY == SLOTS ? sum_of_block(sum) : SHARED_BY > 1 ? sum_of_slots(sum) : sum;
+        }
         return HERD_QUAD(i, sum[i] * scales[i] + extra);
     }
 
@@ -178,6 +181,7 @@ struct frame {
         herd_quad beta = gather<SHARED_BY>(in, visit.first_arc, visit.end_arc, first ? 1 : leak);
         if (owns_lanes && way == 0)
             __stcs((float4 *)&kept[visit.state], *(float4 *)&beta);
+#pragma unroll 1
         for (int b = visit.first_bundle + way; owns_lanes && b < visit.end_bundle; b += SHARED_BY) {
             herd_den_bundle bundle = in.bundles[b];
             herd_quad onward = in.emissions[bundle.pdf] * beta;
@@ -219,12 +223,19 @@ struct __align__(128) staging {
         wait();
     }
 
-    /* Starts to fill some lines with their items of a row. */
-    HERD_DEVICE void fill(int first, int end, lanes_of row, int lanes) {
-#pragma unroll 4
-        for (int line = first + threadIdx.x / SLOT; line < end; line += SLOTS)
-            if (chunk.items[line] >= 0 && threadIdx.x % SLOT < lanes / 4)
-                herd_start_copy(&lanes_of(lines, lanes)[line], &row[chunk.items[line]]);
+    /* Starts to fill some lines with their items of a row, once ready() has returned. */
+    template <class F> HERD_DEVICE void fill(int first, int end, lanes_of row, int lanes, F ready) {
+        int items[HERD_CHUNK_LINES / SLOTS];
+        HERD_UNROLLED (i, HERD_CHUNK_LINES / SLOTS) {
+            int line = threadIdx.x / SLOT + i * SLOTS;
+            bool wanted = line >= first && line < end && threadIdx.x % SLOT < lanes / 4;
+            items[i] = wanted ? chunk.items[line] : -1;
+        }
+        herd_quad *to = &lanes_of(lines, lanes)[threadIdx.x / SLOT];
+        ready();
+        HERD_UNROLLED (i, HERD_CHUNK_LINES / SLOTS)
+            if (items[i] >= 0)
+                herd_start_copy(to + i * SLOTS * row.step, &row[items[i]]);
     }
 
     HERD_DEVICE void wait() {
@@ -259,14 +270,15 @@ static HERD_DEVICE void run_block(const herd_denominator_op &op, const sweeps &w
         if (chunk > block)
             __syncthreads();
         staged.load(pass.chunks + chunk);
-        staged.fill(0, staged.chunk.emissions, emissions, work.lanes);
-        if (waits)
-            work.await_steps(sweep, step);
+        staged.fill(0, staged.chunk.emissions, emissions, work.lanes, [] {});
         if (step > 0)
-            staged.fill(staged.chunk.emissions, HERD_CHUNK_LINES, carried, work.lanes);
+            staged.fill(staged.chunk.emissions, HERD_CHUNK_LINES, carried, work.lanes, [&] {
+                if (waits)
+                    work.await_steps(sweep, step);
+            });
         if (waits) {
             herd_quad before = work.total(sweep, step - 1, block == 0);
-            f.scales = HERD_QUAD(i, 1 / before[i]);
+            f.scales = HERD_QUAD(i, __fdividef(1, before[i]));
         }
         staged.wait();
         if (staged.chunk.count)
@@ -295,10 +307,11 @@ static HERD_DEVICE void finish(const herd_denominator_op &op, const sweeps &work
                         work.sums_of(sweep + work.directions - 1) + n, work.lanes);
 }
 
-static HERD_DEVICE void exponentiate(const herd_denominator_op &op) {
-    strip s(op.trellis);
-    EACH_LANE_QUAD(n, c, s.lanes) {
-        herd_quad y = n < s.rows ? herd_load(op.y, s.first_row + n, s.first_pdf + c) : herd_quad{};
+template <int TYPE> static HERD_DEVICE void exponentiate(const herd_denominator_op &op) {
+    strip s(op.trellis, op.trellis.graph.pdfs);
+    strip_rows<TYPE> ys(op.y, s);
+    EACH_LANE_QUAD(k, n, c, s.lanes) {
+        herd_quad y = n < s.rows ? ys[k] : herd_quad{};
         HERD_UNROLLED (i, 4)
             s.at(n, c + i) = herd_exp(herd_chain_clamp(y[i]));
     }
@@ -307,6 +320,11 @@ static HERD_DEVICE void exponentiate(const herd_denominator_op &op) {
     EACH_SLOT_PDF(c, n, s.lanes)
     if (s.first_pdf + c < op.trellis.graph.pdfs)
         emissions[s.first_pdf + c] = HERD_QUAD(i, s.at(n + i, c));
+}
+
+template <int TYPE> static void launch_emissions(herd_gpu *gpu, const herd_denominator_op *args) {
+    herd_launch(gpu, args->emissions.rows * herd_blocks(args->trellis.graph.pdfs, STRIP),
+                HERD_BLOCK, [op = *args] __device__() { exponentiate<TYPE>(op); });
 }
 
 void herd_cuda_denominator(herd_gpu *gpu, const herd_denominator_op *args) {
@@ -332,8 +350,7 @@ void herd_cuda_denominator(herd_gpu *gpu, const herd_denominator_op *args) {
                    .lanes = lanes,
                    .frames = trellis.frames};
 
-    herd_launch(gpu, dim3(args->emissions.rows, herd_blocks(graph.pdfs, STRIP)), HERD_BLOCK,
-                [op = *args] __device__() { exponentiate(op); });
+    HERD_FOR_TYPE(launch_emissions, args->y.type, herd_is_simple(args->y, args->y.type))(gpu, args);
     herd_launch<RESIDENT * HERD_BLOCK>(gpu, trellis.frames * count * blocks, HERD_BLOCK,
                                        [op = *args, work] __device__() { run_block(op, work); });
     herd_launch(gpu, tiles, HERD_BLOCK,

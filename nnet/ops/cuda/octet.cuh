@@ -22,6 +22,11 @@ HERD_DEVICE uint4 *herd_octet_at(const herd_view &m, int r, int c) {
     return (uint4 *)((uint16_t *)m.v + ((ptrdiff_t)r * m.stride + c));
 }
 
+/* Starts to bring a cache line from the card's memory to the L2 cache. */
+HERD_DEVICE void herd_prefetch(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
 /* What a true value is multiplied by when it is stored in a view. */
 HERD_DEVICE float herd_scaling(const herd_view &m) {
     return m.loss_scale ? m.loss_scale->scale : 1;

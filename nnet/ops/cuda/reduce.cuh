@@ -188,7 +188,7 @@ struct herd_always {
     }
 };
 
-template <int N, class Add, class Finish, class Due> struct herd_column_work {
+template <int N, bool ALWAYS_ADDS, class Add, class Finish, class Due> struct herd_column_work {
     herd_strips strips;
     herd_quad *partials; /* [strip][block][N][HERD_STRIP_QUADS] */
     unsigned *counters;
@@ -232,11 +232,14 @@ template <int N, class Add, class Finish, class Due> struct herd_column_work {
 
     HERD_DEVICE void operator()() const {
         int first = blockIdx.x * HERD_STRIP, thread = threadIdx.y * HERD_STRIP_QUADS + threadIdx.x;
-        if (!due(first))
+        bool is_due = due(first);
+        if (!is_due && !ALWAYS_ADDS)
             return;
         herd_quad sums[N] = {};
         if (strips.has_work())
             add(strips.own_rows(), strips.column(), sums);
+        if (!is_due)
+            return;
         float totals[N];
         fold(sums, totals, thread);
         if ((gridDim.y == 1 || join(totals, thread)) && thread < HERD_STRIP &&
@@ -246,14 +249,14 @@ template <int N, class Add, class Finish, class Due> struct herd_column_work {
 };
 
 /* add(own rows, c, sums) in each thread, on N quads, and then finish(c, totals) for each column, on
- * N floats. A strip is skipped unless due(its first column). */
-template <int N, class Add, class Finish, class Due = herd_always>
+ * N floats. A strip is skipped unless due(its first column), but for `add` if it ALWAYS_ADDS. */
+template <int N, bool ALWAYS_ADDS = false, class Add, class Finish, class Due = herd_always>
 void herd_sum_strips(herd_gpu *gpu, int rows, int cols, int period, Add add, Finish finish,
                      Due due = Due()) {
     constexpr int resident = N > 4 ? 1 : 3; /* Many sums need many registers. */
     herd_strips strips(gpu, rows, cols, period, resident);
     size_t size = (size_t)strips.count * strips.blocks * N * HERD_STRIP * sizeof(float);
-    strips.launch<resident>(gpu, herd_column_work<N, Add, Finish, Due>{
+    strips.launch<resident>(gpu, herd_column_work<N, ALWAYS_ADDS, Add, Finish, Due>{
                                      strips, (herd_quad *)herd_cuda_workspace(gpu, size),
                                      herd_cuda_counters(gpu, strips.count), add, finish, due});
 }

@@ -13,49 +13,62 @@ enum {
     THREADS_RESIDENT = 512, /* On a processor, which leaves each 128 registers. */
 };
 
-/* Copies the steps of one tile's operands, term by term. */
-template <class Product> struct step_loader {
-    static constexpr int THREADS = Product::THREADS, OWN = Product::a_tile::OCTETS / THREADS;
+/* Copies the steps of one tile's operands, term by term. Columns are counted in octets. */
+template <class Product, bool W_TRANSPOSED> struct step_loader {
+    using a_tile = typename Product::a_tile;
+    using b_tile = typename Product::b_tile;
+    static constexpr int THREADS = Product::THREADS, OWN = a_tile::OCTETS / THREADS;
+    static constexpr int B_ROWS = THREADS / b_tile::WIDTH; /* That the block copies at once. */
+    static constexpr int NO_SOURCE = INT32_MIN;
     const herd_spliced_gemm_op &op;
     int first_col, term = 0, depth = 0;
-    int rows[OWN], cols[OWN], sources[OWN]; /* Of x, of their windows, and of the term. */
+    int rows[OWN], cols[OWN]; /* The thread's rows of x, and its places in their first steps. */
+    /* Of the term. */
+    const uint4 *source, *weights;
+    int source_cols, starts[OWN];
 
     HERD_DEVICE step_loader(const herd_spliced_gemm_op &op, int first_row, int first_col)
         : op(op), first_col(first_col) {
         HERD_UNROLLED (i, OWN) {
-            int r = first_row + (threadIdx.x + i * THREADS) / 4;
+            unsigned r = first_row + (threadIdx.x + i * THREADS) / 4;
             rows[i] = r / op.windows.count;
-            cols[i] = op.windows.first + r % op.windows.count * op.windows.step;
+            int window = r - rows[i] * op.windows.count;
+            cols[i] = ((op.windows.first + window * op.windows.step) >> 3) + threadIdx.x % 4;
         }
     }
 
-    template <bool W_TRANSPOSED>
-    HERD_DEVICE void load(typename Product::a_tile a, typename Product::b_tile b) {
-        const herd_term &t = op.x.terms[term];
-        int width = op.windows.width, k = depth + threadIdx.x % 4 * 8;
+    HERD_DEVICE void start_term() {
+        const herd_term &t = op.x.terms[term++];
+        source = (const uint4 *)t.src.v;
+        source_cols = t.src.cols >> 3;
+        HERD_UNROLLED (i, OWN) {
+            int row = herd_spliced_row(&t, op.x.sequences, rows[i]);
+            starts[i] = row < 0 ? NO_SOURCE : row * (t.src.stride >> 3) + cols[i];
+        }
+        int row = t.col + threadIdx.x / b_tile::WIDTH, col = threadIdx.x % b_tile::WIDTH * 8;
+        weights = W_TRANSPOSED ? herd_octet_at(op.w, row + first_col, col)
+                               : herd_octet_at(op.w, row, col + first_col);
+    }
+
+    HERD_DEVICE void operator()(a_tile a, b_tile b) {
         if (depth == 0)
-            HERD_UNROLLED (i, OWN)
-                sources[i] = herd_spliced_row(&t, op.x.sequences, rows[i]);
+            start_term();
+        int width = op.windows.width >> 3, stride = op.w.stride >> 3;
+        bool in_window = depth + (int)threadIdx.x % 4 < width;
         /* Narrow results come from convolutions, whose windows overlap. */
         HERD_UNROLLED (i, OWN)
             herd_start_copy<THREADS == 2 * HERD_WARP_COLS>(
-                a.at((threadIdx.x + i * THREADS) / 4, threadIdx.x % 4),
-                herd_octet_at(t.src, sources[i], cols[i] + k),
-                (sources[i] >= 0) & (k < width) & ((unsigned)(cols[i] + k) < (unsigned)t.src.cols));
-        HERD_UNROLLED (i, b.OCTETS / THREADS) {
-            int row = (threadIdx.x + i * THREADS) / b.WIDTH, octet = threadIdx.x % b.WIDTH;
-            int c = first_col + (W_TRANSPOSED ? row : 8 * octet);
-            k = depth + (W_TRANSPOSED ? 8 * octet : row);
-            herd_start_copy(
-                b.at(row, octet),
-                herd_octet_at(op.w, t.col + (W_TRANSPOSED ? c : k), W_TRANSPOSED ? k : c),
-                (k < width) & (c < op.y.cols));
+                a.at(threadIdx.x / 4, threadIdx.x % 4) + i * THREADS, source + (starts[i] + depth),
+                in_window & (starts[i] != NO_SOURCE) & ((unsigned)(cols[i] + depth) < source_cols));
+        int row = threadIdx.x / b_tile::WIDTH, octet = threadIdx.x % b_tile::WIDTH;
+        HERD_UNROLLED (i, b_tile::OCTETS / THREADS) {
+            bool present = W_TRANSPOSED ? in_window & (first_col + row + i * B_ROWS < op.y.cols)
+                                        : (depth + (row + i * B_ROWS) / 8 < width) &
+                                              (first_col + 8 * octet < op.y.cols);
+            herd_start_copy(b.at(row, octet) + i * THREADS, weights + i * B_ROWS * stride, present);
         }
-        depth += HERD_STEP_DEPTH;
-        if (depth >= width) {
-            depth = 0;
-            term++;
-        }
+        weights += W_TRANSPOSED ? HERD_STEP_DEPTH / 8 : HERD_STEP_DEPTH * stride;
+        depth = depth + HERD_STEP_DEPTH / 8 < width ? depth + HERD_STEP_DEPTH / 8 : 0;
     }
 };
 
@@ -73,26 +86,47 @@ template <int TYPE, int COLS, bool W_TRANSPOSED> struct spliced_work {
 
     /* Leaves the product, its bias and the ReLU in `tile`, as y stores them. */
     HERD_DEVICE void multiply(uint4 *tile, int first_row, int first_col) const {
+        float unit = op.x.terms[0].scale * herd_unscaling(op.x.terms[0].src);
+        float factor = unit * herd_scaling(op.y), lowest = op.rectify ? 0 : -INFINITY;
         product p;
-        step_loader<product> loader(op, first_row, first_col);
         p.run(tile, op.x.count * herd_blocks(op.windows.width, HERD_STEP_DEPTH),
-              op.y.cols - first_col,
-              [&](auto a, auto b) { loader.template load<W_TRANSPOSED>(a, b); });
-        float stored = herd_scaling(op.y);
-        float factor = stored * op.x.terms[0].scale * herd_unscaling(op.x.terms[0].src);
-        HERD_UNROLLED (n, HERD_WARP_COLS / 8) {
-            int c = p.col_of(n), within = min(first_col + c, op.y.cols - 2);
-            float2 bias = herd_unpack(TYPE, op.bias.v ? ((unsigned *)op.bias.v)[within / 2] : 0);
+              op.y.cols - first_col, step_loader<product, W_TRANSPOSED>(op, first_row, first_col),
+              [&](int n) {
+                  if (!op.bias.v)
+                      return float2{};
+                  int c = min(first_col + p.col_of(n), op.y.cols - 2);
+                  float2 bias = herd_unpack(TYPE, ((const unsigned *)op.bias.v)[c / 2]);
+                  return float2{__fdividef(bias.x, unit), __fdividef(bias.y, unit)};
+              });
+        HERD_UNROLLED (n, HERD_WARP_COLS / 8)
             HERD_UNROLLED (m, 2) {
-                herd_quad q =
-                    factor * p.sums[m][n] + HERD_QUAD(i, stored * (i % 2 ? bias.y : bias.x));
-                q = HERD_QUAD(i, op.rectify ? herd_activate(HERD_RELU, q[i]) : q[i]);
+                herd_quad q = factor * p.sums[m][n];
+                q = HERD_QUAD(i, q[i] < lowest ? lowest : q[i]);
                 HERD_UNROLLED (i, 2)
-                    ((unsigned *)(tile + p.row_of(m, 2 * i) * STRIDE))[c / 2] =
+                    ((unsigned *)(tile + p.row_of(m, 2 * i) * STRIDE))[p.col_of(n) / 2] =
                         herd_pack(TYPE, q[2 * i], q[2 * i + 1]);
             }
-        }
         __syncthreads();
+    }
+
+    /* The rows of `add` and of the mask that go with a row of y. */
+    struct partner_rows {
+        int add, mask;
+    };
+
+    /* The threads that store a row in each pass look up one pass each, and start to fetch it. */
+    HERD_DEVICE partner_rows look_up(int first, int first_col) const {
+        const herd_batch_inputs &batch = op.slopes.in;
+        int r = min(first + (int)threadIdx.x % 8 * PASS, op.y.rows - 1);
+        int c = min(first_col + (int)threadIdx.x % OCTETS / 8 * HERD_WARP_COLS, op.y.cols - 8);
+        partner_rows rows = {op.add.count ? herd_spliced_row(op.add.terms, op.add.sequences, r)
+                                          : -1,
+                             batch.mask.v ? r % batch.mask.rows : 0};
+        if (rows.add >= 0)
+            herd_prefetch(herd_octet_at(op.add.terms[0].src, rows.add, c));
+        if (op.slopes.means.v)
+            herd_prefetch(herd_octet_at(batch.x.terms[0].src, r, c));
+        return rows;
     }
 
     struct row_inputs {
@@ -100,19 +134,19 @@ template <int TYPE, int COLS, bool W_TRANSPOSED> struct spliced_work {
         herd_quad mask[2];
     };
 
-    HERD_DEVICE row_inputs fetch(int r, int c) const {
+    HERD_DEVICE row_inputs fetch(partner_rows partners, int first, int pass, int c) const {
         const herd_batch_inputs &batch = op.slopes.in;
-        int source = op.add.count ? herd_spliced_row(op.add.terms, op.add.sequences, r) : -1;
-        row_inputs in = {};
-        if (source >= 0)
-            in.add = *herd_octet_at(op.add.terms[0].src, source, c);
+        int lane = threadIdx.x % HERD_WARP / 8 * 8 + pass;
+        int add = __shfl_sync(~0U, partners.add, lane),
+            mask = __shfl_sync(~0U, partners.mask, lane);
+        row_inputs in = {{}, {}, {HERD_QUAD(j, 1.0F), HERD_QUAD(j, 1.0F)}};
+        if (add >= 0)
+            in.add = *herd_octet_at(op.add.terms[0].src, add, c);
         if (op.slopes.means.v)
-            in.x = *herd_octet_at(batch.x.terms[0].src, r, c);
-        HERD_UNROLLED (i, 2)
-            in.mask[i] =
-                batch.mask.v
-                    ? ((const herd_quad *)(herd_floats(batch.mask, r % batch.mask.rows) + c))[i]
-                    : HERD_QUAD(j, 1.0F);
+            in.x = *herd_octet_at(batch.x.terms[0].src, min(first + pass * PASS, op.y.rows - 1), c);
+        if (batch.mask.v)
+            HERD_UNROLLED (i, 2)
+                in.mask[i] = ((const herd_quad *)(herd_floats(batch.mask, mask) + c))[i];
         return in;
     }
 
@@ -133,33 +167,35 @@ template <int TYPE, int COLS, bool W_TRANSPOSED> struct spliced_work {
     }
 
     /* Likewise with `add`, and the sums of dy and of dy * x that the slopes need. */
-    HERD_DEVICE void store_derivative(const uint4 *own, int first, int c, herd_octet *sums) const {
+    HERD_DEVICE void store_derivative(const uint4 *own, partner_rows partners, int first, int c,
+                                      herd_octet *sums) const {
         const herd_term &add = op.add.terms[0];
         float factor = op.add.count ? herd_scaling(op.y) * add.scale * herd_unscaling(add.src) : 0;
-        unsigned peak = 0;
+        float largest = 0;
 #pragma unroll 1
-        for (int row = 0; row < ROWS; row += AT_ONCE * PASS) {
+        for (int pass = 0; pass < ROWS / PASS; pass += AT_ONCE) {
             row_inputs in[AT_ONCE];
             HERD_UNROLLED (i, AT_ONCE)
-                in[i] = fetch(min(first + row + i * PASS, op.y.rows - 1), c);
+                in[i] = fetch(partners, first, pass + i, min(c, op.y.cols - 8));
             HERD_UNROLLED (i, AT_ONCE) {
-                if (first + row + i * PASS >= op.y.rows)
+                int r = first + (pass + i) * PASS;
+                if (r >= op.y.rows || c >= op.y.cols)
                     break;
-                herd_octet y = herd_unpack_octet<TYPE>(own[(row + i * PASS) * STRIDE]);
+                herd_octet y = herd_unpack_octet<TYPE>(own[(pass + i) * PASS * STRIDE]);
                 herd_octet more = herd_unpack_octet<TYPE>(in[i].add);
                 herd_octet x = herd_unpack_octet<TYPE>(in[i].x);
                 HERD_UNROLLED (j, 8) {
                     y[j] += factor * more[j];
-                    peak = max(peak, herd_magnitude(y[j]));
+                    largest = fmaxf(largest, fabsf(y[j]));
                     float masked = y[j] * in[i].mask[j / 4][j % 4];
                     sums[0][j] += masked;
                     sums[1][j] += masked * x[j];
                 }
-                *herd_octet_at(op.y, first + row + i * PASS, c) = herd_pack_octet<TYPE>(y);
+                *herd_octet_at(op.y, r, c) = herd_pack_octet<TYPE>(y);
             }
         }
         if (TYPE == HERD_F16 && op.y.loss_scale)
-            herd_raise_peak(op.y.loss_scale, peak);
+            herd_raise_peak(op.y.loss_scale, herd_magnitude(largest));
     }
 
     /* Adds some shares to the totals of column threadIdx.x. */
@@ -184,12 +220,21 @@ template <int TYPE, int COLS, bool W_TRANSPOSED> struct spliced_work {
         add_shares(shares, THREADS / HERD_WARP, totals);
     }
 
+    HERD_DEVICE void prefetch_stats(int c) const {
+        for (int k = 0; k < op.moments.stats.rows; k++)
+            herd_prefetch(herd_doubles(op.moments.stats, k) + c);
+        for (int k = 0; k < op.moments.relu_stats.rows; k++)
+            herd_prefetch(herd_doubles(op.moments.relu_stats, k) + c);
+    }
+
     /* Replaces the block's totals by the strip's, in the last block of the strip. */
     HERD_DEVICE bool join(column_sums *shares, float *totals) const {
         column_sums *strip = partials + blockIdx.x * gridDim.y;
         if (threadIdx.x < COLS)
             HERD_UNROLLED (k, SUMS)
                 strip[blockIdx.y][k][threadIdx.x] = totals[k];
+        if (blockIdx.y == 0 && threadIdx.x < COLS)
+            prefetch_stats(min(blockIdx.x * COLS + threadIdx.x, op.y.cols - 1));
         if (!herd_is_last(counters + blockIdx.x, gridDim.y))
             return false;
         int quad = threadIdx.x % (COLS / 4), share = threadIdx.x / (COLS / 4);
@@ -226,11 +271,14 @@ template <int TYPE, int COLS, bool W_TRANSPOSED> struct spliced_work {
         int c = first_col + 8 * octet;
         float totals[SUMS] = {};
         for (int first = blockIdx.y * ROWS; first < op.y.rows; first += gridDim.y * ROWS) {
+            bool is_derivative = op.add.count || op.slopes.means.v;
+            partner_rows partners =
+                is_derivative ? look_up(first + row, first_col) : partner_rows{};
             multiply(memory, first, first_col);
             herd_octet sums[SUMS] = {};
             const uint4 *own = memory + row * STRIDE + octet;
-            if (c < op.y.cols && (op.add.count || op.slopes.means.v))
-                store_derivative(own, first + row, c, sums);
+            if (is_derivative)
+                store_derivative(own, partners, first + row, c, sums);
             else if (c < op.y.cols)
                 store(own, first + row, c, sums);
             if (partials)
@@ -248,7 +296,7 @@ static void launch(herd_gpu *gpu, const herd_spliced_gemm_op *op) {
     using work = spliced_work<TYPE, COLS, W_TRANSPOSED>;
     unsigned strips = herd_blocks(op->y.cols, COLS), tiles = herd_blocks(op->y.rows, ROWS);
     unsigned fitting = HERD_MAX(THREADS_RESIDENT / work::THREADS * gpu->processors / strips, 1U);
-    unsigned blocks = herd_blocks(tiles, herd_blocks(tiles, fitting));
+    unsigned blocks = HERD_MIN(tiles, fitting);
     work body = {*op};
     if (op->moments.transform.v || op->slopes.means.v) {
         body.partials = (typename work::column_sums *)herd_cuda_workspace(

@@ -25,33 +25,34 @@ template <int TYPE> struct gradient_work {
         int window = first_step % windows.count, sources[OWN];
         bool has_sources = false;
         product p;
-        p.run(memory, min(steps_in_part, steps - first_step), outputs - first_output,
-              [&](auto a, auto b) {
-                  HERD_UNROLLED (i, OWN) {
-                      int row = (threadIdx.x + i * THREADS) / A_WIDTH;
-                      int c = first_col + window * windows.step;
-                      if (!has_sources)
-                          sources[i] = term < op.x.count
-                                           ? herd_spliced_row(&t, op.x.sequences, first_row + row)
-                                           : -1;
-                      herd_start_copy<true>(
-                          a.at(row, threadIdx.x % A_WIDTH), herd_octet_at(t.src, sources[i], c),
-                          (sources[i] >= 0) & ((unsigned)c < (unsigned)t.src.cols));
-                  }
-                  HERD_UNROLLED (i, b.OCTETS / THREADS) {
-                      int row = (threadIdx.x + i * THREADS) / b.WIDTH,
-                          octet = threadIdx.x % b.WIDTH;
-                      int n = first_output + 8 * octet;
-                      herd_start_copy(b.at(row, octet),
-                                      herd_octet_at(op.dy, first_row + row, window * outputs + n),
-                                      (first_row + row < op.dy.rows) & (n < outputs));
-                  }
-                  has_sources = ++window < windows.count;
-                  if (!has_sources) {
-                      window = 0;
-                      first_row += HERD_STEP_DEPTH;
-                  }
-              });
+        p.run(
+            memory, min(steps_in_part, steps - first_step), outputs - first_output,
+            [&](auto a, auto b) {
+                HERD_UNROLLED (i, OWN) {
+                    int row = (threadIdx.x + i * THREADS) / A_WIDTH;
+                    int c = first_col + window * windows.step;
+                    if (!has_sources)
+                        sources[i] = term < op.x.count
+                                         ? herd_spliced_row(&t, op.x.sequences, first_row + row)
+                                         : -1;
+                    herd_start_copy<true>(a.at(row, threadIdx.x % A_WIDTH),
+                                          herd_octet_at(t.src, sources[i], c),
+                                          (sources[i] >= 0) & ((unsigned)c < (unsigned)t.src.cols));
+                }
+                HERD_UNROLLED (i, b.OCTETS / THREADS) {
+                    int row = (threadIdx.x + i * THREADS) / b.WIDTH, octet = threadIdx.x % b.WIDTH;
+                    int n = first_output + 8 * octet;
+                    herd_start_copy(b.at(row, octet),
+                                    herd_octet_at(op.dy, first_row + row, window * outputs + n),
+                                    (first_row + row < op.dy.rows) & (n < outputs));
+                }
+                has_sources = ++window < windows.count;
+                if (!has_sources) {
+                    window = 0;
+                    first_row += HERD_STEP_DEPTH;
+                }
+            },
+            [](int) { return float2{}; });
         store(p, first_output);
     }
 

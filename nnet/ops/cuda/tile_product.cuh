@@ -71,25 +71,32 @@ template <int TYPE, int COLS, bool A_BY_DEPTH, bool B_BY_DEPTH> struct herd_tile
         }
     }
 
-    /* load(a, b) starts the copies for the next step. Only the first `cols` columns are wanted. The
-     * memory is free again on return. */
-    template <class Load> HERD_DEVICE void run(uint4 *memory, int steps, int cols, Load load) {
-        HERD_UNROLLED (i, 2 * HERD_WARP_COLS / 8)
-            sums[i % 2][i / 2] = {};
-#pragma unroll 1
-        for (int step = 1 - STAGES, filled = 0; step < steps; step++) {
-            uint4 *free = memory + filled * STAGE;
-            filled = filled + 1 < STAGES ? filled + 1 : 0;
-            uint4 *oldest = memory + filled * STAGE;
-            if (step >= 0) {
-                herd_await_copies<STAGES - 2>();
-                __syncthreads();
-            }
-            if (step + STAGES - 1 < steps)
-                load(a_tile{free}, b_tile{free + a_tile::OCTETS});
+    /* load(a, b) starts the copies for the next step, and start(n) gives what the sums of the two
+     * columns from col_of(n) on start from. Only the first `cols` columns are wanted. The memory is
+     * free again on return. */
+    template <class Load, class Start>
+    HERD_DEVICE void run(uint4 *memory, int steps, int cols, Load load, Start start) {
+        auto fill = [&](int step, int stage) {
+            if (step < steps)
+                load(a_tile{memory + stage * STAGE},
+                     b_tile{memory + stage * STAGE + a_tile::OCTETS});
             herd_commit_copies();
-            if (step >= 0)
-                add_step({oldest}, {oldest + a_tile::OCTETS}, cols);
+        };
+#pragma unroll 1
+        for (int step = 0; step < STAGES - 1; step++)
+            fill(step, step);
+        HERD_UNROLLED (n, HERD_WARP_COLS / 8) {
+            float2 first = start(n);
+            sums[0][n] = sums[1][n] = HERD_QUAD(i, i % 2 ? first.y : first.x);
+        }
+#pragma unroll 1
+        for (int step = 0, stage = 0, free = STAGES - 1; step < steps; step++) {
+            herd_await_copies<STAGES - 2>();
+            __syncthreads();
+            fill(step + STAGES - 1, free);
+            add_step({memory + stage * STAGE}, {memory + stage * STAGE + a_tile::OCTETS}, cols);
+            free = stage;
+            stage = stage + 1 < STAGES ? stage + 1 : 0;
         }
         __syncthreads();
     }

@@ -78,6 +78,18 @@ typedef struct {
     float chance;
 } herd_batch_moments_op;
 
+/* Adds to the three rows of a column. On a GPU a load that follows a store waits for it, so all the
+ * loads come first. */
+HERD_INLINE void herd_add_to_stats(herd_view stats, int c, double first, double second,
+                                   double third) {
+    first += herd_doubles(stats, 0)[c];
+    second += herd_doubles(stats, 1)[c];
+    third += herd_doubles(stats, 2)[c];
+    herd_doubles(stats, 0)[c] = first;
+    herd_doubles(stats, 1)[c] = second;
+    herd_doubles(stats, 2)[c] = third;
+}
+
 HERD_INLINE void herd_finish_moments(const herd_batch_moments_op *op, int c, double sum,
                                      double squares) {
     double count = op->x.rows;
@@ -86,9 +98,7 @@ HERD_INLINE void herd_finish_moments(const herd_batch_moments_op *op, int c, dou
         sum = herd_doubles(op->stats, HERD_MOMENT_SUM)[c];
         squares = herd_doubles(op->stats, HERD_MOMENT_SQUARES)[c];
     } else if (op->stats.v) {
-        herd_doubles(op->stats, HERD_MOMENT_COUNT)[c] += count;
-        herd_doubles(op->stats, HERD_MOMENT_SUM)[c] += sum;
-        herd_doubles(op->stats, HERD_MOMENT_SQUARES)[c] += squares;
+        herd_add_to_stats(op->stats, c, count, sum, squares);
     }
     /* A model that has seen no data is taken to have mean 0 and variance 1. */
     double mean = count > 0 ? sum / count : 0;
@@ -100,11 +110,8 @@ HERD_INLINE void herd_finish_moments(const herd_batch_moments_op *op, int c, dou
 
 HERD_INLINE void herd_finish_relu_stats(const herd_batch_moments_op *op, int c, double values,
                                         double slopes) {
-    if (op->relu_stats.v && herd_stats_due(op->relu_stats, c, op->rng_key, op->chance)) {
-        herd_doubles(op->relu_stats, HERD_STAT_COUNT)[c] += op->x.rows;
-        herd_doubles(op->relu_stats, HERD_STAT_VALUE)[c] += values;
-        herd_doubles(op->relu_stats, HERD_STAT_SLOPE)[c] += slopes;
-    }
+    if (op->relu_stats.v && herd_stats_due(op->relu_stats, c, op->rng_key, op->chance))
+        herd_add_to_stats(op->relu_stats, c, op->x.rows, values, slopes);
 }
 
 /* What both backward ops read. They work y out again from x, so that it need not be stored. Row r

@@ -64,8 +64,9 @@ static inline bool herd_windows_have_octets(herd_windows windows) {
 /* Whether the operands suit a GPU's tensor cores. If not, it takes a very slow way. */
 static inline bool herd_spliced_gemm_is_fast(const herd_spliced_gemm_op *op) {
     int type = op->y.type;
-    return op->y.rows > 0 && op->y.cols > 0 && op->x.count > 0 && herd_has_octets(op->y, type) &&
-           herd_has_octets(op->w, type) && (!op->bias.v || herd_has_octets(op->bias, type)) &&
+    return op->y.rows > 0 && op->y.cols > 0 && op->x.count > 0 && op->x.terms[0].scale != 0 &&
+           herd_has_octets(op->y, type) && herd_has_octets(op->w, type) &&
+           (!op->bias.v || herd_has_octets(op->bias, type)) &&
            herd_terms_have_octets(&op->x, type) && herd_terms_have_octets(&op->add, type) &&
            herd_windows_have_octets(op->windows);
 }

@@ -176,7 +176,7 @@ herd_numerator_op herd_emit_numerator(herd_program *p, herd_numerator_room room,
     op.alphas = herd_buffer_new(p, HERD_SCRATCH, HERD_F64, 1, room.cells);
     if (posteriors) {
         op.betas = herd_buffer_new(p, HERD_SCRATCH, HERD_F64, 1, room.cells);
-        op.posteriors = herd_scratch_of(p, HERD_F32, y.rows, y.cols);
+        op.posteriors = herd_scratch(p, y.rows, y.cols);
     }
     op.pieces = TABLE(herd_num_piece, sequences);
     op.steps = TABLE(herd_num_step, y.rows);

@@ -3,12 +3,14 @@
 #include "tests/support/toy.h"
 #include "tests/support/unit.h"
 
-static herd_toy *gradient_of(herd_ctx *cx, const char *config, herd_toy_shape shape, bool splices) {
+static herd_toy *gradient_within(herd_ctx *cx, const char *config, herd_toy_shape shape,
+                                 bool splices, size_t room) {
     herd_dev *dev = herd_half_device_open(cx);
     dev->precision = HERD_PRECISION_FP16;
     dev->splices_products = splices;
     herd_toy *toy =
         herd_toy_on(cx, dev, config, shape, (herd_engine_settings){.purpose = HERD_FOR_GRADIENT});
+    dev->limit = room ? dev->bytes + room : 0;
     /* Targets follow the input, so that gradients are large beside what a ReLU at its kink adds.
      * They are small enough for FP16 with the first loss scale. */
     for (int r = 0; r < toy->targets.rows; r++)
@@ -19,6 +21,10 @@ static herd_toy *gradient_of(herd_ctx *cx, const char *config, herd_toy_shape sh
     assert_no_error(cx);
     herd_device_net_download_delta(herd_engine_device_net(toy->engine));
     return toy;
+}
+
+static herd_toy *gradient_of(herd_ctx *cx, const char *config, herd_toy_shape shape, bool splices) {
+    return gradient_within(cx, config, shape, splices, 0);
 }
 
 static void assert_near(herd_mat found, herd_mat wanted, const char *name) {
@@ -93,5 +99,14 @@ static void factorised_layers_need_no_passes_for_their_sums(void **state) {
     assert_alike(toy, gradient_of(*state, factorised, many_rows, false));
 }
 
-RUN_TESTS(TEST(convolutions_by_windows_match_those_by_patches),
+static void a_product_with_moments_can_be_recomputed(void **state) {
+    herd_toy *roomy = gradient_of(*state, factorised, many_rows, true);
+    size_t room = roomy->program->live_peak * 8 / 10 + roomy->program->inbox_size;
+    herd_toy *tight = gradient_within(*state, factorised, many_rows, true, room);
+    assert_true(count_of(tight, HERD_OP_spliced_gemm) > count_of(roomy, HERD_OP_spliced_gemm));
+    assert_alike(tight, roomy);
+}
+
+RUN_TESTS(TEST(a_product_with_moments_can_be_recomputed),
+          TEST(convolutions_by_windows_match_those_by_patches),
           TEST(factorised_layers_need_no_passes_for_their_sums))
