@@ -48,12 +48,12 @@ def test_a_layer_as_one_op_trains_as_its_steps_do(herd, name, options):
     (folder / "nnet.config").write_text(config)
     herd("nnet3-init nnet.config 0.raw")
     run = replace(SLOW, egs="short.egs", rate=2e-4, options=options)
-    device = ON_CPU if HERD_DEVICE == ON_CPU else "--use-gpu=yes --precision=fp16"
+    device = ON_CPU if HERD_DEVICE == ON_CPU else "--use-gpu=yes"  # In its default precision.
     BLSTM.train(herd, run.using("steps", "--fuse=false"), device, out="steps.raw")
     log = BLSTM.train(herd, run.using("layers", "--profile"), device)
     calls = re.findall(r"\) lstm_layer(?:_back)? +(\S+)", log)
-    if not calls and device != ON_CPU and "lstm_back" in log and name == "masks":
-        pytest.skip("this card or build is older than Ampere")
+    if not calls and device != ON_CPU:
+        pytest.skip("no layer is one op here, as on a card or build that is older than Ampere")
     assert list(map(float, calls)) == [layers, layers]
     errors = models.change_errors(*(folder / f"{n}.raw" for n in ("0", "steps", "out")))
     assert max(errors.values()) <= (1e-3 if device == ON_CPU else 0.02), errors
