@@ -7,11 +7,19 @@
 
 enum { MOST_PLANS = 64 };
 
-/* The program for one shape of minibatch. */
+/* A shape of minibatch, and where a plan finds its input frames in it. */
+typedef struct {
+    herd_ints key;
+    herd_ints *frames; /* For each port. */
+} known_shape;
+
+/* The program for shapes that differ only in input frames that it does not use. Chain examples have
+ * such frames, and each job shifts them. */
 typedef struct {
     herd_engine *e;
     herd_ctx *cx;
-    herd_ints key;
+    herd_ints used_key;
+    HERD_LIST(known_shape) shapes;
     int64_t last_used;
     herd_step_plan step;
     herd_loaded *loaded;
@@ -27,6 +35,7 @@ struct herd_engine {
     herd_ints key;
     const char *model, *examples;
     cached_plan *current;
+    const herd_ints *frames; /* Those of the current shape. */
     void *inbox;
     bool told_of_recomputation;
 };
@@ -114,21 +123,21 @@ static void report_memory(herd_engine *e, const herd_program *p) {
     e->told_of_recomputation |= p->recomputed != 0;
 }
 
-static cached_plan *new_cached_plan(herd_engine *e, const herd_batch *batch) {
-    herd_ctx *cx = herd_ctx_new(e->cx);
-    cached_plan *cached = HERD_NEW(cx, cached_plan, 1);
-    *cached = (cached_plan){
-        .e = e,
-        .cx = cx,
-        .key = {herd_memdup(cx, e->key.v, e->key.n * sizeof(int)), e->key.n, e->key.n},
-        .step = herd_plan_step(cx, &e->planner, batch, herd_executor_room(e->executor))};
-    herd_program *p = cached->step.program;
-    if (!herd_error(cx) && p->arena_size > p->room)
-        fail_for_room(e, batch, p);
-    if (!herd_error(cx))
-        report_memory(e, p);
-    cached->loaded = herd_executor_load(e->executor, p);
-    return cached;
+static bool same_key(herd_ints a, herd_ints b) {
+    return a.n == b.n && !memcmp(a.v, b.v, a.n * sizeof(int));
+}
+
+static herd_ints copy_of(herd_ctx *cx, herd_ints list) {
+    return (herd_ints){herd_memdup(cx, list.v, list.n * sizeof(int)), list.n, list.n};
+}
+
+/* Makes `cached` serve the current shape, for which `step` was planned. */
+static void add_shape(herd_engine *e, cached_plan *cached, const herd_step_plan *step) {
+    herd_ints *frames = HERD_NEW(cached->cx, herd_ints, step->ports.n);
+    for (int i = 0; i < step->ports.n; i++)
+        frames[i] = copy_of(cached->cx, step->ports.v[i].input.frames);
+    *HERD_PUSH(cached->cx, cached->shapes) = (known_shape){copy_of(cached->cx, e->key), frames};
+    e->frames = frames;
 }
 
 /* The room may have shrunk since a plan was made, while the arena was released. */
@@ -137,24 +146,56 @@ static bool still_fits(const herd_engine *e, const cached_plan *cached) {
     return size <= herd_executor_arena_size(e->executor) || size <= herd_executor_room(e->executor);
 }
 
-static cached_plan *find_cached_plan(herd_engine *e, const herd_batch *batch) {
+/* Where a new plan goes: in place of one that it repeats, or else in a free place, or else in place
+ * of the one that has been unused for longest. */
+static cached_plan **place_for(herd_engine *e, herd_ints used_key) {
     cached_plan **stale = e->plans;
     for (cached_plan **cached = e->plans; cached < e->plans + MOST_PLANS; cached++) {
-        if (!*cached)
-            return *cached = new_cached_plan(e, batch);
-        if ((*cached)->key.n == e->key.n &&
-            !memcmp((*cached)->key.v, e->key.v, e->key.n * sizeof(int))) {
-            if (still_fits(e, *cached))
-                return *cached;
-            stale = cached;
-            break;
-        }
+        if (!*cached || same_key((*cached)->used_key, used_key))
+            return cached;
         if ((*cached)->last_used < (*stale)->last_used)
             stale = cached;
     }
-    herd_executor_drain(e->executor);
-    herd_ctx_free((*stale)->cx);
-    return *stale = new_cached_plan(e, batch);
+    return stale;
+}
+
+static cached_plan *plan_new_shape(herd_engine *e, const herd_batch *batch) {
+    herd_ctx *cx = herd_ctx_new(e->cx);
+    herd_step_plan step = herd_plan_step(cx, &e->planner, batch, herd_executor_room(e->executor));
+    if (!herd_error(cx) && step.program->arena_size > step.program->room)
+        fail_for_room(e, batch, step.program);
+    if (herd_error(cx))
+        return NULL;
+    herd_ints used_key = herd_step_plan_used_key(cx, &e->planner, batch, &step);
+    cached_plan **place = place_for(e, used_key), *old = *place;
+    if (old && same_key(old->used_key, used_key) && still_fits(e, old)) {
+        add_shape(e, old, &step);
+        herd_ctx_free(cx);
+        return old;
+    }
+    if (old) {
+        herd_executor_drain(e->executor);
+        herd_ctx_free(old->cx);
+    }
+    report_memory(e, step.program);
+    cached_plan *cached = *place = HERD_NEW(cx, cached_plan, 1);
+    *cached = (cached_plan){.e = e,
+                            .cx = cx,
+                            .used_key = used_key,
+                            .step = step,
+                            .loaded = herd_executor_load(e->executor, step.program)};
+    add_shape(e, cached, &step);
+    return cached;
+}
+
+static cached_plan *find_cached_plan(herd_engine *e, const herd_batch *batch) {
+    for (int i = 0; i < MOST_PLANS && e->plans[i]; i++)
+        HERD_EACH (shape, e->plans[i]->shapes)
+            if (same_key(shape->key, e->key) && still_fits(e, e->plans[i])) {
+                e->frames = shape->frames;
+                return e->plans[i];
+            }
+    return plan_new_shape(e, batch);
 }
 
 bool herd_engine_begin(herd_engine *e, const herd_batch *shape) {
@@ -177,7 +218,7 @@ bool herd_engine_begin(herd_engine *e, const herd_batch *shape) {
 
 herd_mat herd_engine_input(const herd_engine *e, int io_index, herd_ints *frames) {
     herd_planned_input input = e->current->step.ports.v[io_index].input;
-    *frames = input.frames;
+    *frames = e->frames[io_index];
     if (!input.rows.v)
         return (herd_mat){0};
     return (herd_mat){.v = herd_program_host(e->current->step.program, e->inbox, input.rows),

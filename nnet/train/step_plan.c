@@ -49,6 +49,26 @@ void herd_step_plan_key(herd_ctx *cx, const herd_step_planner *planner, const he
     }
 }
 
+herd_ints herd_step_plan_used_key(herd_ctx *cx, const herd_step_planner *planner,
+                                  const herd_batch *batch, const herd_step_plan *step) {
+    herd_batch trimmed = batch ? *batch : (herd_batch){0};
+    herd_batch_io *io = HERD_NEW(cx, herd_batch_io, trimmed.count);
+    for (int i = 0; i < trimmed.count; i++) {
+        io[i] = trimmed.io[i];
+        if (step->ports.v[i].is_output)
+            continue;
+        herd_ints times = {0};
+        HERD_EACH (frame, step->ports.v[i].input.frames)
+            *HERD_PUSH(cx, times) = io[i].times[*frame];
+        io[i].times = times.v;
+        io[i].frames = times.n;
+    }
+    trimmed.io = io;
+    herd_ints key = {0};
+    herd_step_plan_key(cx, planner, batch ? &trimmed : NULL, &key);
+    return key;
+}
+
 /* The node that is scored beside an output, or -1. */
 static int xent_output_of(const writer *w, const char *output) {
     herd_objective *objective = w->planner->settings.objective;

@@ -33,6 +33,10 @@ void herd_step_plan_key(herd_ctx *cx, const herd_step_planner *planner, const he
 /* A finished program, in cx. Its arena is larger than `room` only if it cannot be made to fit. */
 herd_step_plan herd_plan_step(herd_ctx *cx, const herd_step_planner *planner,
                               const herd_batch *batch, size_t room);
+/* The key that the batch would have without the input frames that its plan leaves unused. Batches
+ * that agree in this can share a program. */
+herd_ints herd_step_plan_used_key(herd_ctx *cx, const herd_step_planner *planner,
+                                  const herd_batch *batch, const herd_step_plan *step);
 /* For a batch that does not fit: the most of its sequences that would, which may be 0. */
 int herd_largest_minibatch(herd_ctx *cx, const herd_step_planner *planner, const herd_batch *batch,
                            size_t room);

@@ -78,14 +78,31 @@ static void derivative_times_drop_frames_from_the_gradient(void **state) {
     assert_float_equal(herd_toy_floats(toy, "a", "<BiasParams>").v[0], dy[1] + dy[2] + dy[3], 1e-6);
 }
 
+/* The recurrence uses all of the left context, so each amount needs a program of its own. */
 static void more_shapes_than_the_cache_holds_are_all_right(void **state) {
-    herd_toy *toy =
-        herd_toy_new(*state, INPUT OUTPUT("Offset(input, 0)"), (herd_toy_shape){1, 1, 200},
-                     (herd_engine_settings){.purpose = HERD_FOR_OUTPUTS});
-    for (int i = 0; i < 300; i++) {
-        toy->shape.context = i % 150;
+    herd_toy *toy = herd_toy_new(
+        *state,
+        INPUT LAYER("sum", "NoOp", "dim=5", "Sum(input, IfDefined(Offset(sum, -1)))") OUTPUT("sum"),
+        (herd_toy_shape){1, 1, 70}, (herd_engine_settings){.purpose = HERD_FOR_OUTPUTS});
+    for (int i = 0; i < 140; i++) {
+        toy->shape.context = i % 70;
         herd_toy_step(toy, herd_toy_control(HERD_DRAW_RANDOM, 0));
-        assert_float_equal(toy->output.v[0], *herd_at(toy->input, i % 150, 0), 0);
+        float sum = 0;
+        for (int r = 0; r <= toy->shape.context; r++)
+            sum += *herd_at(toy->input, r, 0);
+        assert_float_equal(toy->output.v[0], sum, 1e-5);
+    }
+}
+
+/* A program writes to the matrix that was the toy's output when it was planned. */
+static void shapes_that_differ_in_unused_frames_share_a_program(void **state) {
+    herd_toy *toy = forward(*state, INPUT OUTPUT("Offset(input, -1)"), (herd_toy_shape){1, 1, 3});
+    herd_mat first = toy->output;
+    toy->output = herd_mat_new(*state, first.rows, first.cols);
+    for (int i = 0; i < 6; i++) {
+        toy->shape.context = 1 + i % 3;
+        herd_toy_step(toy, herd_toy_control(HERD_DRAW_RANDOM, 0));
+        assert_float_equal(first.v[0], *herd_at(toy->input, toy->shape.context - 1, 0), 0);
     }
 }
 
@@ -122,5 +139,6 @@ RUN_TESTS(TEST(only_the_frames_that_are_used_are_computed),
           TEST(any_order_that_the_hazards_allow_gives_the_same_model),
           TEST(derivative_times_drop_frames_from_the_gradient),
           TEST(more_shapes_than_the_cache_holds_are_all_right),
+          TEST(shapes_that_differ_in_unused_frames_share_a_program),
           TEST(too_little_context_is_explained), TEST(a_recurrence_that_no_input_ends_is_refused),
           TEST(a_frame_that_reads_itself_is_refused), TEST(the_x_index_is_refused))
