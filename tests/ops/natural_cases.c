@@ -2,7 +2,7 @@
 #include "tests/ops/compare_ops.h"
 
 /* x is one view, two frames of it spliced, or a derivative, with or without a column of ones. */
-TWIN_CASE(ng_shrink) {
+static void shrink(twin *t) {
     static const int ranks[] = {20, 63, 80, 90};
     herd_type type = herd_dev_type(t->p->dev);
     for (int form = 0; t->layout == TWIN_PADDED && t->cols && form < HERD_LEN(ranks); form++) {
@@ -25,6 +25,18 @@ TWIN_CASE(ng_shrink) {
         op.factor = twin_float(t, NAN);
         herd_emit(t->p, HERD_OP_ng_shrink, &op);
     }
+}
+
+TWIN_CASE(ng_shrink) {
+    shrink(t);
+}
+
+/* Enough rows to fill any card, which then takes them in taller tiles. */
+TWIN_CASE(ng_shrink_of_many_rows) {
+    if (t->rows != 39)
+        return;
+    t->rows = 4001;
+    shrink(t);
 }
 
 /* Neighbours that are independent become one launch, and the last must wait for the one before. */

@@ -6,7 +6,7 @@
 #include "ops/cuda/mma.cuh"
 #include "ops/cuda/reduce.cuh"
 
-enum { WARPS = HERD_BLOCK / HERD_WARP, STAGES = 4, SLAB_VECTORS = 2 * HERD_BLOCK };
+enum { WARPS = HERD_BLOCK / HERD_WARP, SLAB_VECTORS = 2 * HERD_BLOCK };
 
 /* An op with no more rows than this for each processor leaves most of the card idle. */
 enum { SMALL_ROWS = 20 };
@@ -34,9 +34,10 @@ static HERD_DEVICE uint4 *stages() {
     return stage_memory;
 }
 
-/* STEPS is the rank in sixteens. A high rank has tall tiles, so that W is read less often. */
-template <int STEPS> struct layout {
-    static constexpr int ROWS = STEPS <= 2 ? 32 : 64, ACROSS = SLAB_VECTORS / ROWS;
+/* STEPS is the rank in sixteens, and ROWS the height of a tile. The stages fit in the 99 KB that a
+ * block may have on a consumer card. */
+template <int STEPS, int ROWS> struct layout {
+    static constexpr int ACROSS = SLAB_VECTORS / ROWS, STAGES = STEPS > 2 && ROWS == 32 ? 3 : 4;
     static constexpr int DOWN = HERD_BLOCK / ACROSS, WAYS = ACROSS / 2;
     /* The vectors that a thread moves, of which the first two are X's. */
     static constexpr int EACH = 2 + (16 * STEPS + DOWN - 1) / DOWN, STAGE = EACH * HERD_BLOCK;
@@ -50,8 +51,8 @@ template <int STEPS> struct layout {
 /* A thread's part in moving slabs: one vector of every DOWN-th row. Turn i is slab i % slabs, and
  * has stage i % STAGES. What lies outside X or W is zero. All warps go in step, so nothing hides
  * the time of working out an address: most turns only advance their pointers. */
-template <int TYPE, int STEPS> struct slab_mover : layout<STEPS> {
-    using L = layout<STEPS>;
+template <int TYPE, int STEPS, int ROWS> struct slab_mover : layout<STEPS, ROWS> {
+    using L = layout<STEPS, ROWS>;
     const shrinking &op;
     int block, slabs, row = threadIdx.x / L::ACROSS, vector = threadIdx.x % L::ACROSS;
     uint4 *own = stages() + L::place(row, vector);
@@ -65,10 +66,10 @@ template <int TYPE, int STEPS> struct slab_mover : layout<STEPS> {
           turn_of_ones(op.ones >= 0 && op.ones / 8 % L::ACROSS == vector ? slabs - 1 : -1) {}
 
     static HERD_DEVICE int stage(int turn) {
-        return (unsigned)turn % STAGES * L::STAGE;
+        return (unsigned)turn % L::STAGES * L::STAGE;
     }
     HERD_DEVICE int x_row(int i) const {
-        return block * L::ROWS + row + i * L::DOWN;
+        return block * ROWS + row + i * L::DOWN;
     }
 
     /* Sets the pointers for a turn, and finds how long they will stay in the same view. */
@@ -104,7 +105,7 @@ template <int TYPE, int STEPS> struct slab_mover : layout<STEPS> {
     /* Returns a turn's stage, once all of it has arrived and all warps have ended the turn before.
      */
     HERD_DEVICE uint4 *await(int turn) {
-        herd_await_copies<STAGES - 2>();
+        herd_await_copies<L::STAGES - 2>();
         if (turn == turn_of_ones) {
             HERD_UNROLLED (i, 2)
                 if (x_row(i) < op.rows)
@@ -121,11 +122,11 @@ template <int TYPE, int STEPS> struct slab_mover : layout<STEPS> {
         HERD_UNROLLED (i, L::EACH)
             from[i] = op.w;
 #pragma unroll 1
-        for (int turn = 1 - STAGES; turn < slabs; turn++) {
+        for (int turn = 1 - L::STAGES; turn < slabs; turn++) {
             uint4 *arrived = turn >= 0 ? await(turn) : NULL;
             if (turn >= 0)
                 use(arrived);
-            fetch(turn + STAGES - 1);
+            fetch(turn + L::STAGES - 1);
         }
     }
 
@@ -140,7 +141,7 @@ template <int TYPE, int STEPS> struct slab_mover : layout<STEPS> {
         uint4 *arrived = await(slabs);
 #pragma unroll 1
         for (int turn = slabs; turn < 2 * slabs; turn++) {
-            fetch(turn + STAGES - 1);
+            fetch(turn + L::STAGES - 1);
             change(arrived);
             arrived = await(turn + 1);
             HERD_UNROLLED (i, 2) {
@@ -156,8 +157,8 @@ template <int TYPE, int STEPS> struct slab_mover : layout<STEPS> {
 };
 
 /* A warp takes 32 rows of the tile, and 16 columns of each slab. */
-template <int TYPE, int STEPS> struct slab_user : layout<STEPS> {
-    using L = layout<STEPS>;
+template <int TYPE, int STEPS, int ROWS> struct slab_user : layout<STEPS, ROWS> {
+    using L = layout<STEPS, ROWS>;
     int lane = threadIdx.x % HERD_WARP, way = threadIdx.x / HERD_WARP % L::WAYS;
     int first_row = threadIdx.x / HERD_WARP / L::WAYS * 32;
 
@@ -171,7 +172,7 @@ template <int TYPE, int STEPS> struct slab_user : layout<STEPS> {
         uint4 x[2] = {square<false>(stage, first_row), square<false>(stage, first_row + 16)};
         HERD_UNROLLED (k, STEPS) {
             uint4 w = herd_load_matrices<false>(
-                stage + (L::ROWS + 16 * k) * L::ACROSS +
+                stage + (ROWS + 16 * k) * L::ACROSS +
                 L::place(lane / 16 * 8 + lane % 8, 2 * way + lane / 8 % 2));
             HERD_UNROLLED (m, 2) {
                 herd_mma<TYPE>(h[k][m][0], x[m], {w.x, w.y});
@@ -184,7 +185,7 @@ template <int TYPE, int STEPS> struct slab_user : layout<STEPS> {
      * as left operands. Returns this thread's part of what shrinking removes from |X|^2. */
     HERD_DEVICE float join(const shrinking &op, int block, const herd_quad (&h)[STEPS][2][2],
                            uint4 *spare, const float *weights, uint4 (&whole)[STEPS][2]) const {
-        __shared__ uint4 joined[L::ROWS / 32][2][HERD_WARP];
+        __shared__ uint4 joined[ROWS / 32][2][HERD_WARP];
         auto shares = (herd_quad(*)[4][HERD_WARP])spare + first_row / 32 * L::WAYS;
         static_assert(L::STAGE >= WARPS * 4 * HERD_WARP && L::WAYS >= 4);
         int m = way / 2, n = way % 2;
@@ -200,7 +201,7 @@ template <int TYPE, int STEPS> struct slab_user : layout<STEPS> {
                     sum = sum + shares[i][way][lane];
                 int c = 16 * k + 8 * n + lane % 4 * 2;
                 HERD_UNROLLED (i, 2) {
-                    int r = block * L::ROWS + first_row + 16 * m + 8 * i + lane / 4;
+                    int r = block * ROWS + first_row + 16 * m + 8 * i + lane / 4;
                     unsigned pair = herd_pack(TYPE, sum[2 * i], sum[2 * i + 1]);
                     float2 stored = herd_unpack(TYPE, pair);
                     ((unsigned *)&joined[first_row / 32][m][lane])[2 * n + i] = pair;
@@ -221,7 +222,7 @@ template <int TYPE, int STEPS> struct slab_user : layout<STEPS> {
     HERD_DEVICE float shrink(uint4 *stage, const uint4 (&h)[STEPS][2]) const {
         herd_quad hw[2][2] = {};
         HERD_UNROLLED (k, STEPS) {
-            uint4 w = square<true>(stage, L::ROWS + 16 * k);
+            uint4 w = square<true>(stage, ROWS + 16 * k);
             HERD_UNROLLED (m, 2) {
                 herd_mma<TYPE>(hw[m][0], h[k][m], {w.x, w.y});
                 herd_mma<TYPE>(hw[m][1], h[k][m], {w.z, w.w});
@@ -243,7 +244,7 @@ template <int TYPE, int STEPS> struct slab_user : layout<STEPS> {
     }
 };
 
-template <int TYPE, int STEPS> struct shrink_work {
+template <int TYPE, int STEPS, int ROWS> struct shrink_work {
     shrinking ops[HERD_SMALL_BATCH];
     herd_block_runs<HERD_SMALL_BATCH> runs;
     herd_grid_sum_room room;
@@ -252,8 +253,8 @@ template <int TYPE, int STEPS> struct shrink_work {
         __shared__ float weights[16 * STEPS];
         herd_block_run run = runs.own();
         const shrinking &op = ops[run.number];
-        slab_mover<TYPE, STEPS> mover(op, blockIdx.x - run.first);
-        slab_user<TYPE, STEPS> user;
+        slab_mover<TYPE, STEPS, ROWS> mover(op, blockIdx.x - run.first);
+        slab_user<TYPE, STEPS, ROWS> user;
         float e = op.e[min((int)threadIdx.x, op.rank - 1)], before = *op.before;
         herd_quad shares[STEPS][2][2] = {};
         mover.read([&](const uint4 *stage) { user.project(stage, shares); });
@@ -302,34 +303,47 @@ static int steps_for(const herd_ng_shrink_op &op) {
     return op.w.rows <= 32 ? 2 : op.w.rows <= 64 ? 4 : HERD_NG_FUSED_RANK / 16;
 }
 
-/* Launches those of the ops that have this type and so many steps. */
-template <int TYPE, int STEPS> static void launch(herd_gpu *gpu, const herd_op *ops, int count) {
-    shrink_work<TYPE, STEPS> work = {};
+static bool is_small(const herd_gpu *gpu, const herd_ng_shrink_op &op) {
+    return op.x.rows <= SMALL_ROWS * gpu->processors;
+}
+
+/* Tall tiles read W half as often, and short ones give twice as many blocks. */
+static int tile_rows_for(const herd_gpu *gpu, const herd_ng_shrink_op &op) {
+    return steps_for(op) > 2 && !is_small(gpu, op) ? 64 : 32;
+}
+
+/* Launches those of the ops that have this type and this layout. */
+template <int TYPE, int STEPS, int ROWS>
+static void launch(herd_gpu *gpu, const herd_op *ops, int count) {
+    shrink_work<TYPE, STEPS, ROWS> work = {};
     for (int i = 0; i < count; i++) {
         const herd_ng_shrink_op &op = *(const herd_ng_shrink_op *)ops[i].args;
-        if (op.w.type != TYPE || steps_for(op) != STEPS)
+        if (op.w.type != TYPE || steps_for(op) != STEPS || tile_rows_for(gpu, op) != ROWS)
             continue;
         work.ops[work.runs.count] = shrinking_of(op);
-        work.runs.add(herd_blocks(op.x.rows, layout<STEPS>::ROWS));
+        work.runs.add(herd_blocks(op.x.rows, ROWS));
     }
     if (!work.runs.count)
         return;
-    constexpr int shared_bytes = STAGES * layout<STEPS>::STAGE * sizeof(uint4);
+    constexpr int shared_bytes =
+        layout<STEPS, ROWS>::STAGES * layout<STEPS, ROWS>::STAGE * sizeof(uint4);
     work.room = herd_room_for_grid_sum<2>(gpu, work.runs.total, work.runs.count);
     cudaFuncSetAttribute(herd_kernel<2 * HERD_BLOCK, true, decltype(work)>,
                          cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
     herd_launch<2 * HERD_BLOCK>(gpu, work.runs.total, HERD_BLOCK, work, shared_bytes);
 }
 
-template <int TYPE> static void launch_each_rank(herd_gpu *gpu, const herd_op *ops, int count) {
-    launch<TYPE, 2>(gpu, ops, count);
-    launch<TYPE, 4>(gpu, ops, count);
-    launch<TYPE, HERD_NG_FUSED_RANK / 16>(gpu, ops, count);
+template <int TYPE> static void launch_each_layout(herd_gpu *gpu, const herd_op *ops, int count) {
+    launch<TYPE, 2, 32>(gpu, ops, count);
+    launch<TYPE, 4, 32>(gpu, ops, count);
+    launch<TYPE, 4, 64>(gpu, ops, count);
+    launch<TYPE, HERD_NG_FUSED_RANK / 16, 32>(gpu, ops, count);
+    launch<TYPE, HERD_NG_FUSED_RANK / 16, 64>(gpu, ops, count);
 }
 
 void herd_cuda_ng_shrink_batch(herd_gpu *gpu, const herd_op *ops, int count) {
-    launch_each_rank<HERD_F16>(gpu, ops, count);
-    launch_each_rank<HERD_BF16>(gpu, ops, count);
+    launch_each_layout<HERD_F16>(gpu, ops, count);
+    launch_each_layout<HERD_BF16>(gpu, ops, count);
 }
 
 static void shrink_by_products(herd_gpu *gpu, const herd_ng_shrink_op *args) {
@@ -365,7 +379,7 @@ static bool takes_one_kernel(const herd_gpu *gpu, const herd_ng_shrink_op *op) {
 
 bool herd_cuda_ng_shrink_is_small(const herd_gpu *gpu, const void *args) {
     const herd_ng_shrink_op *op = (const herd_ng_shrink_op *)args;
-    return takes_one_kernel(gpu, op) && op->x.rows <= SMALL_ROWS * gpu->processors;
+    return takes_one_kernel(gpu, op) && is_small(gpu, *op);
 }
 
 void herd_cuda_ng_shrink(herd_gpu *gpu, const herd_ng_shrink_op *op) {
