@@ -11,6 +11,7 @@
 #include "train/chain/objective.h"
 #include "train/frame_objective.h"
 
+/* The most minibatches for a precision whose bounds are wide. */
 enum { FEW = 9 };
 
 typedef struct {
@@ -98,8 +99,7 @@ static void train(herd_ctx *parent, experiment *e) {
     herd_ctx_free(cx);
 }
 
-/* Prints, as shares of the exact update's length, the whole error and its part along that update.
- */
+/* Prints the error and its part along the exact update, as shares of that update's length. */
 static void compare(const herd_device_net *device_net, const char *precision, const float *exact,
                     const float *found) {
     HERD_EACH (each, *device_net) {

@@ -77,7 +77,7 @@ def check(name, samples):
         precision: {c: np.prod(error ** (1 / len(error))) for c, (error, _) in each.items()}
         for precision, each in samples.items()
     }
-    faults = []
+    faults = [] if "fp32" in errors else ["nothing was measured"]
     for precision, by_component in errors.items():
         values, ratio = list(by_component.values()), RATIOS[precision]
         found = np.median(values), np.max(values)
