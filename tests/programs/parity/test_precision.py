@@ -39,6 +39,9 @@ BOUNDS = {
 }
 # Each component's error, in times its error in TF32. BF16 rounds 8 times as coarsely as FP16.
 RATIOS = {"fp32": 0.1, "tf32": 1, "fp16": 2, "bf16": 32}
+# The first layer of lstm is chaotic, so its ratio has a standard error of a fifth even over 30
+# minibatches. In FP16 it is about 1.7, and the bound is three such errors above that.
+CHAOTIC = {("lstm", "fp16", f"lstm1.{part}"): 3 for part in ("gates", "cell", "rp")}
 # How far an update's length may be off, beyond a tenth of its error.
 STRETCHES = {"fp32": 1e-5, "tf32": 0.003, "fp16": 0.003, "bf16": 0.04}
 # The noisier a workload's errors are, the more minibatches it needs.
@@ -92,7 +95,7 @@ def check(name, samples):
             faults += [
                 f"{precision}: {c} is {r:.2f} times as far off as in TF32"
                 for c, r in ratios.items()
-                if not r <= ratio
+                if not r <= CHAOTIC.get((name, precision, c), ratio)
             ]
         # Noise of size e turns an update, and shortens it along the exact one by e * e / 2. Any
         # other change of length is a fault, which shows even where ReLUs make the noise large.
