@@ -8,7 +8,7 @@ import time
 from collections import Counter
 
 import pytest
-from lans import PCS, children_of, name_of, send
+from lans import PCS, children_of, name_of, send, until
 
 from .runs import next_stage
 from .tiny_runs import await_checkpoint, prepare, tiny, train_on_one_cpu
@@ -52,12 +52,16 @@ class Soak:
         return [(pid, child) for pid in found for child in children_of(pid) if child in found]
 
     def signal_worker(self, pc, which, number):
-        """Takes a worker of another PC if this one has none just now."""
-        for workers in filter(None, map(self.workers, (pc, *PCS))):
-            pid = workers[self.draw % len(workers)][which]
-            send(pid, number)
-            return pid
-        raise AssertionError("no worker is left")
+        """Takes a worker of another PC if this one has none. Between two groups no PC has one."""
+
+        def any_workers():
+            assert self.call.poll() is None, "the run has ended"
+            return next(filter(None, map(self.workers, (pc, *PCS))), None)
+
+        workers = until(any_workers, 60)
+        pid = workers[self.draw % len(workers)][which]
+        send(pid, number)
+        return pid
 
     def pause(self, pids):
         for pid in pids:
