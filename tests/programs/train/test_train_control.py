@@ -1,7 +1,10 @@
 """`herd train` and its --cmd: being stopped, waiting for workers, and getting none."""
 
+import os
+import signal
+
 import pytest
-from lans import until
+from lans import send, until
 
 from .runs import make_egs, next_stage, train
 
@@ -24,10 +27,23 @@ def test_herd_stop_ends_the_run_and_the_same_command_resumes_it(pc):
     assert f"Going on from stage {stage} " in output and next_stage(pc.files / "exp") == stage + 1
 
 
-def test_herd_stop_ends_a_run_that_has_no_job_just_then(pc):
+def brokers(pc):
+    """The test's own, which write to its broker.log."""
+    pids = pc.shell.run("pgrep -x herd-broker").stdout.split()
+    log = os.path.realpath(pc.files / ".broker/broker.log")
+    errors = {pid: pc.shell.run(f"readlink /proc/{pid}/fd/2").stdout.strip() for pid in pids}
+    return {pid for pid in pids if errors[pid] == log}
+
+
+@pytest.mark.parametrize("broker_dies", [False, True])
+def test_herd_stop_ends_a_run_that_has_no_job_just_then(pc, broker_dies):
     pc("rm egs/egs.1.ark; mkfifo egs/egs.1.ark")  # The run waits here, as for a slow disk.
     call = pc.start(train(more=">/dev/null"))
     until((pc.files / "exp/log").exists)
+    if broker_dies:
+        (first,) = until(lambda: brokers(pc))
+        send(first, signal.SIGKILL)
+        until(lambda: brokers(pc) - {first})
     pc("herd stop")
     assert "herd stop. The same command resumes" in pc.finish(call, 255)
 
