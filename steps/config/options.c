@@ -167,7 +167,7 @@ static flags flags_of(herd_ctx *cx, herd_train_options *opt, int *left_truncate)
         FLAG(ALL | FREE, "exchange", exchange, "what workers send for an average: auto, fp32, or changes in bf16"),
         FLAG(ALL | FREE, "hand-overs", hand_overs, "when jobs move between workers part-way: auto, never, or always, for checks"),
         FLAG(ALL | FREE, "keep-gpus", keep_gpus, "lend no card to other jobs that wait"),
-        FLAG(ALL, "outer-momentum", outer_momentum, "momentum on the change that each average makes; 0 for none, and 0.5 is advised"),
+        FLAG(ALL, "outer-momentum", outer_momentum, "momentum on the change that each average makes; 0 for none, and 0.7 is advised"),
         FLAG(ALL, "moving-average", moving_average, "the decay of an average of the iterations' models, for the final combination; 0 for none"),
         FLAG(ALL | FREE, "address", address, "this PC's IPv4 address for the workers; by default any"),
         FLAG(ALL | FREE, "ports", ports, HERD_PORTS_HELP),
