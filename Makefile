@@ -26,6 +26,8 @@ PREFIX ?= /usr/local
 ONNX_PROTO ?= /usr/include/onnx/onnx.proto
 install_root = $(DESTDIR)$(PREFIX:~/%=$(HOME)/%)
 
+# Where bin/ and build/ go. A variable of this name in the environment must not move them.
+OUT :=
 ifeq ($(SANITIZE),1)
 OUT := build/sanitize/
 override CUDA := 0
