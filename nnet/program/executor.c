@@ -13,6 +13,7 @@ enum { WARM_STEPS = 16, RESERVE_PARTS = 3 };
 typedef struct {
     bool *conditions;
     void *graph;
+    bool refused; /* The device had no memory for its graph. */
     size_t kernels;
     int64_t last_used;
 } variant;
@@ -46,7 +47,7 @@ struct herd_executor {
     int arenas; /* How many there have been. */
     const herd_loaded *in_arena;
     slot slots[HERD_SLOTS];
-    int64_t steps, timed_steps;
+    int64_t steps, timed_steps, unrecorded_steps;
     herd_step_cost costs; /* Summed over the timed steps. */
 };
 
@@ -86,6 +87,7 @@ static void forget_graph(herd_dev *dev, variant *v) {
     if (v->graph)
         dev->forget(dev, v->graph);
     v->graph = NULL;
+    v->refused = false;
 }
 
 static void unload(void *arg) {
@@ -235,17 +237,19 @@ static herd_order order_due_ops(herd_ctx *cx, const herd_loaded *loaded) {
     return herd_order_ops(cx, due, count);
 }
 
+/* Graphs take tens of MB each, and must leave the last part of the reserve to the libraries. */
 static void record(herd_executor *ex, const herd_loaded *loaded, variant *v) {
-    if (v->graph)
+    if (v->graph || v->refused || ex->dev->room(ex->dev) < ex->dev->reserve / RESERVE_PARTS)
         return;
     herd_ctx *scratch = herd_ctx_new(ex->cx);
     herd_order order = order_due_ops(scratch, loaded);
     v->graph = ex->dev->record(ex->dev, &order);
+    v->refused = !v->graph;
     v->kernels = ex->dev->kernels;
     herd_ctx_free(scratch);
 }
 
-/* False if the step is not worth recording yet, as this is the program's first run. */
+/* False if the step has no graph: this is the program's first run, or memory is short. */
 static bool replay(herd_executor *ex, herd_loaded *loaded) {
     bool seen;
     variant *v = find_variant(loaded, &seen);
@@ -255,7 +259,11 @@ static bool replay(herd_executor *ex, herd_loaded *loaded) {
         record(ex, loaded, v);
     if (v->graph)
         ex->dev->replay(ex->dev, v->graph);
-    return seen;
+    else if (seen && !herd_error(ex->cx) && !ex->unrecorded_steps++)
+        HERD_LOG("The %s has no memory left for another CUDA graph, so some steps launch their ops "
+                 "one by one. That takes longer.",
+                 ex->dev->name);
+    return v->graph != NULL;
 }
 
 static void run_after_ancestors(herd_dev *dev, const herd_order *order, bool *done, int op) {

@@ -64,6 +64,17 @@ static void capture_ops(herd_gpu *gpu, const herd_order *listed) {
     herd_ctx_free(cx);
 }
 
+/* A lack of memory gives NULL, and is no failure, since the ops can run without a graph. */
+static cudaGraphExec_t instantiate(herd_gpu *gpu, cudaGraph_t graph) {
+    cudaGraphExec_t ready = NULL;
+    cudaError_t status = cudaGraphInstantiateWithFlags(&ready, graph, 0);
+    if (status == cudaErrorMemoryAllocation)
+        cudaGetLastError();
+    else
+        herd_cuda_check(gpu, status, "preparing a step");
+    return status == cudaSuccess ? ready : NULL;
+}
+
 void *herd_cuda_record(herd_dev *dev, const herd_order *order) {
     herd_gpu *gpu = (herd_gpu *)dev;
     cudaGraph_t graph = NULL;
@@ -78,7 +89,7 @@ void *herd_cuda_record(herd_dev *dev, const herd_order *order) {
     }
     pthread_mutex_unlock(&herd_cuda_recording);
     if (!herd_error(dev->cx))
-        herd_cuda_check(gpu, cudaGraphInstantiateWithFlags(&ready, graph, 0), "preparing a step");
+        ready = instantiate(gpu, graph);
     if (graph) {
         cudaGraphGetNodes(graph, NULL, &dev->kernels);
         cudaGraphDestroy(graph);
