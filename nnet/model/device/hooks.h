@@ -29,7 +29,7 @@ typedef struct {
     bool accumulating;    /* `learn` adds to the pending update, and does not replace it. */
     int col;              /* HERD_LINEAR: x and dx start at this column of the input. */
     bool adding;          /* HERD_LINEAR: `forward` adds their share to y, without any bias. */
-    bool started;         /* HERD_LINEAR: `start` was called, and `forward` adds to what it left in y. */
+    bool started;         /* HERD_LINEAR: `forward` adds to what `start` left in y. */
 } herd_pass;
 
 enum {

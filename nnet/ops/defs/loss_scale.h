@@ -35,8 +35,8 @@ HERD_INLINE void herd_next_loss_scale(const herd_adjust_loss_scale_op *op) {
     herd_loss_scale *state = (herd_loss_scale *)op->state.v;
     float factor = ldexpf(1, ilogbf(state->target / state->peak));
     bool overflowed = !isfinite(*herd_floats(op->norm, 0));
-    *state = herd_loss_scale_of((overflowed ? fminf(factor, 1) : factor) * state->scale,
-                                state->target);
+    *state =
+        herd_loss_scale_of((overflowed ? fminf(factor, 1) : factor) * state->scale, state->target);
     if (overflowed)
         state->inverse = NAN;
 }
