@@ -47,33 +47,26 @@ herd_record herd_label_record(herd_ctx *cx, herd_ints labels) {
     return record;
 }
 
-static herd_posterior posterior_of(herd_cutting *c, herd_record record) {
+static herd_ints alignment_of(herd_cutting *c, herd_record record) {
     int frames = record.info.rows;
-    herd_entry *entries = HERD_ARENA_NEW(c->cx, c->arena, herd_entry, frames);
-    int *starts = HERD_ARENA_NEW(c->cx, c->arena, int, (size_t)frames + 1);
-    if (!entries || !starts)
-        return (herd_posterior){0};
+    int *labels = HERD_ARENA_NEW(c->cx, c->arena, int, frames);
+    if (!labels)
+        return (herd_ints){0};
     const uint8_t *at = record.bytes;
     for (int t = 0; t < frames;) {
         int label = take_number(&at);
-        for (int left = take_number(&at); left > 0; left--, t++) {
-            entries[t] = (herd_entry){label, 1};
-            starts[t] = t;
-        }
+        for (int left = take_number(&at); left > 0; left--)
+            labels[t++] = label;
     }
-    starts[frames] = frames;
-    return (herd_posterior){
-        .format = HERD_SPARSE, .rows = frames, .data = entries, .starts = starts};
+    return (herd_ints){labels, frames, frames};
 }
 
 static void choose_chunks(herd_cutting *c, herd_cut_utterance *u) {
     u->chunks = herd_cut(c->cx, c->chunker, u->utterance.features.rows, &c->rng);
-    u->utterance.uses = herd_frame_uses(c->cx, u->chunks, c->options->format.subsampling);
 }
 
 static void cut_labelled(herd_cutting *c, herd_record labels, herd_cut_utterance *u) {
-    u->targets = posterior_of(c, labels);
-    u->utterance.labels = &u->targets;
+    u->utterance.alignment = alignment_of(c, labels);
     choose_chunks(c, u);
 }
 

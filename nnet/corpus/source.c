@@ -14,7 +14,7 @@
 
 enum {
     PART_BYTES = 300 << 20,
-    LABEL_BYTES = 20,          /* What a frame's label and chunks take in memory. */
+    LABEL_BYTES = 20,          /* Ample for a frame's label and chunks. Parts depend on it. */
     PREFETCH_DISTANCE = 3,     /* In examples. */
     READ_AHEAD_DISTANCE = 256, /* In spans. */
 };
@@ -227,11 +227,8 @@ static inline __attribute__((always_inline)) void prefetch(const cutter *c, cons
     const herd_eg_format *format = &c->corpus->options.format;
     herd_chunk chunk = soon->utterance->chunks.v[soon->chunk];
     __builtin_prefetch(u->key);
-    if (u->labels && chunk.first < u->labels->rows) {
-        herd_prefetch(u->labels->starts + chunk.first, TWO_LINES);
-        herd_prefetch((const herd_entry *)u->labels->data + chunk.first, TWO_LINES);
-        herd_prefetch(u->uses + chunk.first, TWO_LINES);
-    }
+    if (chunk.first < u->alignment.n)
+        herd_prefetch(u->alignment.v + chunk.first, TWO_LINES);
     prefetch_rows(&u->features, chunk.first - format->left,
                   format->left + chunk.frames + format->right + 1);
     prefetch_rows(u->ivectors, 0, 0);

@@ -9,6 +9,8 @@ typedef struct {
     herd_ctx *cx;
     const herd_eg_format *format;
     const herd_labelled_utterance *utterance;
+    herd_chunks chunks;
+    int index; /* Of the example's chunk. */
     herd_eg *eg;
 } maker;
 
@@ -51,19 +53,34 @@ static void tidy_row(entry_list *entries, int begin) {
     }
 }
 
+static void add_label(maker *m, int frame, herd_entry entry, int uses, entry_list *entries) {
+    entry.value *= (float)(1.0 / uses);
+    if (entry.col >= 0 && entry.col < m->format->classes)
+        HERD_ARENA_ADD(m->cx, &m->eg->bulk, *entries, entry);
+    else
+        herd_fail(m->cx, "frame %d of the utterance %s has the label %d, but --num-pdfs=%d", frame,
+                  m->utterance->key, entry.col, m->format->classes);
+}
+
 static void add_labels_of_frame(maker *m, int frame, entry_list *entries) {
     const herd_posterior *labels = m->utterance->labels;
     int begin = entries->n;
-    for (int i = labels->starts[frame]; i < labels->starts[frame + 1]; i++) {
-        herd_entry entry = ((const herd_entry *)labels->data)[i];
-        entry.value *= (float)(1.0 / m->utterance->uses[frame]);
-        if (entry.col >= 0 && entry.col < m->format->classes)
-            HERD_ARENA_ADD(m->cx, &m->eg->bulk, *entries, entry);
-        else
-            herd_fail(m->cx, "frame %d of the utterance %s has the label %d, but --num-pdfs=%d",
-                      frame, m->utterance->key, entry.col, m->format->classes);
-    }
+    for (int i = labels->starts[frame]; i < labels->starts[frame + 1]; i++)
+        add_label(m, frame, ((const herd_entry *)labels->data)[i], m->utterance->uses[frame],
+                  entries);
     tidy_row(entries, begin);
+}
+
+/* How many chunks hold a subsampled frame of the example's. They are neighbours, since the starts
+ * and the ends of chunks both ascend. */
+static int chunks_with(const maker *m, int frame) {
+    const herd_chunk *v = m->chunks.v;
+    int time = frame * m->format->subsampling, low = m->index, high = m->index + 1;
+    while (low > 0 && v[low - 1].first + v[low - 1].frames > time)
+        low--;
+    while (high < m->chunks.n && v[high].first <= time)
+        high++;
+    return high - low;
 }
 
 static herd_general_matrix chunk_labels(maker *m, int first, int count) {
@@ -74,9 +91,12 @@ static herd_general_matrix chunk_labels(maker *m, int first, int count) {
     if (!entries.v)
         return (herd_general_matrix){0};
     starts[0] = 0;
-    for (int i = 0; i < count; i++) {
-        if (first + i < m->utterance->labels->rows)
-            add_labels_of_frame(m, first + i, &entries);
+    const herd_labelled_utterance *u = m->utterance;
+    for (int i = 0, t = first; i < count; i++, t++) {
+        if (t < u->alignment.n)
+            add_label(m, t, (herd_entry){u->alignment.v[t], 1}, chunks_with(m, t), &entries);
+        else if (u->labels && t < u->labels->rows)
+            add_labels_of_frame(m, t, &entries);
         starts[i + 1] = entries.n;
     }
     return (herd_general_matrix){.format = HERD_SPARSE,
@@ -99,10 +119,10 @@ static void add_all_io(maker *m, herd_chunk chunk, int left, int right, herd_rng
            -left, 1);
     if (u->ivectors)
         add_ivector(m, chunk.first - left, rng);
-    if (u->labels || u->targets)
+    if (u->labels || u->alignment.v || u->targets)
         add_io(
             m, "output",
-            (u->labels ? chunk_labels : chunk_targets)(m, chunk.first / step, chunk.frames / step),
+            (u->targets ? chunk_targets : chunk_labels)(m, chunk.first / step, chunk.frames / step),
             0, step);
     if (m->format->compress && !herd_error(m->cx))
         herd_eg_compress(m->cx, m->eg);
@@ -133,7 +153,12 @@ void herd_check_contexts(herd_ctx *cx, const herd_eg_format *format) {
 void herd_make_eg(herd_ctx *cx, herd_eg *eg, const herd_eg_format *format,
                   const herd_labelled_utterance *utterance, herd_chunks chunks, int index,
                   herd_rng *rng) {
-    maker m = {.cx = cx, .format = format, .utterance = utterance, .eg = eg};
+    maker m = {.cx = cx,
+               .format = format,
+               .utterance = utterance,
+               .chunks = chunks,
+               .index = index,
+               .eg = eg};
     eg->io.v = HERD_ARENA_NEW(cx, &eg->arena, herd_io, MOST_IO);
     eg->io.capacity = eg->io.v ? MOST_IO : 0;
     bool initial = index == 0 && format->left_initial >= 0;

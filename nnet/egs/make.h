@@ -17,11 +17,12 @@ typedef struct {
     const char *key;
     herd_general_matrix features;
     const herd_general_matrix *ivectors; /* May be NULL. */
-    /* One of the next two, with about one row for each subsampled frame. With neither, an example
+    /* One of the next three, with about one row for each subsampled frame. With none, an example
      * gets only its inputs. */
     const herd_posterior *labels;
+    herd_ints alignment; /* One label for each frame, in a quarter of the memory. */
     const herd_general_matrix *targets;
-    const int *uses; /* From herd_frame_uses, for the chunks that it is cut into. */
+    const int *uses; /* With `labels`: from herd_frame_uses, for its chunks. */
 } herd_labelled_utterance;
 
 /* Fails if a context is out of range. */
