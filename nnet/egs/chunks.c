@@ -180,14 +180,3 @@ herd_chunks herd_cut(herd_ctx *cx, const herd_chunker *c, int frames, herd_rng *
     }
     return chunks;
 }
-
-int *herd_frame_uses(herd_ctx *cx, herd_chunks chunks, int subsampling) {
-    int end = 0;
-    HERD_EACH (chunk, chunks)
-        end = HERD_MAX(end, chunk->first + chunk->frames);
-    int *uses = HERD_NEW(cx, int, end / subsampling);
-    HERD_EACH (chunk, chunks)
-        for (int i = 0; i < chunk->frames / subsampling; i++)
-            uses[chunk->first / subsampling + i]++;
-    return uses;
-}

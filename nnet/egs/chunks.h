@@ -19,7 +19,5 @@ typedef struct herd_chunker herd_chunker;
 herd_chunker *herd_chunker_new(herd_ctx *cx, const char *sizes, int overlap, int subsampling);
 /* The chunks in order, owned by cx. There are none if the utterance is too short. */
 herd_chunks herd_cut(herd_ctx *cx, const herd_chunker *chunker, int frames, herd_rng *rng);
-/* For each subsampled frame up to the end of the last chunk, the number of chunks that hold it. */
-int *herd_frame_uses(herd_ctx *cx, herd_chunks chunks, int subsampling);
 
 #endif

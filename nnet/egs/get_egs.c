@@ -91,7 +91,6 @@ static bool cut_utterance(cutter *c) {
     const char *flaw = find_flaw(cx, &c->options, u);
     c->chunks = flaw ? (herd_chunks){0} : herd_cut(cx, c->chunker, u->features.rows, &c->rng);
     c->next_chunk = 0;
-    u->uses = herd_frame_uses(cx, c->chunks, c->options.format.subsampling);
     if (!c->chunks.n && !flaw)
         flaw = herd_format(cx, "it is too short, with %d frames, for --num-frames=%s",
                            u->features.rows, c->options.num_frames);

@@ -53,8 +53,20 @@ static void tidy_row(entry_list *entries, int begin) {
     }
 }
 
-static void add_label(maker *m, int frame, herd_entry entry, int uses, entry_list *entries) {
-    entry.value *= (float)(1.0 / uses);
+/* How many chunks hold a subsampled frame of the example's. They are neighbours, since the starts
+ * and the ends of chunks both ascend. */
+static int chunks_with(const maker *m, int frame) {
+    const herd_chunk *v = m->chunks.v;
+    int time = frame * m->format->subsampling, low = m->index, high = m->index + 1;
+    while (low > 0 && v[low - 1].first + v[low - 1].frames > time)
+        low--;
+    while (high < m->chunks.n && v[high].first <= time)
+        high++;
+    return high - low;
+}
+
+static void add_label(maker *m, int frame, herd_entry entry, entry_list *entries) {
+    entry.value *= (float)(1.0 / chunks_with(m, frame));
     if (entry.col >= 0 && entry.col < m->format->classes)
         HERD_ARENA_ADD(m->cx, &m->eg->bulk, *entries, entry);
     else
@@ -66,21 +78,8 @@ static void add_labels_of_frame(maker *m, int frame, entry_list *entries) {
     const herd_posterior *labels = m->utterance->labels;
     int begin = entries->n;
     for (int i = labels->starts[frame]; i < labels->starts[frame + 1]; i++)
-        add_label(m, frame, ((const herd_entry *)labels->data)[i], m->utterance->uses[frame],
-                  entries);
+        add_label(m, frame, ((const herd_entry *)labels->data)[i], entries);
     tidy_row(entries, begin);
-}
-
-/* How many chunks hold a subsampled frame of the example's. They are neighbours, since the starts
- * and the ends of chunks both ascend. */
-static int chunks_with(const maker *m, int frame) {
-    const herd_chunk *v = m->chunks.v;
-    int time = frame * m->format->subsampling, low = m->index, high = m->index + 1;
-    while (low > 0 && v[low - 1].first + v[low - 1].frames > time)
-        low--;
-    while (high < m->chunks.n && v[high].first <= time)
-        high++;
-    return high - low;
 }
 
 static herd_general_matrix chunk_labels(maker *m, int first, int count) {
@@ -94,7 +93,7 @@ static herd_general_matrix chunk_labels(maker *m, int first, int count) {
     const herd_labelled_utterance *u = m->utterance;
     for (int i = 0, t = first; i < count; i++, t++) {
         if (t < u->alignment.n)
-            add_label(m, t, (herd_entry){u->alignment.v[t], 1}, chunks_with(m, t), &entries);
+            add_label(m, t, (herd_entry){u->alignment.v[t], 1}, &entries);
         else if (u->labels && t < u->labels->rows)
             add_labels_of_frame(m, t, &entries);
         starts[i + 1] = entries.n;

@@ -22,7 +22,6 @@ typedef struct {
     const herd_posterior *labels;
     herd_ints alignment; /* One label for each frame, in a quarter of the memory. */
     const herd_general_matrix *targets;
-    const int *uses; /* With `labels`: from herd_frame_uses, for its chunks. */
 } herd_labelled_utterance;
 
 /* Fails if a context is out of range. */
