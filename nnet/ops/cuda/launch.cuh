@@ -32,6 +32,20 @@ __global__ void __launch_bounds__(MOST_THREADS) herd_kernel(HERD_IN_PLACE F body
     body();
 }
 
+/* A launch on the GPU's stream. The attribute may be NULL. */
+static inline cudaLaunchConfig_t herd_launch_config(const herd_gpu *gpu, dim3 grid, dim3 block,
+                                                    size_t shared_bytes,
+                                                    cudaLaunchAttribute *attribute) {
+    cudaLaunchConfig_t config = {};
+    config.gridDim = grid;
+    config.blockDim = block;
+    config.dynamicSmemBytes = shared_bytes;
+    config.stream = gpu->stream;
+    config.attrs = attribute;
+    config.numAttrs = attribute != NULL;
+    return config;
+}
+
 /* Runs body() in every thread of a grid. Programmatic dependent launch starts a kernel while those
  * that it follows are still running, which hides most of the pause between small ones. It is safe
  * only if the kernel itself waits for them, as code compiled for Hopper or later does.
@@ -43,13 +57,8 @@ void herd_launch(herd_gpu *gpu, dim3 grid, dim3 block, F body, size_t shared_byt
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = {};
-    config.gridDim = grid;
-    config.blockDim = block;
-    config.dynamicSmemBytes = shared_bytes;
-    config.stream = gpu->stream;
-    config.attrs = &early;
-    config.numAttrs = gpu->kernel_arch >= HERD_HOPPER;
+    cudaLaunchConfig_t config = herd_launch_config(gpu, grid, block, shared_bytes,
+                                                   gpu->kernel_arch >= HERD_HOPPER ? &early : NULL);
     cudaLaunchKernelEx(&config, herd_kernel<MOST_THREADS, BRIEF, F>, body);
 }
 

@@ -191,13 +191,8 @@ void herd_launch_steps(herd_gpu *gpu, dim3 grid, int type,
     cudaLaunchAttribute together = {};
     together.id = cudaLaunchAttributeCooperative;
     together.val.cooperative = 1;
-    cudaLaunchConfig_t config = {};
-    config.gridDim = grid;
-    config.blockDim = HERD_BLOCK;
-    config.dynamicSmemBytes = sizeof(typename Pass<HERD_F16>::memory);
-    config.stream = gpu->stream;
-    config.attrs = &together;
-    config.numAttrs = 1;
+    cudaLaunchConfig_t config = herd_launch_config(
+        gpu, grid, HERD_BLOCK, sizeof(typename Pass<HERD_F16>::memory), &together);
     if (herd_error(gpu->dev.cx))
         return;
     cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,

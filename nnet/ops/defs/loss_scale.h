@@ -9,9 +9,8 @@ typedef struct {
     herd_view to, from, unless_finite;
 } herd_copy_stats_op;
 
-HERD_INLINE void herd_copy_stat(const herd_copy_stats_op *op, int r, int c) {
-    if (!op->unless_finite.v || !isfinite(*herd_floats(op->unless_finite, 0)))
-        herd_doubles(op->to, r)[c] = herd_doubles(op->from, r)[c];
+HERD_INLINE bool herd_copy_is_due(const herd_copy_stats_op *op) {
+    return !op->unless_finite.v || !isfinite(*herd_floats(op->unless_finite, 0));
 }
 
 /* The state before a step. Its peak starts at a quarter of the target, so that only the few stores
