@@ -34,8 +34,8 @@ herd_frame_spans herd_archive_spans(herd_ctx *cx, const herd_corpus *corpus, int
         for (int u = utterance_at(corpus, first); first < end; u++) {
             int64_t stop = HERD_MIN(end, starts[u + 1]);
             if (stop > first)
-                *HERD_PUSH(cx, spans) =
-                    (herd_frame_span){u, (int)(first - starts[u]), (int)(stop - starts[u])};
+                *HERD_PUSH(cx, spans) = (herd_frame_span){u, (int)(first - starts[u]),
+                                                          (int)(stop - starts[u]), stratum};
             first = stop;
         }
     }
@@ -46,6 +46,7 @@ herd_frame_spans herd_whole_spans(herd_ctx *cx, const herd_corpus *corpus, herd_
     herd_frame_spans spans = {0};
     HERD_EACH (u, utterances)
         if (corpus->index.frames.v[*u])
-            *HERD_PUSH(cx, spans) = (herd_frame_span){*u, 0, corpus->index.frames.v[*u]};
+            *HERD_PUSH(cx, spans) =
+                (herd_frame_span){.utterance = *u, .end = corpus->index.frames.v[*u]};
     return spans;
 }

@@ -14,6 +14,7 @@ enum { HERD_STRATA = 1024 };
 /* The chunks of an utterance that start from frame `first` to before `end`. */
 typedef struct {
     int utterance, first, end;
+    int stratum; /* In an archive. */
 } herd_frame_span;
 
 typedef HERD_LIST(herd_frame_span) herd_frame_spans;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "corpus/parts.h"
 #include "corpus/plan.h"
 #include "corpus/survey.h"
 #include "egs/skip.h"
@@ -95,7 +96,7 @@ static herd_corpus *small_corpus(herd_ctx *cx) {
 
 static void an_archive_too_large_for_memory_is_given_whole_in_parts(void **state) {
     herd_corpus *corpus = small_corpus(*state);
-    corpus->index.frame_bytes = 5 << 20; /* That makes three parts. */
+    corpus->index.frame_bytes = HERD_PART_BYTES / 60; /* That makes three parts. */
     int uses[10][4] = {0}, count = 0;
     herd_filter *egs = herd_corpus_egs(*state, corpus, (herd_corpus_selection){.archive = 1});
     for (herd_eg *eg; (eg = herd_egs_next(egs)); herd_eg_return(eg), count++) {
@@ -107,6 +108,38 @@ static void an_archive_too_large_for_memory_is_given_whole_in_parts(void **state
     }
     assert_no_error(*state);
     assert_int_equal(count, 9 * 4);
+}
+
+/* Each utterance lies in many pieces, but is read for one part alone. */
+static void parts_are_equal_and_share_no_utterance(void **state) {
+    herd_corpus *corpus = small_corpus(*state);
+    corpus->index.frame_bytes = HERD_PART_BYTES / 60;
+    herd_parts *parts = herd_parts_open(*state, corpus, (herd_corpus_selection){.archive = 1});
+    unsigned earlier = 0;
+    for (int part = 0; part < 3; part++) {
+        herd_chunk_refs chunks = herd_parts_next(parts);
+        herd_parts_request(parts);
+        unsigned utterances = 0;
+        HERD_EACH (ref, chunks)
+            utterances |= 1U << ref->number;
+        assert_int_equal(chunks.n, 3 * 4);
+        assert_int_equal(__builtin_popcount(utterances & ~earlier), 3);
+        earlier |= utterances;
+    }
+    assert_int_equal(herd_parts_next(parts).n, 0);
+    assert_no_error(*state);
+}
+
+static void a_change_that_is_met_while_reading_ahead_fails_the_job(void **state) {
+    herd_corpus *corpus = small_corpus(*state);
+    corpus->index.frame_bytes = HERD_PART_BYTES / 60;
+    int last = corpus->index.valid.v[0] == 9 ? 8 : 9, count = 0;
+    corpus->index.checksums[HERD_FEATURES].v[last]++;
+    herd_filter *egs = herd_corpus_egs(*state, corpus, (herd_corpus_selection){.archive = 1});
+    for (herd_eg *eg; (eg = herd_egs_next(egs)); herd_eg_return(eg))
+        count++;
+    assert_int_equal(count, 2 * 3 * 4);
+    assert_non_null(strstr(herd_error(*state), herd_format(*state, "u%d has changed", last)));
 }
 
 static const char *job_from(herd_ctx *cx, herd_corpus *corpus, int first) {
@@ -123,7 +156,7 @@ static const char *job_from(herd_ctx *cx, herd_corpus *corpus, int first) {
 /* The 36 examples make seven minibatches of 5 and one of 1. */
 static void a_job_that_skips_minibatches_gives_the_rest_of_the_whole_job(void **state) {
     herd_corpus *corpus = small_corpus(*state);
-    for (int parts = 1; parts <= 2; parts++, corpus->index.frame_bytes = 3 << 20) {
+    for (int parts = 1; parts <= 2; parts++, corpus->index.frame_bytes = HERD_PART_BYTES / 100) {
         const char *whole = job_from(*state, corpus, 0);
         for (int first = 1; first < 8; first += 3)
             assert_string_equal(job_from(*state, corpus, first),
@@ -134,4 +167,6 @@ static void a_job_that_skips_minibatches_gives_the_rest_of_the_whole_job(void **
 RUN_TESTS(TEST(a_job_that_skips_minibatches_gives_the_rest_of_the_whole_job),
           TEST(quartiles_by_rows_give_kaldis_values_and_bytes),
           TEST(the_archives_of_an_epoch_share_the_frames_equally),
+          TEST(parts_are_equal_and_share_no_utterance),
+          TEST(a_change_that_is_met_while_reading_ahead_fails_the_job),
           TEST(an_archive_too_large_for_memory_is_given_whole_in_parts))
