@@ -21,8 +21,8 @@ typedef struct {
 struct herd_loaded {
     herd_executor *ex;
     herd_program *program;
-    herd_op *ops; /* With real addresses, valid for `arena`. */
-    int arena;
+    herd_op *ops; /* With the arena's addresses, if `relocated`. */
+    bool relocated;
     HERD_LIST(const bool *) conditions;
     HERD_LIST(variant) variants;
 };
@@ -44,7 +44,7 @@ struct herd_executor {
     herd_dev *dev;
     herd_run_mode mode;
     block arena;
-    int arenas; /* How many there have been. */
+    HERD_LIST(herd_loaded *) programs;
     const herd_loaded *in_arena;
     slot slots[HERD_SLOTS];
     int64_t steps, timed_steps, unrecorded_steps;
@@ -90,12 +90,22 @@ static void forget_graph(herd_dev *dev, variant *v) {
     v->refused = false;
 }
 
-static void unload(void *arg) {
-    herd_loaded *loaded = arg;
+static void leave_arena(herd_loaded *loaded) {
     HERD_EACH (v, loaded->variants)
         forget_graph(loaded->ex->dev, v);
+    loaded->relocated = false;
     if (loaded->ex->in_arena == loaded)
         loaded->ex->in_arena = NULL;
+}
+
+static void unload(void *arg) {
+    herd_loaded *loaded = arg;
+    herd_executor *ex = loaded->ex;
+    leave_arena(loaded);
+    int i = 0;
+    while (ex->programs.v[i] != loaded)
+        i++;
+    ex->programs.v[i] = ex->programs.v[--ex->programs.n];
 }
 
 herd_loaded *herd_executor_load(herd_executor *ex, herd_program *p) {
@@ -110,6 +120,7 @@ herd_loaded *herd_executor_load(herd_executor *ex, herd_program *p) {
         if (!known)
             *HERD_PUSH(p->cx, loaded->conditions) = p->ops.v[i].when;
     }
+    *HERD_PUSH(ex->cx, ex->programs) = loaded;
     herd_defer(p->cx, unload, loaded);
     return loaded;
 }
@@ -125,19 +136,17 @@ static void relocate(void *arg, herd_view *view, bool writes) {
 static void take_arena(herd_executor *ex, herd_loaded *loaded) {
     const herd_program *p = loaded->program;
     if (p->arena_size > ex->arena.size) {
-        herd_executor_drain(ex);
+        herd_executor_release(ex);
         grow_block(ex->dev, &ex->arena, p->arena_size, false);
-        ex->arenas++;
     }
     if (herd_error(ex->cx))
         return;
-    if (loaded->arena != ex->arenas) {
-        unload(loaded);
+    if (!loaded->relocated) {
         for (int i = 0; i < p->ops.n; i++) {
             memcpy(loaded->ops[i].args, p->ops.v[i].args, herd_op_table[p->ops.v[i].id].size);
             herd_op_visit(&loaded->ops[i], relocate, loaded);
         }
-        loaded->arena = ex->arenas;
+        loaded->relocated = true;
     }
     HERD_EACH (padding, p->padding) {
         herd_gather_op zero = {*padding, herd_mix_zero(padding->rows, padding->cols)};
@@ -176,10 +185,12 @@ size_t herd_executor_arena_size(const herd_executor *ex) {
     return ex->arena.size;
 }
 
+/* Graphs hold the arena's addresses, and megabytes of both the host and the device. */
 void herd_executor_release(herd_executor *ex) {
     herd_executor_drain(ex);
+    HERD_EACH (loaded, ex->programs)
+        leave_arena(*loaded);
     drop_block(ex->dev, &ex->arena, false);
-    ex->in_arena = NULL;
 }
 
 void *herd_executor_begin(herd_executor *ex, herd_loaded *loaded) {
