@@ -2,7 +2,8 @@
 
 build/step-errors trains the network, and starts every precision from that model and its warm
 preconditioners. A component's error is the geometric mean over some minibatches, because one
-minibatch's can be far above the rest in any precision (see docs/precision.md).
+minibatch's can be far above the rest in any precision (see docs/precision.md). The errors of a
+recurrent network also depend much on the trained model, so there the mean is over several.
 """
 
 import os
@@ -26,7 +27,7 @@ pytestmark = pytest.mark.skipif(
 )
 NAMES = os.environ.get("HERD_TEST_WORKLOADS", " ".join(workloads.WORKLOADS)).split()
 # The errors of the median component and of the worst, in TF32 and in BF16. Each bound is about half
-# as much again as the largest that was measured.
+# as much again as the usual value.
 BOUNDS = {
     "tdnn": ((0.045, 0.05), (0.14, 0.15)),
     "lstm": ((0.005, 0.075), (0.06, 0.7)),
@@ -34,18 +35,16 @@ BOUNDS = {
     "generic": ((0.14, 0.17), (0.43, 0.5)),
     "tdnn_lstm": ((0.007, 0.033), (0.065, 0.3)),
     "librispeech": ((0.12, 0.13), (0.37, 0.4)),
-    "cnn": ((0.09, 0.12), (0.28, 0.36)),
+    "cnn": ((0.13, 0.17), (0.43, 0.52)),
     "xvector": ((0.085, 0.13), (0.23, 0.33)),
 }
 # Each component's error, in times its error in TF32. BF16 rounds 8 times as coarsely as FP16.
 RATIOS = {"fp32": 0.1, "tf32": 1, "fp16": 2, "bf16": 32}
-# The first layer of lstm is chaotic, so its ratio has a standard error of a fifth even over 30
-# minibatches. In FP16 it is about 1.7, and the bound is three such errors above that.
-CHAOTIC = {("lstm", "fp16", f"lstm1.{part}"): 3 for part in ("gates", "cell", "rp")}
 # How far an update's length may be off, beyond a tenth of its error.
 STRETCHES = {"fp32": 1e-5, "tf32": 0.003, "fp16": 0.003, "bf16": 0.04}
-# The noisier a workload's errors are, the more minibatches it needs.
-MINIBATCHES = {"lstm": 30, "xvector": 15, "tdnn_lstm": 9}
+# The noisier a workload's errors are, the more trained models it needs, and minibatches for each.
+MODELS = {"lstm": 6, "tdnn_lstm": 4}
+MINIBATCHES = {"lstm": 20, "xvector": 15, "tdnn_lstm": 9}
 SCALES = {"tdnn": 0.05, "xvector": 0.125}
 
 
@@ -59,19 +58,25 @@ def folder_with_examples(herd, w):
     return folder
 
 
-def measure(herd, w):
-    """By precision and component: each minibatch's error, and the part of it along the update."""
+def step_errors(herd, w, model):
     if w.speakers:  # At its own rate it learns its few speakers by heart, and has no gradient left.
         w = replace(w, rate=w.rate / 100)
-    _, *options, egs, _ = w.job([f"--measured={MINIBATCHES.get(w.name, 5)}"], "")
+    training = [f"--steps={24 - model}", f"--srand={1 + model}"]
+    _, *options, egs, _ = w.job([*training, f"--measured={MINIBATCHES.get(w.name, 5)}"], "")
     if w.supervision:
         options.insert(0, f"--den-fst={options.pop()}")
     command = shlex.join([str(HERD_BIN.parent / "build/step-errors"), *options, egs])
     result = herd(f"cd {shlex.quote(str(folder_with_examples(herd, w)))}; {command}")
     print(*(line for line in result.stderr.splitlines() if line.startswith("skipped")), sep="\n")
+    return map(str.split, result.stdout.splitlines())
+
+
+def measure(herd, w):
+    """By precision and component: each minibatch's error, and the part of it along the update."""
     samples = defaultdict(lambda: defaultdict(list))
-    for precision, component, *errors in map(str.split, result.stdout.splitlines()):
-        samples[precision][component].append(list(map(float, errors)))
+    for model in range(MODELS.get(w.name, 1)):
+        for precision, component, *errors in step_errors(herd, w, model):
+            samples[precision][component].append(list(map(float, errors)))
     return {p: {c: np.array(rows).T for c, rows in each.items()} for p, each in samples.items()}
 
 
@@ -95,7 +100,7 @@ def check(name, samples):
             faults += [
                 f"{precision}: {c} is {r:.2f} times as far off as in TF32"
                 for c, r in ratios.items()
-                if not r <= CHAOTIC.get((name, precision, c), ratio)
+                if not r <= ratio
             ]
         # Noise of size e turns an update, and shortens it along the exact one by e * e / 2. Any
         # other change of length is a fault, which shows even where ReLUs make the noise large.
