@@ -1,9 +1,7 @@
 """How preparation, a worker's memory and the loader's rate depend on the size of the corpus."""
 
-import contextlib
 import math
 import os
-import re
 import resource
 import shutil
 import subprocess
@@ -11,7 +9,7 @@ import time
 from pathlib import Path
 
 from benchmark import corpus, lattices
-from benchmark.experiment import NARROW_TDNN, TUNING, Recipe, narrow_chain, timed
+from benchmark.experiment import NARROW_TDNN, TUNING, Recipe, narrow_chain, timed, worker_bytes
 from benchmark.workloads import shell
 
 MOST_ARCHIVES, WATCHED_SECONDS = 8, 20
@@ -37,24 +35,13 @@ class Experiment:
             f"--workers=1 {TUNING}num-jobs-final=1"
         )
 
-    def worker_bytes(self) -> int:
-        """The anonymous memory of the run's worker, which is two processes; 0 if it has none."""
-        total = 0
-        for process in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError, IndexError):  # The process may end meanwhile.
-                is_worker = (process / "cmdline").read_bytes().split(b"\0")[1] == b"work"
-                if is_worker and (process / "cwd").readlink() == self.folder:
-                    status = (process / "status").read_text()
-                    total += 1024 * int(re.findall(r"RssAnon:\s*(\d+)", status)[0])
-        return total
-
     def peak_of_worker(self, train: str) -> int:
         """Watches the start of training. A worker reads its next job as the present one begins."""
         words = ["bash", "-c", train]
         call = subprocess.Popen(words, cwd=self.folder, env=self.env, stdout=subprocess.DEVNULL)
         peak, end = 0, math.inf
         while call.poll() is None and time.monotonic() < end:
-            peak = max(peak, self.worker_bytes())
+            peak = max(peak, worker_bytes(self.folder))
             log = self.run_dir / "log/train.0.1.log"
             if end == math.inf and log.exists() and "Average objective" in log.read_text():
                 end = time.monotonic() + WATCHED_SECONDS

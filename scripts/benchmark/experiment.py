@@ -1,10 +1,12 @@
 """Runs of a recipe's driver on the synthetic corpus, and their timing on one PC."""
 
+import contextlib
 import os
 import re
 import shutil
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -102,6 +104,28 @@ def timed(folder: Path, env: dict[str, str], command: str) -> float:
     return time.perf_counter() - began
 
 
+def worker_bytes(folder: Path) -> int:
+    """The anonymous memory of the folder's worker, which is two processes; 0 if it has none."""
+    total = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, IndexError):  # The process may end meanwhile.
+            is_worker = (process / "cmdline").read_bytes().split(b"\0")[1] == b"work"
+            if is_worker and (process / "cwd").readlink() == folder:
+                status = (process / "status").read_text()
+                total += 1024 * int(re.findall(r"RssAnon:\s*(\d+)", status)[0])
+    return total
+
+
+def peak_worker_bytes(folder: Path, env: dict[str, str], command: str) -> int:
+    with ThreadPoolExecutor(1) as thread:
+        run, peak = thread.submit(shell, folder, env, command), 0
+        while not run.done():
+            peak = max(peak, worker_bytes(folder))
+            time.sleep(0.05)
+    run.result()
+    return peak
+
+
 def iteration_seconds(run_dir: Path) -> float:
     """The median from the end of one iteration to the end of the next, after the second."""
     ends: dict[int, float] = {}
@@ -119,7 +143,10 @@ def jobs(
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
     one_job = f"--cmd='herd run' --use-gpu={use_gpu} --workers=1 {TUNING}num-jobs-final=1"
     env = {**env, "HERD_CACHE": "always"}
-    print("| Network | Direct, s | Archives, s | Speed of direct mode |\n|---|---|---|---|")
+    print(
+        "| Network | Direct, s | Archives, s | Speed of direct mode | Memory in direct mode, MB | "
+        "With archives, MB |\n" + "|---" * 6 + "|"
+    )
     for name, recipe in recipes.items():
         word = "cegs" if recipe.driver == "chain" else "egs"
         flags = f"{recipe.configure(folder, name)} {one_job} --trainer.lda.max-lda-jobs=1"
@@ -133,7 +160,7 @@ def jobs(
             f"ark:{stored}/{word}.@.ark; for set in {{train,valid}}_diagnostic combine; do "
             f"herd cut-egs {egs} $set ark:{stored}/$set.{word}; done",
         )
-        seconds = []
+        seconds, megabytes = [], []
         for side, source in (("direct", egs), ("stored", stored)):
             flags = (
                 f"{recipe.configure(folder, f'{name}_{side}')} {one_job} --egs.dir={source} "
@@ -141,11 +168,16 @@ def jobs(
             )
             side_env = env if side == "direct" else {**env, "HERD_CACHE": "off"}
             command = f"taskset -c {cores} herd train {recipe.driver} {flags}"
-            shell(folder, side_env, f"{command} --exit-stage={iterations}; herd stop")
+            command += f" --exit-stage={iterations}; herd stop"
+            megabytes.append(peak_worker_bytes(folder, side_env, command) / 1e6)
             seconds.append(iteration_seconds(folder / f"exp/{name}_{side}"))
         shutil.rmtree(folder / stored)
         direct, archives = seconds
-        print(f"| {name} | {direct:.3f} | {archives:.3f} | {archives / direct:.0%} |", flush=True)
+        print(
+            f"| {name} | {direct:.3f} | {archives:.3f} | {archives / direct:.0%} | "
+            f"{megabytes[0]:.0f} | {megabytes[1]:.0f} |",
+            flush=True,
+        )
 
 
 def validation_objective(run_dir: Path) -> float:
