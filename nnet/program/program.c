@@ -89,6 +89,26 @@ void *herd_program_host(const herd_program *p, const void *box, herd_view view) 
     return (char *)box + (b->offset - start) + ((char *)view.v - (char *)b->view.v);
 }
 
+static bool same_buffer(const herd_buffer *a, const herd_buffer *b) {
+    return a->place == b->place && a->view.type == b->view.type &&
+           herd_same_view(a->view, b->view) && !a->constant == !b->constant &&
+           (!a->constant || !memcmp(a->constant, b->constant, a->view.cols * sizeof(int)));
+}
+
+static bool same_op(const herd_op *a, const herd_op *b) {
+    return a->id == b->id && a->when == b->when &&
+           !memcmp(a->args, b->args, herd_op_table[a->id].size);
+}
+
+bool herd_same_program(const herd_program *a, const herd_program *b) {
+    bool same = a->buffers.n == b->buffers.n && a->ops.n == b->ops.n;
+    for (int i = 0; same && i < a->buffers.n; i++)
+        same = same_buffer(&a->buffers.v[i], &b->buffers.v[i]);
+    for (int i = 0; same && i < a->ops.n; i++)
+        same = same_op(&a->ops.v[i], &b->ops.v[i]);
+    return same;
+}
+
 static size_t place_box(herd_program *p, herd_place place) {
     size_t start = p->arena_size;
     HERD_EACH (b, p->buffers)

@@ -73,6 +73,10 @@ herd_rng_key herd_program_rng_key(const herd_program *p, uint32_t salt);
 /* Drops ops whose results nobody reads, fuses others if asked, and lays out the buffers. */
 void herd_program_finish(herd_program *p, bool fuse);
 
+/* True only if two finished programs do the same with the same inbox. It compares the bytes of the
+ * ops, so it may miss that they do. */
+bool herd_same_program(const herd_program *a, const herd_program *b);
+
 /* Where an inbox or outbox view lies in the host's copy of that box. */
 void *herd_program_host(const herd_program *p, const void *box, herd_view view);
 /* The buffer at a stand-in address, or NULL for other memory. */

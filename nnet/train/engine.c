@@ -13,8 +13,8 @@ typedef struct {
     herd_ints *frames; /* For each port. */
 } known_shape;
 
-/* The program for shapes that differ only in input frames that it does not use. Chain examples have
- * such frames, and each job shifts them. */
+/* The program for shapes that differ only in input frames that it does not use, or by a shift in
+ * time that it does not notice. Chain examples have such frames, and each job shifts them. */
 typedef struct {
     herd_engine *e;
     herd_ctx *cx;
@@ -146,12 +146,16 @@ static bool still_fits(const herd_engine *e, const cached_plan *cached) {
     return size <= herd_executor_arena_size(e->executor) || size <= herd_executor_room(e->executor);
 }
 
+static bool repeats(const cached_plan *cached, const herd_step_plan *step, herd_ints used_key) {
+    return same_key(cached->used_key, used_key) || herd_same_step_plan(&cached->step, step);
+}
+
 /* Where a new plan goes: in place of one that it repeats, or else in a free place, or else in place
  * of the one that has been unused for longest. */
-static cached_plan **place_for(herd_engine *e, herd_ints used_key) {
+static cached_plan **place_for(herd_engine *e, const herd_step_plan *step, herd_ints used_key) {
     cached_plan **stale = e->plans;
     for (cached_plan **cached = e->plans; cached < e->plans + MOST_PLANS; cached++) {
-        if (!*cached || same_key((*cached)->used_key, used_key))
+        if (!*cached || repeats(*cached, step, used_key))
             return cached;
         if ((*cached)->last_used < (*stale)->last_used)
             stale = cached;
@@ -167,8 +171,8 @@ static cached_plan *plan_new_shape(herd_engine *e, const herd_batch *batch) {
     if (herd_error(cx))
         return NULL;
     herd_ints used_key = herd_step_plan_used_key(cx, &e->planner, batch, &step);
-    cached_plan **place = place_for(e, used_key), *old = *place;
-    if (old && same_key(old->used_key, used_key) && still_fits(e, old)) {
+    cached_plan **place = place_for(e, &step, used_key), *old = *place;
+    if (old && repeats(old, &step, used_key) && still_fits(e, old)) {
         add_shape(e, old, &step);
         herd_ctx_free(cx);
         return old;

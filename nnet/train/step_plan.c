@@ -69,6 +69,14 @@ herd_ints herd_step_plan_used_key(herd_ctx *cx, const herd_step_planner *planner
     return key;
 }
 
+bool herd_same_step_plan(const herd_step_plan *a, const herd_step_plan *b) {
+    bool same = a->ports.n == b->ports.n;
+    for (int i = 0; same && i < a->ports.n; i++)
+        same = a->ports.v[i].node == b->ports.v[i].node &&
+               herd_same_view(a->ports.v[i].input.rows, b->ports.v[i].input.rows);
+    return same && herd_same_program(a->program, b->program);
+}
+
 /* The node that is scored beside an output, or -1. */
 static int xent_output_of(const writer *w, const char *output) {
     herd_objective *objective = w->planner->settings.objective;

@@ -37,6 +37,9 @@ herd_step_plan herd_plan_step(herd_ctx *cx, const herd_step_planner *planner,
  * that agree in this can share a program. */
 herd_ints herd_step_plan_used_key(herd_ctx *cx, const herd_step_planner *planner,
                                   const herd_batch *batch, const herd_step_plan *step);
+/* Whether one plan can stand for the other. So it is for batches that are shifted in time as a
+ * whole, unless the network or the limits on derivatives depend on the time. */
+bool herd_same_step_plan(const herd_step_plan *a, const herd_step_plan *b);
 /* For a batch that does not fit: the most of its sequences that would, which may be 0. */
 int herd_largest_minibatch(herd_ctx *cx, const herd_step_planner *planner, const herd_batch *batch,
                            size_t room);

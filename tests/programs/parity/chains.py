@@ -1,6 +1,7 @@
 """Chain networks, with seeded examples and a denominator graph."""
 
 import zlib
+from dataclasses import replace
 
 import numpy as np
 
@@ -110,6 +111,15 @@ LSTM = lda(9) + fast_lstmp("lstm", "lda", 9, -3, 7, 3) + outputs("lstm", 7)
 TWO_OUTPUTS = TDNNF + outputs("f1", 14, "second")
 UNWEIGHTED = SLOW.using("unweighted", "--apply-deriv-weights=false")
 
+
+
+def shifting_case(name, config):
+    """Each minibatch comes twice, the second time three frames later."""
+    copy = "nnet3-chain-copy-egs --frame-shift=%d ark:{0} ark:-"
+    pipe = f"ark:({copy % -1}; {copy % 2}) |"
+    return replace(chain_case(name, config, generic=False, merge=True), rspecifier=pipe)
+
+
 STORED = [
     chain_case("chain-merged", TDNNF, generic=False, merge=True, extra=(UNWEIGHTED,)),
     chain_case("chain-generic", TDNNF, generic=True, merge=False, size=4),
@@ -118,5 +128,7 @@ LIVE = [
     chain_case("chain-piped", TDNNF, generic=False, merge=False, size=37),
     chain_case("chain-generic-merged", TDNNF, generic=True, merge=True, size=12),
     chain_case("chain-lstm", LSTM, generic=False, merge=False, size=9),
+    shifting_case("chain-shifting", TDNNF),
+    shifting_case("chain-lstm-shifting", LSTM),
     chain_case("chain-two", TWO_OUTPUTS, generic=True, merge=False, names=("output", "second")),
 ]

@@ -46,6 +46,16 @@ def test_recomputation_saves_memory_and_gives_the_same_bytes(herd, name):
     assert sizes[1][0] < sizes[0][0] and all(arena <= 1.15 * live for arena, live in sizes)
 
 
+@pytest.mark.parametrize(("limit", "programs"), [("", 2), ("--optimization.min-deriv-time=3", 4)])
+def test_shifted_examples_share_a_program_unless_their_times_matter(herd, limit, programs):
+    """The examples have two lengths, and a shift of 2 moves their outputs too."""
+    case = BY_NAME["chain-merged"]
+    harness.restore(herd, case)
+    herd("for s in 0 1 2; do nnet3-chain-copy-egs --frame-shift=$s ark:short.egs ark:-; done >all")
+    result = train(herd, replace(case, trainer=f"{case.trainer} {limit}"), 0, "1.raw", "all")
+    assert not result.returncode and len(ARENA.findall(result.stderr)) == programs
+
+
 def test_a_step_that_cannot_fit_gives_the_largest_minibatch_that_can(herd):
     case = BY_NAME["tdnn"]
     harness.restore(herd, case)
