@@ -6,7 +6,7 @@
 #include "corpus/source.h"
 
 /* The most memory of a part, unless single utterances are too long for that. */
-enum { HERD_PART_BYTES = 64 << 20 };
+enum { HERD_PART_BYTES = 48 << 20 };
 
 typedef struct {
     const herd_cut_utterance *utterance;

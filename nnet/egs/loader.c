@@ -9,7 +9,7 @@
 
 #include "egs/filter.h"
 
-enum { MOST_AHEAD = 24, AHEAD_BYTES = 64 << 20, MAX_HELPERS = 5 };
+enum { MOST_AHEAD = 24, AHEAD_BYTES = 16 << 20, MAX_HELPERS = 5 };
 enum { RING = MOST_AHEAD + HERD_MOST_HELD + 1 };
 
 struct herd_loader {

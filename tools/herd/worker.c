@@ -1,6 +1,7 @@
 /* herd work: what --cmd starts for each worker. It holds the GPU for the whole run, but leaves the
  * work to a child, and starts a new one for each group of workers. */
 #include <limits.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -67,10 +68,19 @@ static herd_msg *join_message(herd_ctx *cx, const worker_slot *p) {
     return m;
 }
 
+/* Left to itself, malloc comes to take blocks of up to 32 MB from its heaps. There the gaps between
+ * CUDA's graphs would keep 100 MB or more that is free. */
+static void unmap_large_blocks_when_freed(void) {
+    mallopt(M_MMAP_THRESHOLD, 256 << 10);
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+}
+
 static int run_child(void *arg) {
     const worker_slot *p = arg;
     herd_ctx *cx = herd_ctx_new(NULL);
     signal(SIGCHLD, SIG_DFL);
+    if (*p->card)
+        unmap_large_blocks_when_freed();
     herd_port_range ports = herd_parse_ports(cx, p->options.ports);
     if (ports.last > ports.first) /* The first is left to the driver. */
         herd_confine_ports((herd_port_range){ports.first + 1, ports.last});
