@@ -88,8 +88,10 @@ static void describe(herd_gpu *gpu) {
     if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction)
         herd_fail(gpu->dev.cx,
                   "no usable GPU: Herd was built without code for the %s; run make again with %d "
-                  "in CUDA_ARCH, or without CUDA_ARCH",
-                  gpu->dev.name, gpu->capability);
+                  "in CUDA_ARCH, or without CUDA_ARCH%s",
+                  gpu->dev.name, gpu->capability,
+                  gpu->capability < HERD_TURING ? ", and with CUDA 12: later ones lack this card"
+                                                : "");
     herd_cuda_check(gpu, status, "loading Herd's kernels");
 }
 

@@ -15,7 +15,7 @@ extern "C" {
 #include "ops/device.h"
 
 /* The compute capabilities of the first cards with FP16 tensor cores, and with TF32 and BF16. */
-enum { HERD_VOLTA = 70, HERD_AMPERE = 80 };
+enum { HERD_VOLTA = 70, HERD_TURING = 75, HERD_AMPERE = 80 };
 
 /* Scratch memory that serves one op at a time. */
 typedef struct {
@@ -56,6 +56,7 @@ typedef struct {
     int64_t serial;          /* Of the op being launched. */
     const herd_order *order; /* While a step is recorded, with the serial of its first op. */
     int64_t first_serial;
+    bool lacks_workspace; /* The card had no room for one, so the recording must not run. */
     HERD_LIST(herd_workspace) workspaces;
     HERD_LIST(void *) slabs;
     char *slab; /* The newest, with its free bytes. */

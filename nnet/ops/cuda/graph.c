@@ -30,6 +30,10 @@ static nodes latest(herd_ctx *cx, herd_gpu *gpu) {
     const cudaGraphEdgeData *edges;
     cudaError_t status =
         cudaStreamGetCaptureInfo(gpu->stream, &capturing, NULL, NULL, &found, &edges, &count);
+#elif CUDART_VERSION >= 12030
+    const cudaGraphEdgeData *edges;
+    cudaError_t status =
+        cudaStreamGetCaptureInfo_v3(gpu->stream, &capturing, NULL, NULL, &found, &edges, &count);
 #else
     cudaError_t status =
         cudaStreamGetCaptureInfo(gpu->stream, &capturing, NULL, NULL, &found, &count);
@@ -46,6 +50,7 @@ static void capture_ops(herd_gpu *gpu, const herd_order *listed) {
     const herd_order regrouped = herd_cuda_regroup(cx, gpu, listed), *order = &regrouped;
     nodes *ends = HERD_NEW(cx, nodes, order->count), earlier = {0};
     gpu->order = order;
+    gpu->lacks_workspace = false;
     gpu->first_serial = gpu->serial + 1;
     for (int op = 0, count; op < order->count && !herd_error(cx); op += count) {
         count = herd_cuda_batch_length(gpu, order, op);
@@ -88,7 +93,7 @@ void *herd_cuda_record(herd_dev *dev, const herd_order *order) {
         herd_cuda_check(gpu, cudaStreamEndCapture(gpu->stream, &graph), "recording a step");
     }
     pthread_mutex_unlock(&herd_cuda_recording);
-    if (!herd_error(dev->cx))
+    if (!herd_error(dev->cx) && !gpu->lacks_workspace)
         ready = instantiate(gpu, graph);
     if (graph) {
         cudaGraphGetNodes(graph, NULL, &dev->kernels);

@@ -25,6 +25,12 @@ static void *take_from_slab(herd_gpu *gpu, size_t size) {
     return gpu->slab + gpu->slab_free;
 }
 
+/* A graph needs workspaces for all the ops that run side by side, but the step can do without a
+ * graph. So a recording must leave room for a further slab. */
+static bool has_room_to_record(herd_gpu *gpu, size_t size) {
+    return size <= gpu->slab_free || gpu->dev.room(&gpu->dev) >= HERD_MAX(size, SLAB) + SLAB;
+}
+
 static void *reserve(herd_gpu *gpu, size_t wanted, bool counters) {
     size_t size = SMALLEST_WORKSPACE;
     while (size < wanted)
@@ -34,6 +40,10 @@ static void *reserve(herd_gpu *gpu, size_t wanted, bool counters) {
             workspace->user = gpu->serial;
             return workspace->memory;
         }
+    if (gpu->order && gpu->slab && !has_room_to_record(gpu, size)) {
+        gpu->lacks_workspace = true;
+        return gpu->slab; /* Any address will do, to finish the recording. */
+    }
     void *memory = take_from_slab(gpu, size);
     if (memory)
         *HERD_PUSH(gpu->cx, gpu->workspaces) = (herd_workspace){
