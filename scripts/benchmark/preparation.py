@@ -77,15 +77,16 @@ def run_herd(lan: Lan, recipe: Recipe, name: str) -> Cost:
     return lan.measure(f"exec herd train {recipe.driver} {flags}", f"exp/{name}/egs", training)
 
 
-def write_path_sh(lan: Lan, kaldi_path: str) -> None:
+def add_kaldi(lan: Lan, kaldi_root: Path, kaldi_path: str) -> None:
+    """Call it before any run, since a PC remembers for a while that a file was missing."""
+    link_scripts(lan.store, kaldi_root)
     (lan.store / "path.sh").write_text(
         f"export PATH=$PWD/utils:{shlex.quote(kaldi_path)}:$PATH LC_ALL=C\n"
     )
 
 
-def run_kaldi(lan: Lan, kaldi_path: str) -> Cost:
+def run_kaldi(lan: Lan) -> Cost:
     left, right = NARROW_TDNN.context
-    write_path_sh(lan, kaldi_path)
     script = (
         "steps/nnet3/get_egs.sh --cmd 'herd run' "
         "--cmvn-opts '--norm-means=false --norm-vars=false' "
@@ -112,12 +113,13 @@ def run(hours: float, kaldi_root: Path | None, kaldi_path: str) -> None:
     lan = Lan()
     try:
         size = corpus.make(lan.store, hours)
+        if kaldi_root:
+            add_kaldi(lan, kaldi_root, kaldi_path)
         print_heading(size)
         print_row("Herd, to the first steps", run_herd(lan, NARROW_TDNN, "tdnn"), size)
         print_row("Herd, a second network", run_herd(lan, NARROW_LSTM, "lstm"), size)
         if kaldi_root:
-            link_scripts(lan.store, kaldi_root)
-            print_row("Kaldi's get_egs.sh", run_kaldi(lan, kaldi_path), size)
+            print_row("Kaldi's get_egs.sh", run_kaldi(lan), size)
     finally:
         lan.control("down")
 
@@ -127,8 +129,7 @@ def run_chain(hours: float, kaldi_root: Path, kaldi_path: str) -> None:
     try:
         size = corpus.make(lan.store, hours)
         lattices.make(lan.store, {**os.environ, "PATH": f"{kaldi_path}:{os.environ['PATH']}"})
-        link_scripts(lan.store, kaldi_root)
-        write_path_sh(lan, kaldi_path)
+        add_kaldi(lan, kaldi_root, kaldi_path)
         print_heading(size)
         first = run_herd(lan, narrow_chain(8), "first")
         first.stored += bytes_under(lan.store / "tree/supervision")
