@@ -50,7 +50,8 @@ struct herd_objective {
                      herd_ints *key);
     /* The name of a second output node that is scored at the same frames, or NULL. */
     const char *(*xent_output)(herd_objective *self, herd_ctx *cx, const char *output);
-    /* Appends the ops. Returns what `pack` and `collect` need, allocated in the program. */
+    /* Appends the ops. Returns what `pack` and `collect` need, allocated in the program. That
+     * may serve other minibatches with the same ops, so it must not hold their times. */
     void *(*plan)(herd_objective *self, herd_program *p, herd_objective_io *io);
     /* Puts the supervision into a step's inbox. */
     void (*pack)(herd_objective *self, const herd_program *p, const void *planned, void *inbox,

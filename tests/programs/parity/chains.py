@@ -112,7 +112,6 @@ TWO_OUTPUTS = TDNNF + outputs("f1", 14, "second")
 UNWEIGHTED = SLOW.using("unweighted", "--apply-deriv-weights=false")
 
 
-
 def shifting_case(name, config):
     """Each minibatch comes twice, the second time three frames later."""
     copy = "nnet3-chain-copy-egs --frame-shift=%d ark:{0} ark:-"

@@ -26,8 +26,8 @@ pytestmark = pytest.mark.skipif(
     harness.HERD_DEVICE != harness.ON_GPU, reason="`make test-gpu` runs it"
 )
 NAMES = os.environ.get("HERD_TEST_WORKLOADS", " ".join(workloads.WORKLOADS)).split()
-# The errors of the median component and of the worst, in TF32 and in BF16. Each bound is about half
-# as much again as the usual value.
+# The errors of the median component and of the worst, in TF32 and in BF16. The bounds leave room
+# for the spread among trained models.
 BOUNDS = {
     "tdnn": ((0.045, 0.05), (0.14, 0.15)),
     "lstm": ((0.005, 0.075), (0.06, 0.7)),

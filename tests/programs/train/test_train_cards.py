@@ -37,7 +37,9 @@ def test_each_worker_keeps_to_a_card_of_its_own(pc, cards, more):
 def test_the_only_worker_moves_off_a_card_that_herd_has_no_code_for(pc, cards, use):
     cards.set("capability", 61, card=0)
     result = pc(tiny(jobs=1, more=f"--use-gpu {use} --patience 120"))
-    assert re.search(r"on GPU 0: .* built without code for the Pretend GPU.* CUDA 12", result.stderr)
+    assert re.search(
+        r"on GPU 0: .* built without code for the Pretend GPU.* CUDA 12", result.stderr
+    )
     assert re.search(r"Going on without GPU 0 of .* leave that card out of gpus=", result.stderr)
     assert cards.events("context")[-1][1] == "1"
     assert_right_model(pc, jobs=1)
