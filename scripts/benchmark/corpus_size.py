@@ -36,7 +36,7 @@ class Experiment:
         )
 
     def peak_of_worker(self, train: str) -> int:
-        """Watches the start of training. A worker reads its next job as the present one begins."""
+        """Watches the start of training, when a worker holds the first parts of two jobs."""
         words = ["bash", "-c", train]
         call = subprocess.Popen(words, cwd=self.folder, env=self.env, stdout=subprocess.DEVNULL)
         peak, end = 0, math.inf
