@@ -3,6 +3,15 @@
 import pytest
 
 
+@pytest.fixture(scope="module", autouse=True)
+def lasting_caches(guests):
+    """No cache expires by itself, however slow the machine is. The new mounts also have new
+    sessions: after a cut, the server can take two minutes to recall a delegation on an old one."""
+    guests.control("remount", f"vers={guests.version},actimeo=3600")
+    yield
+    guests.control("remount", f"vers={guests.version}")
+
+
 @pytest.mark.quick
 def test_a_job_sees_what_its_caller_has_just_written(nfs):
     # The runner descends only into folders that changed lately, which data/ or exp/ has not.
