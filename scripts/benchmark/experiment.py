@@ -16,10 +16,8 @@ from benchmark import networks
 from benchmark.workloads import shell
 
 TUNING = "--trainer.optimization."
-DATA = (
-    "--feat-dir=data --feat.online-ivector-dir=ivectors "
-    "--feat.cmvn-opts='--norm-means=false --norm-vars=false'"
-)
+NO_CMVN = "--feat.cmvn-opts='--norm-means=false --norm-vars=false'"
+DATA = f"--feat-dir=data --feat.online-ivector-dir=ivectors {NO_CMVN}"
 
 
 @dataclass(frozen=True)
@@ -36,16 +34,19 @@ class Recipe:
         configs.mkdir(parents=True)
         text = "\n".join(self.network().lines) + "\n"
         text = re.sub(r"matrix=lda\d+.mat", f"matrix=exp/{name}/configs/lda.mat", text)
+        (configs / "final.config").write_text(text)
+        left, right = self.context
+        (configs / "vars").write_text(f"model_left_context={left}\nmodel_right_context={right}\n")
+        common = f"--stage=-10 --dir=exp/{name}"
+        if self.driver == "e2e":
+            return f"{common} --feat-dir=flat_data {NO_CMVN} --tree-dir=flat_tree {self.flags}"
         inputs = "".join(re.findall(r"input-node name.*\n", text))
         splice = re.findall(r"component=lda input=(.*)", text)[0]
         if self.driver == "rnn":
             splice = f"Offset({splice}, 5)"  # The label delay.
-        (configs / "final.config").write_text(text)
         (configs / "init.config").write_text(f"{inputs}output-node name=output input={splice}\n")
-        left, right = self.context
-        (configs / "vars").write_text(f"model_left_context={left}\nmodel_right_context={right}\n")
         labels = "--tree-dir=tree --lat-dir=lats" if self.driver == "chain" else "--ali-dir=ali"
-        return f"--stage=-10 --dir=exp/{name} {DATA} {labels} {self.flags}"
+        return f"{common} {DATA} {labels} {self.flags}"
 
 
 def narrow_tdnn() -> networks.Network:
@@ -81,7 +82,15 @@ TDNNF = Recipe(
     "--chain.xent-regularize=0.1 --chain.leaky-hmm-coefficient=0.1",
 )
 GENERIC = replace(TDNNF, flags=f"{TDNNF.flags} --egs.opts='--constrained false'")
-FRAME_LEVEL, CHAIN = {"tdnn": TDNN, "lstm": LSTM}, {"tdnnf": TDNNF, "generic": GENERIC}
+FLAT_START = Recipe(  # The sizes are those of wsj/s5/local/chain/e2e/run_tdnnf_flatstart_char.sh.
+    "e2e",
+    partial(networks.tdnnf, lda=False),
+    (28, 28),
+    "--trainer.num-chunk-per-minibatch=150=128,64/300=64,32/600=32,16/1200=8 "
+    "--trainer.frames-per-iter=3000000 --chain.leaky-hmm-coefficient=0.1",
+)
+FRAME_LEVEL = {"tdnn": TDNN, "lstm": LSTM}
+CHAIN = {"tdnnf": TDNNF, "generic": GENERIC, "flat_start": FLAT_START}
 
 
 def narrow_chain(slow_layers: int) -> Recipe:
@@ -148,7 +157,7 @@ def jobs(
         "With archives, MB |\n" + "|---" * 6 + "|"
     )
     for name, recipe in recipes.items():
-        word = "cegs" if recipe.driver == "chain" else "egs"
+        word = "cegs" if recipe.driver in ("chain", "e2e") else "egs"
         flags = f"{recipe.configure(folder, name)} {one_job} --trainer.lda.max-lda-jobs=1"
         shell(folder, env, f"herd train {recipe.driver} {flags} --exit-stage=0; herd stop")
         egs, stored = f"exp/{name}/egs", f"exp/{name}/archives"

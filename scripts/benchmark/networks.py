@@ -143,10 +143,13 @@ def tdnn_lstm() -> Network:
     return net
 
 
-def tdnnf(sizes: tuple[int, int] = (1024, 128), slow: int = 8, bypass: float = 0.66) -> Network:
-    """tedlium/s5_r2/local/chain/tuning/run_tdnn_1g.sh"""
-    net = Network().lda(1)
-    net.affine("tdnn1.affine", sizes[0], USUAL)
+def tdnnf(
+    sizes: tuple[int, int] = (1024, 128), slow: int = 8, bypass: float = 0.66, lda: bool = True
+) -> Network:
+    """tedlium/s5_r2/local/chain/tuning/run_tdnn_1g.sh. A flat start has no LDA or i-vectors."""
+    net = Network().lda(1) if lda else Network(ivectors=False)
+    net.dim *= 1 if lda else 3
+    net.affine("tdnn1.affine", sizes[0], USUAL, "" if lda else f"Append({net.splice(-1, 0, 1)})")
     net.relu("tdnn1", "BatchNorm")
     net.apply("tdnn1.dropout", "GeneralDropout", DROPOUT)
     for i, stride in enumerate([1, 1, 1, 0] + [3] * slow, 2):
