@@ -34,13 +34,19 @@ static double fastest_pace(const herd_job_planner *p) {
     return p->job_frames > 0 ? fastest : INFINITY;
 }
 
-/* A worker that has not been timed counts as one of the fastest. */
+static bool always_hands_over(const herd_job_planner *p) {
+    return !strcmp(p->schedule->options->hand_overs, "always");
+}
+
+/* A worker that has not been timed counts as one of the fastest. With --hand-overs=always so do
+ * all, since there are speeds at which whole jobs fit best. */
 static herd_worker_speed *speeds_of(herd_ctx *cx, const herd_job_planner *p) {
     herd_worker_speed *speeds = HERD_NEW(cx, herd_worker_speed, p->group->n);
     double fastest = fastest_pace(p);
     for (int rank = 0; rank < p->group->n; rank++) {
         const herd_worker_stats *w = stats_of(p, rank);
-        double pace = w->seconds_per_frame > 0 ? w->seconds_per_frame : fastest;
+        bool own = w->seconds_per_frame > 0 && !always_hands_over(p);
+        double pace = own ? w->seconds_per_frame : fastest;
         speeds[rank] =
             (herd_worker_speed){w->host_cache, isfinite(fastest) ? pace * p->job_frames : 1};
     }
@@ -65,7 +71,7 @@ static herd_hand_over_costs costs_of(const herd_job_planner *p, int iteration) {
         if (p->group->v[rank]->remote)
             fewest_held = HERD_MIN(fewest_held, stats_of(p, rank)->host_cache->held);
     }
-    bool always = !strcmp(s->options->hand_overs, "always");
+    bool always = always_hands_over(p);
     herd_hand_over_costs costs = {0};
     if (!always) {
         costs = herd_estimate_hand_over(stats_of(p, 0)->state_bytes, p->link_speed);

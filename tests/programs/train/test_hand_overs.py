@@ -92,6 +92,15 @@ def test_three_jobs_on_two_cards_are_split_unless_that_is_forbidden(local, cards
     assert bool(moved(local)) == moves
 
 
+def test_always_moves_a_job_whatever_the_workers_speeds(local, cards):
+    """Otherwise the checks that use it would depend on the machine's load."""
+    local.machines("localhost cores=4")
+    prepare(local)
+    cards.set("step-ms", 300, card=1)
+    local(tiny(jobs=3, more="--hand-overs always"))
+    assert [log.name.split(".")[1] for log in moved(local)] == ["2", "3"]
+
+
 def transfers(lan):
     """The sending and the receiving PC of each connection that has much still to send."""
     found = []

@@ -17,7 +17,6 @@ def test_workers_in_fp16_and_fp32_average_and_hand_jobs_over(local, cards):
     prepare(local)
     more = f"{TUNING}minibatch-size 60 {TUNING}momentum 0.5 --hand-overs always"
     local(tiny("exact", jobs=3, more=f"{more} --workers 1"))
-    cards.set("step-ms", 40)  # Or the planner would pass over the slow emulation of FP16.
     cards.set("fp16", 1, card=1)
     local(tiny(jobs=3, more=more))
     used = [precisions(log) for log in local.files.glob("exp/log/train.*.log")]
