@@ -12,6 +12,7 @@ from lans import descendants_of, is_alive, send, until
 from parity import models
 
 from .runs import DEMO, TUNING, make_egs, next_stage, plant, train, valid_objective
+from .tiny_runs import finish_slowly
 
 KILLS = int(os.environ.get("HERD_TEST_KILLS", "5"))
 
@@ -94,7 +95,7 @@ def test_a_worker_that_dies_or_freezes_is_replaced(pc, number):
     until(lambda: next_stage(pc.files / "exp") > 1)
     victim = descendants_of(call.pid)[1]
     send(victim, number)
-    assert "Going back to the last checkpoint" in pc.finish(call)
+    assert "Going back to the last checkpoint" in finish_slowly(pc, call)
     assert not is_alive(victim)
     pc(command.replace("--dir exp", "--dir calm"))
     assert (pc.files / "exp/final.raw").read_bytes() == (pc.files / "calm/final.raw").read_bytes()
