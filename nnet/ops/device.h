@@ -61,10 +61,12 @@ struct herd_dev {
     void (*run)(herd_dev *dev, const herd_op *op);
     /* Runs the op, waits for it, and returns the seconds that it took. */
     double (*time)(herd_dev *dev, const herd_op *op);
-    /* Optional: makes the ops into a graph that replays them all with one call. */
+    /* Optional, all four: `record` makes the ops into a graph that replays them with one call. */
     void *(*record)(herd_dev *dev, const herd_order *order);
     void (*replay)(herd_dev *dev, void *graph);
     void (*forget)(herd_dev *dev, void *graph);
+    /* Runs the ops without a graph, and quicker than one by one. */
+    void (*run_all)(herd_dev *dev, const herd_order *order);
 
     /* A step's input and results. The host leaves both buffers alone until wait(slot) returns. */
     void (*send)(herd_dev *dev, int slot, void *to, const void *from, size_t size);

@@ -178,13 +178,13 @@ static void forward_group(herd_plan *plan, herd_group *group) {
     }
 }
 
-herd_plan *herd_plan_forward(herd_program *p, const herd_device_net *device_net,
+herd_plan *herd_plan_forward(herd_ctx *cx, herd_program *p, const herd_device_net *device_net,
                              const herd_computation_request *request) {
-    herd_plan *plan = HERD_NEW(p->cx, herd_plan, 1);
+    herd_plan *plan = HERD_NEW(cx, herd_plan, 1);
     *plan = (herd_plan){.p = p,
                         .device_net = device_net,
-                        .g = {.cx = p->cx, .net = device_net->net, .request = *request},
-                        .backprop_states = HERD_NEW(p->cx, backprop_state, device_net->n)};
+                        .g = {.cx = cx, .net = device_net->net, .request = *request},
+                        .backprop_states = HERD_NEW(cx, backprop_state, device_net->n)};
     if (!herd_error(p->cx))
         herd_graph_trace(&plan->g, device_net);
     if (!herd_error(p->cx))
@@ -199,7 +199,7 @@ herd_planned_input herd_plan_input(const herd_plan *plan, int node) {
     herd_planned_input input = {.rows = v->y};
     HERD_EACH (port, plan->g.request.ports)
         for (int i = 0; port->node == node && i < v->times.n; i++)
-            *HERD_PUSH(plan->g.cx, input.frames) =
+            *HERD_PUSH(plan->p->cx, input.frames) =
                 herd_lower_bound(port->times, port->frames, v->times.v[i]);
     return input;
 }

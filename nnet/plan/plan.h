@@ -1,10 +1,11 @@
 /* The planner: a network and the shape of a minibatch become a flat list of ops.
  *
- *     plan = herd_plan_forward(p, device_net, &request);
+ *     plan = herd_plan_forward(cx, p, device_net, &request);
  *     ... ops that read herd_plan_output, and write what herd_plan_derivative is given ...
  *     herd_plan_backward(plan, accumulating);
  *
- * Everything lives in the program's context. After a failure only herd_error is meaningful. */
+ * The plan lives in cx, which shares the program's outcome. The program and the planned inputs
+ * outlive it. After a failure only herd_error is meaningful. */
 #ifndef HERD_PLAN_PLAN_H
 #define HERD_PLAN_PLAN_H
 
@@ -27,7 +28,7 @@ typedef struct {
 
 typedef struct herd_plan herd_plan;
 
-herd_plan *herd_plan_forward(herd_program *p, const herd_device_net *device_net,
+herd_plan *herd_plan_forward(herd_ctx *cx, herd_program *p, const herd_device_net *device_net,
                              const herd_computation_request *request);
 
 /* Where an input goes. Only the frames that are used have a place in the inbox. */

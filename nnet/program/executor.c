@@ -1,31 +1,23 @@
 #include "program/executor.h"
 
+#include "base/arena.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "os/progress_counter.h"
+#include "program/graph_cache.h"
 #include "program/mix.h"
 
-enum { MOST_VARIANTS = 24 };
 /* After this many steps, the device has taken all but a part of its reserve. */
 enum { WARM_STEPS = 16, RESERVE_PARTS = 3 };
 
-/* The program under one setting of its conditions. */
-typedef struct {
-    bool *conditions;
-    void *graph;
-    bool refused; /* The device had no memory for its graph. */
-    size_t kernels;
-    int64_t last_used;
-} variant;
-
 struct herd_loaded {
     herd_executor *ex;
-    herd_program *program;
-    herd_op *ops; /* With the arena's addresses, if `relocated`. */
-    bool relocated;
-    HERD_LIST(const bool *) conditions;
-    HERD_LIST(variant) variants;
+    const herd_program *program;
+    herd_variants *variants;
+    bool has_run;
 };
+
+typedef HERD_LIST(herd_op) op_list;
 
 typedef struct {
     char *memory;
@@ -44,10 +36,11 @@ struct herd_executor {
     herd_dev *dev;
     herd_run_mode mode;
     block arena;
-    HERD_LIST(herd_loaded *) programs;
+    herd_graph_cache *graphs;
+    herd_arena *due; /* The memory of the last result of due_ops. */
     const herd_loaded *in_arena;
     slot slots[HERD_SLOTS];
-    int64_t steps, timed_steps, unrecorded_steps;
+    int64_t steps, timed_steps, steps_not_admitted, steps_without_room;
     herd_step_cost costs; /* Summed over the timed steps. */
 };
 
@@ -76,51 +69,28 @@ static void close_executor(void *arg) {
     drop_block(ex->dev, &ex->arena, false);
 }
 
-herd_executor *herd_executor_new(herd_ctx *cx, herd_dev *dev, herd_run_mode mode) {
+herd_executor *herd_executor_new(herd_ctx *cx, herd_dev *dev, herd_run_mode mode,
+                                 size_t graph_kernels) {
     herd_executor *ex = HERD_NEW(cx, herd_executor, 1);
-    *ex = (herd_executor){.cx = cx, .dev = dev, .mode = mode};
+    *ex = (herd_executor){.cx = cx,
+                          .dev = dev,
+                          .mode = mode,
+                          .graphs = herd_graph_cache_new(cx, dev, graph_kernels),
+                          .due = herd_arena_new(cx)};
     herd_defer(cx, close_executor, ex);
     return ex;
 }
 
-static void forget_graph(herd_dev *dev, variant *v) {
-    if (v->graph)
-        dev->forget(dev, v->graph);
-    v->graph = NULL;
-    v->refused = false;
-}
-
-static void leave_arena(herd_loaded *loaded) {
-    HERD_EACH (v, loaded->variants)
-        forget_graph(loaded->ex->dev, v);
-    loaded->relocated = false;
+static void unload(void *arg) {
+    const herd_loaded *loaded = arg;
     if (loaded->ex->in_arena == loaded)
         loaded->ex->in_arena = NULL;
 }
 
-static void unload(void *arg) {
-    herd_loaded *loaded = arg;
-    herd_executor *ex = loaded->ex;
-    leave_arena(loaded);
-    int i = 0;
-    while (ex->programs.v[i] != loaded)
-        i++;
-    ex->programs.v[i] = ex->programs.v[--ex->programs.n];
-}
-
 herd_loaded *herd_executor_load(herd_executor *ex, herd_program *p) {
     herd_loaded *loaded = HERD_NEW(p->cx, herd_loaded, 1);
-    *loaded = (herd_loaded){.ex = ex, .program = p, .ops = HERD_NEW(p->cx, herd_op, p->ops.n)};
-    for (int i = 0; i < p->ops.n; i++) {
-        loaded->ops[i] = p->ops.v[i];
-        loaded->ops[i].args = herd_alloc(p->cx, 1, herd_op_table[p->ops.v[i].id].size);
-        bool known = !p->ops.v[i].when;
-        HERD_EACH (condition, loaded->conditions)
-            known |= *condition == p->ops.v[i].when;
-        if (!known)
-            *HERD_PUSH(p->cx, loaded->conditions) = p->ops.v[i].when;
-    }
-    *HERD_PUSH(ex->cx, ex->programs) = loaded;
+    *loaded =
+        (herd_loaded){.ex = ex, .program = p, .variants = herd_graph_cache_add(ex->graphs, p)};
     herd_defer(p->cx, unload, loaded);
     return loaded;
 }
@@ -141,13 +111,6 @@ static void take_arena(herd_executor *ex, herd_loaded *loaded) {
     }
     if (herd_error(ex->cx))
         return;
-    if (!loaded->relocated) {
-        for (int i = 0; i < p->ops.n; i++) {
-            memcpy(loaded->ops[i].args, p->ops.v[i].args, herd_op_table[p->ops.v[i].id].size);
-            herd_op_visit(&loaded->ops[i], relocate, loaded);
-        }
-        loaded->relocated = true;
-    }
     HERD_EACH (padding, p->padding) {
         herd_gather_op zero = {*padding, herd_mix_zero(padding->rows, padding->cols)};
         relocate(loaded, &zero.y, true);
@@ -188,8 +151,8 @@ size_t herd_executor_arena_size(const herd_executor *ex) {
 /* Graphs hold the arena's addresses, and megabytes of both the host and the device. */
 void herd_executor_release(herd_executor *ex) {
     herd_executor_drain(ex);
-    HERD_EACH (loaded, ex->programs)
-        leave_arena(*loaded);
+    herd_graph_cache_clear(ex->graphs);
+    ex->in_arena = NULL;
     drop_block(ex->dev, &ex->arena, false);
 }
 
@@ -212,45 +175,31 @@ void *herd_executor_begin(herd_executor *ex, herd_loaded *loaded) {
     return s->inbox.memory;
 }
 
-/* The variant for the conditions as they stand. *seen says whether it has come up before. */
-static variant *find_variant(herd_loaded *loaded, bool *seen) {
-    variant *oldest = NULL;
-    HERD_EACH (v, loaded->variants) {
-        *seen = true;
-        for (int i = 0; i < loaded->conditions.n; i++)
-            *seen &= v->conditions[i] == *loaded->conditions.v[i];
-        if (*seen)
-            return v;
-        if (!oldest || v->last_used < oldest->last_used)
-            oldest = v;
+/* The ops whose conditions hold now, with the arena's addresses. Valid until the next call. */
+static op_list due_ops(herd_executor *ex, herd_loaded *loaded) {
+    op_list due = {0};
+    herd_arena_clear(ex->due);
+    HERD_EACH (op, loaded->program->ops) {
+        if (op->when && !*op->when)
+            continue;
+        herd_op moved = *op;
+        moved.args = herd_arena_copy(ex->cx, ex->due, op->args, herd_op_table[op->id].size);
+        if (!moved.args)
+            return (op_list){0};
+        herd_op_visit(&moved, relocate, loaded);
+        HERD_ARENA_ADD(ex->cx, ex->due, due, moved);
     }
-    *seen = false;
-    if (!oldest || loaded->variants.n < MOST_VARIANTS) {
-        oldest = HERD_PUSH(loaded->program->cx, loaded->variants);
-        oldest->conditions = HERD_NEW(loaded->program->cx, bool, loaded->conditions.n);
-    }
-    forget_graph(loaded->ex->dev, oldest);
-    for (int i = 0; i < loaded->conditions.n; i++)
-        oldest->conditions[i] = *loaded->conditions.v[i];
-    return oldest;
+    return due;
 }
 
-static bool is_due(const herd_op *op) {
-    return !op->when || *op->when;
-}
-
-static herd_order order_due_ops(herd_ctx *cx, const herd_loaded *loaded) {
-    herd_op *due = HERD_NEW(cx, herd_op, loaded->program->ops.n);
-    int count = 0;
-    for (int i = 0; i < loaded->program->ops.n; i++)
-        if (is_due(&loaded->ops[i]))
-            due[count++] = loaded->ops[i];
-    return herd_order_ops(cx, due, count);
+static herd_order order_due_ops(herd_ctx *cx, herd_loaded *loaded) {
+    op_list due = due_ops(loaded->ex, loaded);
+    return herd_order_ops(cx, due.v, due.n);
 }
 
 /* Graphs take tens of MB each, and must leave the last part of the reserve to the libraries. */
-static void record(herd_executor *ex, const herd_loaded *loaded, variant *v) {
-    if (v->graph || v->refused || ex->dev->room(ex->dev) < ex->dev->reserve / RESERVE_PARTS)
+static void record(herd_executor *ex, herd_loaded *loaded, herd_variant *v) {
+    if (v->refused || ex->dev->room(ex->dev) < ex->dev->reserve / RESERVE_PARTS)
         return;
     herd_ctx *scratch = herd_ctx_new(ex->cx);
     herd_order order = order_due_ops(scratch, loaded);
@@ -260,21 +209,34 @@ static void record(herd_executor *ex, const herd_loaded *loaded, variant *v) {
     herd_ctx_free(scratch);
 }
 
-/* False if the step has no graph: this is the program's first run, or memory is short. */
-static bool replay(herd_executor *ex, herd_loaded *loaded) {
-    bool seen;
-    variant *v = find_variant(loaded, &seen);
-    v->last_used = ex->steps;
-    seen |= loaded->variants.n > 1;
-    if (seen)
-        record(ex, loaded, v);
-    if (v->graph)
-        ex->dev->replay(ex->dev, v->graph);
-    else if (seen && !herd_error(ex->cx) && !ex->unrecorded_steps++)
+static void run_without_graph(herd_executor *ex, herd_loaded *loaded) {
+    herd_ctx *scratch = herd_ctx_new(ex->cx);
+    herd_order order = order_due_ops(scratch, loaded);
+    ex->dev->run_all(ex->dev, &order);
+    herd_ctx_free(scratch);
+}
+
+static void try_to_record(herd_executor *ex, herd_loaded *loaded, herd_variant *v) {
+    if (!herd_graph_cache_admit(ex->graphs, v)) {
+        if (!ex->steps_not_admitted++)
+            HERD_VLOG(1, "To save host memory, the rarer steps run without a CUDA graph.");
+        return;
+    }
+    record(ex, loaded, v);
+    if (!v->graph && !herd_error(ex->cx) && !ex->steps_without_room++)
         HERD_LOG("The %s has no memory left for another CUDA graph, so some steps launch their ops "
                  "one by one. That takes longer.",
                  ex->dev->name);
-    return v->graph != NULL;
+}
+
+static void run_again(herd_executor *ex, herd_loaded *loaded) {
+    herd_variant *v = herd_graph_cache_use(loaded->variants);
+    if (!v->graph)
+        try_to_record(ex, loaded, v);
+    if (v->graph)
+        ex->dev->replay(ex->dev, v->graph);
+    else
+        run_without_graph(ex, loaded);
 }
 
 static void run_after_ancestors(herd_dev *dev, const herd_order *order, bool *done, int op) {
@@ -286,7 +248,7 @@ static void run_after_ancestors(herd_dev *dev, const herd_order *order, bool *do
     dev->run(dev, &order->ops[op]);
 }
 
-static void run_shuffled(herd_executor *ex, const herd_loaded *loaded) {
+static void run_shuffled(herd_executor *ex, herd_loaded *loaded) {
     herd_ctx *scratch = herd_ctx_new(ex->cx);
     herd_order order = order_due_ops(scratch, loaded);
     bool *done = HERD_NEW(scratch, bool, order.count);
@@ -323,28 +285,40 @@ static void run_timed(herd_executor *ex, const herd_op *op) {
     herd_op_visit(op, count_bytes, &cost->bytes);
 }
 
-static void run_ops(herd_executor *ex, herd_loaded *loaded) {
-    if (ex->mode == HERD_RUN_SHUFFLED) {
-        run_shuffled(ex, loaded);
-        return;
+/* A GPU loads kernels as it meets them, so there a variant is timed from its second run on. */
+static bool starts_timed_step(herd_executor *ex, herd_loaded *loaded) {
+    if (ex->dev->record) {
+        herd_variant *v = herd_graph_cache_use(loaded->variants);
+        if (!v->kernels)
+            record(ex, loaded, v);
+        herd_graph_cache_clear(ex->graphs); /* They only serve to count the kernels. */
+        if (v->uses <= 1)
+            return false;
+        ex->costs.kernels += (double)v->kernels;
     }
-    if (ex->mode == HERD_RUN_RECORDED && ex->dev->record && replay(ex, loaded))
-        return;
-    bool timed = ex->mode == HERD_RUN_PROFILED;
-    if (timed && ex->dev->record) {
-        variant *v = find_variant(loaded, &timed);
-        record(ex, loaded, v);
-        ex->costs.kernels += timed ? (double)v->kernels : 0;
-    }
-    ex->timed_steps += timed;
-    for (const herd_op *op = loaded->ops; op < loaded->ops + loaded->program->ops.n; op++) {
-        if (!is_due(op))
-            continue;
+    ex->timed_steps++;
+    return true;
+}
+
+static void run_in_order(herd_executor *ex, herd_loaded *loaded) {
+    bool timed = ex->mode == HERD_RUN_PROFILED && starts_timed_step(ex, loaded);
+    op_list due = due_ops(ex, loaded);
+    HERD_EACH (op, due) {
         if (timed)
             run_timed(ex, op);
         else
             ex->dev->run(ex->dev, op);
     }
+}
+
+static void run_ops(herd_executor *ex, herd_loaded *loaded) {
+    if (ex->mode == HERD_RUN_SHUFFLED)
+        run_shuffled(ex, loaded);
+    else if (ex->mode == HERD_RUN_RECORDED && ex->dev->record && loaded->has_run)
+        run_again(ex, loaded);
+    else
+        run_in_order(ex, loaded);
+    loaded->has_run = true;
 }
 
 void herd_executor_submit(herd_executor *ex, herd_loaded *loaded, herd_on_done *done, void *arg,

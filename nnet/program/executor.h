@@ -34,7 +34,9 @@ typedef struct {
     double kernels; /* In the step's graph, or 0 on a device that records none. */
 } herd_step_cost;
 
-herd_executor *herd_executor_new(herd_ctx *cx, herd_dev *dev, herd_run_mode mode);
+/* It keeps graphs with about `graph_kernels` in all: see program/graph_cache.h. */
+herd_executor *herd_executor_new(herd_ctx *cx, herd_dev *dev, herd_run_mode mode,
+                                 size_t graph_kernels);
 
 /* Takes a finished program. The result lives in the program's context: drain the executor before
  * freeing that. */

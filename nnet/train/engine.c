@@ -6,6 +6,8 @@
 #include "train/step_plan.h"
 
 enum { MOST_PLANS = 64 };
+/* The kernels in the graphs of training and of other work: about 80 and 15 MB on the host. */
+enum { TRAINING_KERNELS = 5000, OTHER_KERNELS = 1000 };
 
 /* A shape of minibatch, and where a plan finds its input frames in it. */
 typedef struct {
@@ -74,7 +76,8 @@ herd_engine *herd_engine_new(herd_ctx *cx, herd_dev *dev, herd_nnet *net,
     }
     e->planner.settings = settings;
     e->planner.device_net = herd_device_net_new(cx, dev, net, settings.purpose);
-    e->executor = herd_executor_new(cx, dev, settings.mode);
+    size_t kernels = settings.purpose == HERD_FOR_TRAINING ? TRAINING_KERNELS : OTHER_KERNELS;
+    e->executor = herd_executor_new(cx, dev, settings.mode, kernels);
     e->cx = herd_ctx_new(cx);
     herd_defer(cx, close_engine, e);
     return e;

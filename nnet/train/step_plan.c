@@ -169,7 +169,8 @@ static void plan_minibatch(writer *w, const herd_batch *batch) {
         herd_save_for_overflow(p, &saved, device_net->stats_delta);
     }
     herd_computation_request request = request_for(w, batch);
-    herd_plan *plan = herd_plan_forward(p, device_net, &request);
+    herd_ctx *scratch = herd_ctx_new(w->cx);
+    herd_plan *plan = herd_plan_forward(scratch, p, device_net, &request);
     for (int i = 0; i < batch->count && !herd_error(w->cx); i++) {
         herd_step_port *port = &w->step.ports.v[i];
         port->is_output = is_output(w->planner, port->node);
@@ -180,6 +181,7 @@ static void plan_minibatch(writer *w, const herd_batch *batch) {
     }
     if (settings->purpose >= HERD_FOR_GRADIENT && !herd_error(w->cx))
         plan_learning(w, plan);
+    herd_ctx_free(scratch);
     if (p->loss_scale)
         herd_emit_overflow_check(p, herd_cols(w->step.limits, w->step.limits.cols - 1, 1), saved);
 }

@@ -146,9 +146,11 @@ static void open_devices(sweep *s, int thread) {
     if (!dev)
         return;
     dev->precision = dev->training_precision;
-    s->threads[thread].cpu = (side){cpu, herd_executor_new(cx, cpu, HERD_RUN_IN_ORDER), false};
+    s->threads[thread].cpu =
+        (side){cpu, herd_executor_new(cx, cpu, HERD_RUN_IN_ORDER, SIZE_MAX), false};
     s->threads[thread].other = (side){
-        dev, herd_executor_new(cx, dev, s->gpu ? HERD_RUN_RECORDED : HERD_RUN_SHUFFLED), true};
+        dev, herd_executor_new(cx, dev, s->gpu ? HERD_RUN_RECORDED : HERD_RUN_SHUFFLED, SIZE_MAX),
+        true};
 }
 
 /* The largest sizes come first, so that the threads end together. */

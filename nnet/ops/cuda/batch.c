@@ -119,6 +119,17 @@ void herd_cuda_run_batch(herd_gpu *gpu, const herd_op *ops, int count) {
     gpu->serial += count - 1;
 }
 
+void herd_cuda_run_in_batches(herd_dev *dev, const herd_order *order) {
+    herd_gpu *gpu = (herd_gpu *)dev;
+    herd_ctx *cx = herd_ctx_new(dev->cx);
+    const herd_order regrouped = herd_cuda_regroup(cx, gpu, order);
+    for (int op = 0, count; op < regrouped.count && herd_cuda_enter(gpu); op += count) {
+        count = herd_cuda_batch_length(gpu, &regrouped, op);
+        herd_cuda_run_batch(gpu, &regrouped.ops[op], count);
+    }
+    herd_ctx_free(cx);
+}
+
 void herd_cuda_alone(herd_gpu *gpu, herd_batch_launcher *launcher, const void *args) {
     launcher(gpu, &(herd_op){.args = (void *)args}, 1);
 }

@@ -236,6 +236,7 @@ herd_dev *herd_cuda_open(herd_ctx *cx, int card, herd_precision precision) {
                           .record = herd_cuda_record,
                           .replay = herd_cuda_replay,
                           .forget = herd_cuda_forget,
+                          .run_all = herd_cuda_run_in_batches,
                           .send = send_inbox,
                           .receive = receive_outbox,
                           .wait = wait_for};

@@ -88,6 +88,7 @@ herd_order herd_cuda_regroup(herd_ctx *cx, const herd_gpu *gpu, const herd_order
 /* How many ops from `first` on make a batch: at least 1. */
 int herd_cuda_batch_length(const herd_gpu *gpu, const herd_order *order, int first);
 void herd_cuda_run_batch(herd_gpu *gpu, const herd_op *ops, int count);
+void herd_cuda_run_in_batches(herd_dev *dev, const herd_order *order);
 /* Launches one op as a batch. */
 void herd_cuda_alone(herd_gpu *gpu, herd_batch_launcher *launcher, const void *args);
 

@@ -105,7 +105,7 @@ static double by_herd(herd_ctx *cx, problem *q, herd_forced_draw forced_draw) {
               .row_weights = floats(ones, 1, ROWS), .trellis = denominator.trellis,
               .out_of_range = 0.02F, .rng_key = herd_program_rng_key(p, 0));
     herd_program_finish(p, true);
-    herd_executor *executor = herd_executor_new(cx, dev, HERD_RUN_IN_ORDER);
+    herd_executor *executor = herd_executor_new(cx, dev, HERD_RUN_IN_ORDER, SIZE_MAX);
     herd_loaded *loaded = herd_executor_load(executor, p);
     void *inbox = herd_executor_begin(executor, loaded);
     assert_no_error(cx);
