@@ -224,8 +224,8 @@ static void try_to_record(herd_executor *ex, herd_loaded *loaded, herd_variant *
     }
     record(ex, loaded, v);
     if (!v->graph && !herd_error(ex->cx) && !ex->steps_without_room++)
-        HERD_LOG("The %s has no memory left for another CUDA graph, so some steps launch their ops "
-                 "one by one. That takes longer.",
+        HERD_LOG("The %s has no memory left for another CUDA graph, so some steps run without "
+                 "one. That takes longer.",
                  ex->dev->name);
 }
 
