@@ -1,6 +1,6 @@
 /* The graphs of an executor's programs. A program has one for each setting of its conditions.
  *
- * CUDA keeps about 15 kB of host memory for each kernel of a graph, and a flat start has over a
+ * CUDA keeps about 16 kB of host memory for each kernel of a graph, and a flat start has about a
  * hundred graphs. So when the cache is full, only the steps that are run most often have one. */
 #ifndef HERD_PROGRAM_GRAPH_CACHE_H
 #define HERD_PROGRAM_GRAPH_CACHE_H
